@@ -1,0 +1,2 @@
+//! Dense blocks.
+pub(crate) const WIDTH: usize = 6;

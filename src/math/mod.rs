@@ -1,0 +1,14 @@
+//! Scalars, rotations, spatial algebra and the sparse factorisation.
+
+pub(crate) mod block;
+mod lanes;
+mod real;
+pub(crate) mod rotation;
+pub(crate) mod sparse;
+pub(crate) mod spatial;
+pub(crate) mod union_find;
+pub(crate) mod vector;
+
+pub(crate) use lanes::Lanes;
+pub(crate) use real::Linear;
+pub use real::Real;

@@ -1,0 +1,213 @@
+//! The compiled model: flat arrays with parents before children, which never change.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use nalgebra::{Matrix3, Vector3};
+
+use super::{Blueprint, JointKind, Shape};
+use crate::math::rotation::Quat;
+
+/// The structure of a scene: what is joined to what, and which shapes may touch.
+///
+/// It is checked once and never changes. The numbers that can change are in [`Params`](super::Params).
+#[derive(Clone, Debug)]
+pub struct Model {
+    /// What it was compiled from, with the bodies in the order used here.
+    pub(crate) blueprint: Arc<Blueprint>,
+    /// The world, then the bodies depth first.
+    pub(crate) bodies: Vec<BodyLayout>,
+    pub(crate) joints: Vec<JointLayout>,
+    pub(crate) geoms: Vec<GeomLayout>,
+    pub(crate) sites: Vec<SiteLayout>,
+    pub(crate) links: Vec<Link>,
+    pub(crate) dofs: Vec<Dof>,
+    pub(crate) trees: Vec<Tree>,
+    /// The velocities of each node, the unit of the block-sparse factorisation: at most six, from one tree.
+    pub(crate) nodes: Vec<Range<usize>>,
+    /// The bodies in no tree, the world first.
+    pub(crate) fixed_bodies: Vec<usize>,
+    /// The positions at which every body is as it was written.
+    pub(crate) rest_qpos: Vec<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct BodyLayout {
+    pub name: String,
+    pub parent: usize,
+    /// The orientation in the parent's frame, unless it is the identity.
+    pub turn: Option<Quat<f64>>,
+    pub joints: Range<usize>,
+    pub geoms: Range<usize>,
+    /// One past its last descendant.
+    pub subtree_end: usize,
+    /// The nearest body with a joint, itself included, going towards the world; else the world.
+    pub weld: usize,
+    /// The link that it moves with.
+    pub link: Option<usize>,
+    pub tree: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct JointLayout {
+    pub name: String,
+    pub kind: JointKind,
+    pub body: usize,
+    /// The point that it turns about, in the body's frame, unless that is the origin.
+    pub anchor: Option<Vector3<f64>>,
+    /// A unit vector in the body's frame.
+    pub axis: Vector3<f64>,
+    pub qpos: Range<usize>,
+    pub dofs: Range<usize>,
+    pub reference: f64,
+    pub spring_reference: f64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct GeomLayout {
+    pub name: String,
+    /// The kind of shape. Its size as written stands here; the size in use is a parameter.
+    pub shape: Shape,
+    pub body: usize,
+    pub pos: Vector3<f64>,
+    /// The orientation in the body's frame, unless it is the identity.
+    pub turn: Option<Matrix3<f64>>,
+    pub condim: u8,
+    pub priority: i32,
+    pub contype: u32,
+    pub conaffinity: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct SiteLayout {
+    pub name: String,
+    pub body: usize,
+    pub pos: Vector3<f64>,
+    pub turn: Quat<f64>,
+}
+
+/// The frame after one elementary motion, in which that motion's axes are fixed.
+///
+/// Every joint is one link, except a free joint: a translation, then a rotation.
+#[derive(Clone, Debug)]
+pub(crate) struct Link {
+    pub parent: Option<usize>,
+    pub dofs: Range<usize>,
+}
+
+/// One velocity.
+#[derive(Clone, Debug)]
+pub(crate) struct Dof {
+    /// The velocity before it on the way to the world.
+    pub parent: Option<usize>,
+    pub joint: usize,
+    pub link: usize,
+    pub node: usize,
+    /// Its place within the node.
+    pub slot: usize,
+}
+
+/// A moving body whose parent is fixed, with all its descendants. Each range is contiguous.
+#[derive(Clone, Debug)]
+pub(crate) struct Tree {
+    pub bodies: Range<usize>,
+    pub joints: Range<usize>,
+    pub geoms: Range<usize>,
+    pub links: Range<usize>,
+    pub qpos: Range<usize>,
+    pub dofs: Range<usize>,
+    pub nodes: Range<usize>,
+}
+
+/// The kinds of thing that have names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Body,
+    Site,
+    Geom,
+    Joint,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Body, Self::Site, Self::Geom, Self::Joint];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Body => "body",
+            Self::Site => "site",
+            Self::Geom => "geom",
+            Self::Joint => "joint",
+        }
+    }
+}
+
+impl Model {
+    /// The number of positions.
+    pub fn nq(&self) -> usize {
+        self.rest_qpos.len()
+    }
+
+    /// The number of velocities.
+    pub fn nv(&self) -> usize {
+        self.dofs.len()
+    }
+
+    /// The number of controls.
+    pub fn nu(&self) -> usize {
+        0
+    }
+
+    /// The name of the joint behind each velocity.
+    pub fn dof_names(&self) -> Vec<String> {
+        self.dofs.iter().map(|dof| self.plain_name(Kind::Joint, dof.joint)).collect()
+    }
+
+    /// The names of all things of one kind, empty where there is none.
+    pub(crate) fn names(&self, kind: Kind) -> impl Iterator<Item = &str> {
+        (0..).map_while(move |index| self.name(kind, index))
+    }
+
+    pub(crate) fn name(&self, kind: Kind, index: usize) -> Option<&str> {
+        Some(match kind {
+            Kind::Body => &self.bodies.get(index)?.name,
+            Kind::Site => &self.sites.get(index)?.name,
+            Kind::Geom => &self.geoms.get(index)?.name,
+            Kind::Joint => &self.joints.get(index)?.name,
+        })
+    }
+
+    /// A thing's name, or `kind:INDEX` if it has none.
+    pub(crate) fn plain_name(&self, kind: Kind, index: usize) -> String {
+        match self.name(kind, index) {
+            Some(name) if !name.is_empty() => name.to_owned(),
+            _ => format!("{}:{index}", kind.word()),
+        }
+    }
+
+    /// The free joint of a body, if it has one.
+    pub(crate) fn free_joint(&self, body: usize) -> Option<&JointLayout> {
+        self.joints[self.bodies[body].joints.clone()].first().filter(|joint| joint.kind == JointKind::Free)
+    }
+
+    /// The last velocity that moves a body. The others follow by [`Dof::parent`].
+    pub(crate) fn last_dof(&self, body: usize) -> Option<usize> {
+        self.bodies[body].link.map(|link| self.links[link].dofs.end - 1)
+    }
+
+    /// The tree that moves a geom.
+    pub(crate) fn geom_tree(&self, geom: usize) -> Option<usize> {
+        self.bodies[self.geoms[geom].body].tree
+    }
+
+    /// Whether two geoms may touch: their masks agree, they can move against each other, and neither body is
+    /// the moving parent of the other.
+    pub(crate) fn may_touch(&self, first: usize, second: usize) -> bool {
+        let (a, b) = (&self.geoms[first], &self.geoms[second]);
+        if a.contype & b.conaffinity == 0 && b.contype & a.conaffinity == 0 {
+            return false;
+        }
+        let (weld_a, weld_b) = (self.bodies[a.body].weld, self.bodies[b.body].weld);
+        let is_parent = |weld: usize, child: usize| weld != 0 && self.bodies[self.bodies[child].parent].weld == weld;
+        weld_a != weld_b && !is_parent(weld_a, weld_b) && !is_parent(weld_b, weld_a)
+    }
+}

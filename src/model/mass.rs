@@ -1,0 +1,71 @@
+//! Mass and inertia from shapes.
+
+use std::f64::consts::PI;
+
+use nalgebra::{Matrix3, Vector3};
+
+use super::{Body, Geom, Inertial, Shape};
+use crate::math::rotation::Quat;
+
+/// The symmetric matrix of `ixx iyy izz ixy ixz iyz`.
+pub(crate) fn inertia_matrix([xx, yy, zz, xy, xz, yz]: [f64; 6]) -> Matrix3<f64> {
+    Matrix3::new(xx, xy, xz, xy, yy, yz, xz, yz, zz)
+}
+
+/// `ixx iyy izz ixy ixz iyz` of a symmetric matrix.
+pub(crate) fn inertia_entries(m: &Matrix3<f64>) -> [f64; 6] {
+    [m.m11, m.m22, m.m33, m.m12, m.m13, m.m23]
+}
+
+/// A shape filled at unit density, in its own frame.
+fn solid(shape: &Shape) -> Inertial {
+    let (volume, gyration_squared) = match *shape {
+        Shape::Plane => (0.0, [0.0; 3]),
+        Shape::Sphere { radius } => (4.0 / 3.0 * PI * radius.powi(3), [0.4 * radius * radius; 3]),
+        Shape::Box { half_sizes: [x, y, z] } => {
+            (8.0 * x * y * z, [y * y + z * z, x * x + z * z, x * x + y * y].map(|sum| sum / 3.0))
+        }
+    };
+    Inertial::new(volume, gyration_squared.map(|squared| squared * volume))
+}
+
+impl Geom {
+    /// What it adds to its body, in the body's frame.
+    fn inertial(&self) -> Inertial {
+        let unit = solid(&self.shape);
+        let density = match self.mass {
+            Some(mass) if unit.mass > 0.0 => mass / unit.mass,
+            _ => self.density,
+        };
+        let rotation = Quat::read(&self.quat).normalized().matrix();
+        Inertial {
+            mass: self.mass.filter(|_| unit.mass > 0.0).unwrap_or(density * unit.mass),
+            center: (Vector3::from(self.pos) + rotation * Vector3::from(unit.center)).into(),
+            inertia: inertia_entries(&(rotation * inertia_matrix(unit.inertia) * rotation.transpose() * density)),
+        }
+    }
+}
+
+/// The mass and inertia of some geoms together.
+pub(crate) fn of_geoms<'a>(geoms: impl IntoIterator<Item = &'a Geom>) -> Inertial {
+    let parts: Vec<Inertial> = geoms.into_iter().map(Geom::inertial).filter(|part| part.mass > 0.0).collect();
+    match parts[..] {
+        [] => return Inertial::default(),
+        [only] => return only,
+        _ => {}
+    }
+    let mass: f64 = parts.iter().map(|part| part.mass).sum();
+    let center = parts.iter().map(|part| Vector3::from(part.center) * part.mass).sum::<Vector3<f64>>() / mass;
+    let about_center = |part: &Inertial| {
+        let arm = Vector3::from(part.center) - center;
+        inertia_matrix(part.inertia) + (Matrix3::identity() * arm.norm_squared() - arm * arm.transpose()) * part.mass
+    };
+    Inertial { mass, center: center.into(), inertia: inertia_entries(&parts.iter().map(about_center).sum()) }
+}
+
+impl Body {
+    /// Its own inertial if it has one, or else that of its geoms.
+    pub(crate) fn effective_inertial(&self) -> Inertial {
+        self.inertial.unwrap_or_else(|| of_geoms(&self.geoms))
+    }
+}

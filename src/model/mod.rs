@@ -1,0 +1,22 @@
+//! What is simulated: the blueprint that users write, the model compiled from it, its parameters and state, and
+//! the names of quantities.
+
+mod blueprint;
+mod compile;
+pub(crate) mod layout;
+pub(crate) mod mass;
+pub(crate) mod memory;
+mod names;
+pub(crate) mod params;
+pub(crate) mod quantity;
+mod state;
+mod stored;
+pub(crate) mod surface;
+mod validate;
+
+pub use blueprint::{Blueprint, Body, BodyId, Geom, Inertial, Joint, JointKind, Keyframe, Shape, Site};
+pub use compile::Scene;
+pub use layout::Model;
+pub use params::Params;
+pub use quantity::Quantity;
+pub use state::State;

@@ -1,0 +1,288 @@
+//! Reads the names of quantities.
+
+use std::ops::Range;
+
+use super::layout::Kind;
+use super::quantity::{BodyField, Frame, GeomField, JointField, Motion, PairField, Target};
+use super::surface::{Property, Scope};
+use super::{JointKind, Model, Quantity, Shape};
+use crate::error::{Result, input_error, suggest};
+
+/// What a property selects, before the thing that has it is known.
+#[derive(Clone, Copy)]
+enum Field {
+    Motion(Motion),
+    Applied(usize, usize),
+    Body(BodyField),
+    Joint(JointField),
+    Geom(GeomField),
+    Surface(Property),
+}
+
+/// Every property of a single thing, with its word.
+fn fields() -> Vec<(String, Field)> {
+    let mut fields: Vec<(String, Field)> = [
+        ("qw", Field::Motion(Motion::Quaternion(0))),
+        ("mass", Field::Body(BodyField::Mass)),
+        ("mass_scale", Field::Body(BodyField::MassScale)),
+        ("q", Field::Joint(JointField::Position)),
+        ("qd", Field::Joint(JointField::Velocity(0))),
+        ("tau", Field::Joint(JointField::Tau)),
+        ("damping", Field::Joint(JointField::Damping)),
+        ("stiffness", Field::Joint(JointField::Stiffness)),
+        ("armature", Field::Joint(JointField::Armature)),
+        ("radius", Field::Geom(GeomField::Radius)),
+        ("scale", Field::Geom(GeomField::Scale)),
+    ]
+    .map(|(word, field)| (word.to_owned(), field))
+    .into();
+    fields.extend(Property::ALL.map(|property| (property.word().to_owned(), Field::Surface(property))));
+    for (i, axis) in AXES.iter().enumerate() {
+        let along = [
+            ("", Field::Motion(Motion::Position(i))),
+            ("q", Field::Motion(Motion::Quaternion(i + 1))),
+            ("r", Field::Motion(Motion::Rotation(i))),
+            ("v", Field::Motion(Motion::Velocity(i))),
+            ("w", Field::Motion(Motion::Spin(i))),
+            ("f", Field::Applied(0, i)),
+            ("t", Field::Applied(1, i)),
+            ("c", Field::Body(BodyField::Center(i))),
+            ("p", Field::Body(BodyField::Place(i))),
+            ("h", Field::Geom(GeomField::HalfSize(i))),
+            ("d", Field::Geom(GeomField::Shift(i))),
+        ];
+        fields.extend(along.map(|(prefix, field)| (format!("{prefix}{axis}"), field)));
+        fields.extend((i..3).map(|j| (format!("i{axis}{}", AXES[j]), Field::Body(BodyField::Inertia(i, j)))));
+    }
+    fields
+}
+
+const AXES: [&str; 3] = ["x", "y", "z"];
+
+const PAIR_FIELDS: [(&str, PairField); 5] = [
+    ("distance", PairField::Distance),
+    ("force", PairField::NormalForce),
+    ("fx", PairField::Force(0)),
+    ("fy", PairField::Force(1)),
+    ("fz", PairField::Force(2)),
+];
+
+/// Splits at every `separator` that is outside double quotes.
+fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    text.split(move |letter| {
+        quoted ^= letter == '"';
+        letter == separator && !quoted
+    })
+}
+
+/// A reference to a thing: a name or an index, perhaps with its kind in front.
+struct Reference<'a> {
+    kind: Option<Kind>,
+    name: &'a str,
+}
+
+impl<'a> Reference<'a> {
+    fn new(text: &'a str) -> Self {
+        let text = text.trim();
+        let prefixed =
+            Kind::ALL.iter().find_map(|&kind| Some((kind, text.strip_prefix(kind.word())?.strip_prefix(':')?)));
+        let name = prefixed.map_or(text, |(_, rest)| rest);
+        let unquoted = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        Self { kind: prefixed.map(|(kind, _)| kind), name: unquoted.unwrap_or(name) }
+    }
+
+    /// The thing of the first of `kinds` that has this name.
+    fn find(&self, model: &Model, kinds: &[Kind]) -> Result<(Kind, usize)> {
+        let allowed = || kinds.iter().copied().filter(|&kind| self.kind.is_none_or(|given| given == kind));
+        let by_index = |kind: Kind| self.kind.and(self.name.parse().ok()).filter(|&i| model.name(kind, i).is_some());
+        let by_name = |kind: Kind| model.names(kind).position(|name| !name.is_empty() && name == self.name);
+        if let Some(found) = allowed().find_map(|kind| Some((kind, by_name(kind).or_else(|| by_index(kind))?))) {
+            return Ok(found);
+        }
+        let words = |kinds: &[Kind]| kinds.iter().map(|kind| kind.word()).collect::<Vec<_>>().join(" or ");
+        let allowed: Vec<Kind> = allowed().collect();
+        if allowed.is_empty() {
+            return Err(input_error!("this property belongs to a {}", words(kinds)));
+        }
+        let known = allowed.iter().flat_map(|&kind| model.names(kind)).filter(|name| !name.is_empty());
+        Err(input_error!("there is no {} `{}`; {}", words(&allowed), self.name, suggest(self.name, known)))
+    }
+
+    fn index(&self, model: &Model, kind: Kind) -> Result<usize> {
+        Ok(self.find(model, &[kind])?.1)
+    }
+
+    /// One geom, or all those of a body.
+    fn geoms(&self, model: &Model) -> Result<Range<usize>> {
+        match self.find(model, &[Kind::Geom, Kind::Body])? {
+            (Kind::Geom, geom) => Ok(geom..geom + 1),
+            (_, body) if model.bodies[body].geoms.is_empty() => Err(input_error!("body `{}` has no geom", self.name)),
+            (_, body) => Ok(model.bodies[body].geoms.clone()),
+        }
+    }
+}
+
+impl Quantity {
+    /// Finds the quantity that `name` stands for in `model`.
+    pub fn parse(model: &Model, name: &str) -> Result<Self> {
+        let name = name.trim();
+        let target = target(model, name).map_err(|error| error.at(format_args!("`{name}`")))?;
+        Ok(Self { name: name.to_owned(), target })
+    }
+
+    /// Parses names separated by commas.
+    pub fn parse_list(model: &Model, names: &str) -> Result<Vec<Self>> {
+        split_unquoted(names, ',').map(|name| Self::parse(model, name)).collect()
+    }
+
+    /// Splits `NAME=VALUE` at the first equals sign outside quotes.
+    pub(crate) fn split_assignment(text: &str) -> (&str, Option<&str>) {
+        let name = split_unquoted(text, '=').next().unwrap_or(text);
+        (name, text.get(name.len() + 1..))
+    }
+
+    /// The quantities that make up the state: all the positions, then all the velocities.
+    pub fn whole_state(model: &Model) -> Vec<Self> {
+        let (mut positions, mut velocities) = (Vec::new(), Vec::new());
+        for (index, joint) in model.joints.iter().enumerate() {
+            let mut add = |owner: &str, words: &[&str], target: &dyn Fn(usize) -> Target, is_velocity: bool| {
+                let list = if is_velocity { &mut velocities } else { &mut positions };
+                list.extend(
+                    words
+                        .iter()
+                        .enumerate()
+                        .map(|(i, word)| Self { name: format!("{owner}.{word}"), target: target(i) }),
+                );
+            };
+            let (body, own) = (model.label(Kind::Body, joint.body), model.label(Kind::Joint, index));
+            let frame = |motion: Motion| Target::Frame(Frame::Body(joint.body), motion);
+            let field = |field: JointField| Target::Joint(index, field);
+            match joint.kind {
+                JointKind::Free => {
+                    add(&body, &AXES, &|i| frame(Motion::Position(i)), false);
+                    add(&body, &["qw", "qx", "qy", "qz"], &|i| frame(Motion::Quaternion(i)), false);
+                    add(&body, &["vx", "vy", "vz"], &|i| frame(Motion::Velocity(i)), true);
+                    add(&body, &["wx", "wy", "wz"], &|i| frame(Motion::Spin(i)), true);
+                }
+                JointKind::Ball => {
+                    // A body or site of the same name would win.
+                    let is_shadowed = Reference::new(&own).find(model, &[Kind::Body, Kind::Site]).is_ok();
+                    let own = if is_shadowed { format!("joint:{own}") } else { own };
+                    add(&own, &["rx", "ry", "rz"], &|i| field(JointField::Rotation(i)), false);
+                    add(&own, &["wx", "wy", "wz"], &|i| field(JointField::Velocity(i)), true);
+                }
+                JointKind::Hinge | JointKind::Slide => {
+                    add(&own, &["q"], &|_| field(JointField::Position), false);
+                    add(&own, &["qd"], &|_| field(JointField::Velocity(0)), true);
+                }
+            }
+        }
+        positions.extend(velocities);
+        positions
+    }
+}
+
+impl Model {
+    /// How a thing is written in a quantity's name: quoted where it must be, or as `kind:INDEX`.
+    pub(crate) fn label(&self, kind: Kind, index: usize) -> String {
+        match self.name(kind, index) {
+            Some("gravity") => format!("{}:gravity", kind.word()),
+            Some(name) if name.contains(['+', ',', '=', ':']) || name != name.trim() => format!("\"{name}\""),
+            _ => self.plain_name(kind, index),
+        }
+    }
+}
+
+fn target(model: &Model, name: &str) -> Result<Target> {
+    let Some((owner, word)) = name.rsplit_once('.') else { return bare_target(name) };
+    if let ("gravity", Some(axis)) = (owner, AXES.iter().position(|axis| *axis == word)) {
+        return Ok(Target::Gravity(axis));
+    }
+    match split_unquoted(owner, '+').map(Reference::new).collect::<Vec<_>>()[..] {
+        [ref only] => single_target(model, only, word),
+        [ref first, ref second] => pair_target(first.geoms(model)?, second.geoms(model)?, word),
+        _ => Err(input_error!("a pair has two geoms; put double quotes around a name that holds `+`")),
+    }
+}
+
+fn bare_target(word: &str) -> Result<Target> {
+    let surfaces = Property::ALL.map(|property| (property.word(), Target::Surface(Scope::Everything, property)));
+    let others =
+        [("timestep", Target::Timestep), ("energy", Target::Energy), ("kinetic_energy", Target::KineticEnergy)];
+    let known = [&surfaces[..], &others[..]].concat();
+    known.iter().find(|(name, _)| *name == word).map(|(_, target)| target.clone()).ok_or_else(|| {
+        let hint = suggest(word, known.iter().map(|(name, _)| *name).chain(["gravity.z"]));
+        input_error!("there is no such quantity (most are written THING.PROPERTY, like `block.x`); {hint}")
+    })
+}
+
+fn pair_target(first: Range<usize>, second: Range<usize>, word: &str) -> Result<Target> {
+    if first == second {
+        return Err(input_error!("a pair needs two different geoms"));
+    }
+    if let Some(&(_, field)) = PAIR_FIELDS.iter().find(|(name, _)| *name == word) {
+        return Ok(Target::Between(first, second, field));
+    }
+    let property = Property::ALL.into_iter().find(|property| property.word() == word).ok_or_else(|| {
+        let known = PAIR_FIELDS.iter().map(|(name, _)| *name).chain(Property::ALL.map(Property::word));
+        input_error!("a pair has no property `{word}`; {}", suggest(word, known))
+    })?;
+    Ok(Target::Surface(Scope::Pairs(first, second), property))
+}
+
+fn single_target(model: &Model, owner: &Reference, word: &str) -> Result<Target> {
+    let fields = fields();
+    let Some(&(_, field)) = fields.iter().find(|(name, _)| name == word) else {
+        let hint = suggest(word, fields.iter().map(|(name, _)| name.as_str()));
+        return Err(input_error!("nothing has a property `{word}`; {hint}"));
+    };
+    Ok(match field {
+        Field::Motion(motion) => motion_target(model, owner, motion)?,
+        Field::Applied(part, axis) => Target::Applied(owner.index(model, Kind::Body)?, part, axis),
+        Field::Body(field) => Target::Body(owner.index(model, Kind::Body)?, field),
+        Field::Surface(property) => Target::Surface(Scope::Geoms(owner.geoms(model)?), property),
+        Field::Joint(field) => {
+            let joint = owner.index(model, Kind::Joint)?;
+            let needs_one_axis = matches!(field, JointField::Position | JointField::Velocity(_) | JointField::Tau);
+            if needs_one_axis && model.joints[joint].dofs.len() > 1 {
+                return Err(input_error!(
+                    "only a hinge or slide has `{word}`; use `.rx` and `.wx` of a ball joint, or a free joint's body"
+                ));
+            }
+            Target::Joint(joint, field)
+        }
+        Field::Geom(field) => {
+            let geoms = owner.geoms(model)?;
+            if !model.geoms[geoms.clone()].iter().all(|geom| has_field(&geom.shape, field)) {
+                return Err(input_error!(
+                    "that shape has no `{word}`; a sphere has `radius` and a box `hx`, `hy` and `hz`"
+                ));
+            }
+            Target::Geoms(geoms, field)
+        }
+    })
+}
+
+fn motion_target(model: &Model, owner: &Reference, motion: Motion) -> Result<Target> {
+    let of_ball = match motion {
+        Motion::Rotation(axis) => Some(JointField::Rotation(axis)),
+        Motion::Spin(axis) => Some(JointField::Velocity(axis)),
+        _ => None,
+    };
+    let kinds = &[Kind::Body, Kind::Site, Kind::Joint][..2 + usize::from(of_ball.is_some())];
+    match (owner.find(model, kinds)?, of_ball) {
+        ((Kind::Body, body), _) => Ok(Target::Frame(Frame::Body(body), motion)),
+        ((Kind::Site, site), _) => Ok(Target::Frame(Frame::Site(site), motion)),
+        ((_, joint), Some(field)) if model.joints[joint].kind == JointKind::Ball => Ok(Target::Joint(joint, field)),
+        _ => Err(input_error!("`{}` is not a ball joint; use `.q` and `.qd`", owner.name)),
+    }
+}
+
+fn has_field(shape: &Shape, field: GeomField) -> bool {
+    match field {
+        GeomField::Radius => matches!(shape, Shape::Sphere { .. }),
+        GeomField::HalfSize(_) => matches!(shape, Shape::Box { .. }),
+        GeomField::Scale | GeomField::Shift(_) => true,
+    }
+}

@@ -1,0 +1,162 @@
+//! The numbers of a scene that can be set, fitted and differentiated by.
+
+use nalgebra::{Matrix3, Vector3};
+use serde::{Deserialize, Serialize};
+
+use super::mass::inertia_matrix;
+use super::stored::FormatVersion;
+use super::surface::Surfaces;
+use super::{Model, Shape};
+use crate::error::{Result, input_error};
+use crate::math::Real;
+
+/// Masses, sizes, friction, gravity and every other number that stays fixed during a run.
+///
+/// Change them by name, with [`assign`](crate::assign).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Params<T: Real = f64> {
+    format_version: FormatVersion,
+    /// The length of a step (s).
+    pub(crate) timestep: f64,
+    /// About how high a resting body floats (m); zero for the exact physics.
+    pub(crate) smoothing: f64,
+    /// In the world frame (m/s²).
+    pub(crate) gravity: Vector3<T>,
+    pub(crate) bodies: Vec<BodyParams<T>>,
+    pub(crate) joints: Vec<JointParams<T>>,
+    pub(crate) geoms: Vec<GeomParams<T>>,
+    pub(crate) surfaces: Surfaces<T>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BodyParams<T: Real> {
+    /// Before `mass_scale` (kg).
+    pub mass: T,
+    /// The centre of mass in the body's frame (m).
+    pub center: Vector3<T>,
+    /// About the centre of mass, along the body's axes, before `mass_scale` (kg m²). Symmetric.
+    pub inertia: Matrix3<T>,
+    pub mass_scale: T,
+    /// The origin in the parent's frame (m).
+    pub place: Vector3<T>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct JointParams<T> {
+    pub damping: T,
+    pub stiffness: T,
+    pub armature: T,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GeomParams<T: Real> {
+    /// Before `scale` (m), as in MJCF: the radius and then the half length, or the three half sizes.
+    pub size: Vector3<T>,
+    pub scale: T,
+    /// From where the geom was written, in the body's frame (m).
+    pub shift: Vector3<T>,
+}
+
+impl<T: Real> Params<T> {
+    /// The length of a step (s).
+    pub fn timestep(&self) -> f64 {
+        self.timestep
+    }
+
+    /// About how high a resting body floats (m). Zero is the exact physics.
+    pub fn smoothing(&self) -> f64 {
+        self.smoothing
+    }
+
+    /// Smooths contact, so that stuck and nearly touching bodies have a useful gradient.
+    pub fn set_smoothing(&mut self, metres: f64) -> Result<()> {
+        if !(metres >= 0.0 && metres.is_finite()) {
+            return Err(input_error!("smoothing is {metres}; give a length of zero or more, such as 1e-4"));
+        }
+        self.smoothing = metres;
+        Ok(())
+    }
+
+    /// The same parameters as constants of another scalar.
+    pub fn cast<U: Real>(&self) -> Params<U> {
+        self.map(|x| U::constant(x.value()))
+    }
+
+    /// Applies `f` to every differentiable number, always in the same order.
+    pub(crate) fn map<U: Real>(&self, mut f: impl FnMut(T) -> U) -> Params<U> {
+        let f = &mut f;
+        Params {
+            format_version: FormatVersion,
+            timestep: self.timestep,
+            smoothing: self.smoothing,
+            gravity: self.gravity.map(&mut *f),
+            bodies: Vec::from_iter(self.bodies.iter().map(|body| BodyParams {
+                mass: f(body.mass),
+                center: body.center.map(&mut *f),
+                inertia: body.inertia.map(&mut *f),
+                mass_scale: f(body.mass_scale),
+                place: body.place.map(&mut *f),
+            })),
+            joints: Vec::from_iter(self.joints.iter().map(|joint| JointParams {
+                damping: f(joint.damping),
+                stiffness: f(joint.stiffness),
+                armature: f(joint.armature),
+            })),
+            geoms: Vec::from_iter(self.geoms.iter().map(|geom| GeomParams {
+                size: geom.size.map(&mut *f),
+                scale: f(geom.scale),
+                shift: geom.shift.map(&mut *f),
+            })),
+            surfaces: self.surfaces.map(f),
+        }
+    }
+
+    /// Whether these have the sizes that `model` needs.
+    pub(crate) fn fit(&self, model: &Model) -> bool {
+        self.bodies.len() == model.bodies.len()
+            && self.joints.len() == model.joints.len()
+            && self.geoms.len() == model.geoms.len()
+            && self.surfaces.geom_count() == model.geoms.len()
+    }
+}
+
+impl Params<f64> {
+    /// The values that the model was written with.
+    pub fn new(model: &Model) -> Self {
+        let blueprint = &model.blueprint;
+        let bodies = blueprint.bodies.iter().map(|body| {
+            let inertial = body.effective_inertial();
+            BodyParams {
+                mass: inertial.mass,
+                center: inertial.center.into(),
+                inertia: inertia_matrix(inertial.inertia),
+                mass_scale: 1.0,
+                place: body.pos.into(),
+            }
+        });
+        let joints = blueprint.bodies.iter().flat_map(|body| &body.joints).map(|joint| JointParams {
+            damping: joint.damping,
+            stiffness: joint.stiffness,
+            armature: joint.armature,
+        });
+        let geoms = model.geoms.iter().map(|geom| GeomParams {
+            size: match geom.shape {
+                Shape::Plane => Vector3::zeros(),
+                Shape::Sphere { radius } => Vector3::new(radius, 0.0, 0.0),
+                Shape::Box { half_sizes } => half_sizes.into(),
+            },
+            scale: 1.0,
+            shift: Vector3::zeros(),
+        });
+        Self {
+            format_version: FormatVersion,
+            timestep: blueprint.timestep,
+            smoothing: 0.0,
+            gravity: blueprint.gravity.into(),
+            bodies: bodies.collect(),
+            joints: joints.collect(),
+            geoms: geoms.collect(),
+            surfaces: Surfaces::new(blueprint),
+        }
+    }
+}

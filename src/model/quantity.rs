@@ -1,0 +1,197 @@
+//! The quantities that users name: what each one is, and which values it may take.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::surface::{Property, Scope};
+use super::{Model, validate};
+use crate::error::{Result, input_error};
+
+/// A named number of a scene, such as `block.x`, `friction` or `block+floor.force`.
+///
+/// One vocabulary serves setting, reading, differentiating and fitting. A quantity belongs to the model that
+/// [parsed](Quantity::parse) it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Quantity {
+    /// As the user wrote it.
+    pub(crate) name: String,
+    pub(crate) target: Target,
+}
+
+/// What a quantity refers to. Every `usize` after the first is an axis or a component.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Target {
+    /// The pose or velocity of a body or site.
+    Frame(Frame, Motion),
+    /// On a body: the force (0) or the torque (1), and the axis.
+    Applied(usize, usize, usize),
+    Body(usize, BodyField),
+    Joint(usize, JointField),
+    /// One geom, or all those of a body.
+    Geoms(Range<usize>, GeomField),
+    Surface(Scope, Property),
+    Between(Range<usize>, Range<usize>, PairField),
+    Gravity(usize),
+    Timestep,
+    Energy,
+    KineticEnergy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Frame {
+    Body(usize),
+    Site(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Motion {
+    Position(usize),
+    /// `w x y z`.
+    Quaternion(usize),
+    /// The rotation vector.
+    Rotation(usize),
+    /// Of the origin, in the world frame.
+    Velocity(usize),
+    /// In the frame itself.
+    Spin(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum BodyField {
+    Mass,
+    Center(usize),
+    Inertia(usize, usize),
+    MassScale,
+    Place(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum JointField {
+    Position,
+    /// Of a ball joint.
+    Rotation(usize),
+    /// Counted from the joint's first velocity.
+    Velocity(usize),
+    Tau,
+    Damping,
+    Stiffness,
+    Armature,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum GeomField {
+    Radius,
+    HalfSize(usize),
+    Scale,
+    Shift(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum PairField {
+    Distance,
+    NormalForce,
+    Force(usize),
+}
+
+/// The part that a quantity plays in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A position or velocity that can be set.
+    State,
+    /// A control or applied force, which holds until it is set again.
+    Input,
+    /// Fixed during a run, and differentiable.
+    Parameter,
+    /// Fixed during a run, and not differentiable.
+    Setting,
+    /// Follows from the others.
+    Output,
+}
+
+/// The values that a quantity may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Domain {
+    Any,
+    NotNegative,
+    Positive,
+    /// From 0 to 1.
+    Fraction,
+}
+
+impl Domain {
+    /// The lowest and highest value. The lowest is excluded for [`Domain::Positive`].
+    pub fn bounds(self) -> (f64, f64) {
+        match self {
+            Self::Any => (f64::NEG_INFINITY, f64::INFINITY),
+            Self::NotNegative | Self::Positive => (0.0, f64::INFINITY),
+            Self::Fraction => (0.0, 1.0),
+        }
+    }
+}
+
+impl Quantity {
+    /// The name, as it was written.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn role(&self, model: &Model) -> Role {
+        match &self.target {
+            Target::Frame(Frame::Body(body), _) if model.free_joint(*body).is_some() => Role::State,
+            Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => Role::Output,
+            Target::Joint(_, JointField::Position | JointField::Rotation(_) | JointField::Velocity(_)) => Role::State,
+            Target::Applied(..) | Target::Joint(_, JointField::Tau) => Role::Input,
+            Target::Timestep => Role::Setting,
+            Target::Body(..) | Target::Joint(..) | Target::Geoms(..) | Target::Surface(..) | Target::Gravity(_) => {
+                Role::Parameter
+            }
+        }
+    }
+
+    pub(crate) fn domain(&self) -> Domain {
+        match &self.target {
+            Target::Surface(_, Property::Restitution) => Domain::Fraction,
+            Target::Surface(..)
+            | Target::Joint(_, JointField::Damping | JointField::Stiffness | JointField::Armature) => {
+                Domain::NotNegative
+            }
+            Target::Body(_, BodyField::Inertia(row, column)) if row == column => Domain::Positive,
+            Target::Body(_, BodyField::Mass | BodyField::MassScale) | Target::Timestep => Domain::Positive,
+            Target::Geoms(_, GeomField::Radius | GeomField::HalfSize(_) | GeomField::Scale) => Domain::Positive,
+            _ => Domain::Any,
+        }
+    }
+
+    /// Refuses to set what cannot be set, or a value outside the domain.
+    pub(crate) fn check_value(&self, model: &Model, value: f64) -> Result<()> {
+        let name = format!("`{}`", self.name);
+        if self.role(model) == Role::Output {
+            let remedy = match self.target {
+                Target::Frame(..) => "only a free body's pose and velocity can be set; set its joints instead",
+                _ => "it follows from the state",
+            };
+            return Err(input_error!("{name} can only be read: {remedy}"));
+        }
+        match self.domain() {
+            Domain::Any => validate::finite(&name, &[value]),
+            Domain::NotNegative => validate::not_negative(&name, &[value]),
+            Domain::Positive => validate::positive(&name, &[value]),
+            Domain::Fraction => validate::fraction(&name, &[value]),
+        }
+    }
+
+    /// Refuses a quantity that nothing can be differentiated by.
+    pub(crate) fn check_variable(&self, model: &Model) -> Result<()> {
+        match self.role(model) {
+            Role::Setting => Err(input_error!("`{}` can only be set; there is no derivative by it", self.name)),
+            Role::Output => self.check_value(model, 0.0),
+            Role::State | Role::Input | Role::Parameter => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}

@@ -1,0 +1,178 @@
+//! Everything that changes during a run.
+
+use nalgebra::Vector3;
+use serde::{Deserialize, Serialize};
+
+use super::memory::{Memory, PairImpulse};
+use super::stored::FormatVersion;
+use super::{JointKind, Model};
+use crate::error::{Result, input_error, suggest};
+use crate::math::Real;
+use crate::math::rotation::Quat;
+
+/// Positions, velocities, inputs and the contact memory: all that a replay needs.
+///
+/// The vectors are laid out as MuJoCo's `qpos` and `qvel`. A run resumed from a saved state gives the same bits
+/// as one that was never stopped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State<T: Real = f64> {
+    format_version: FormatVersion,
+    /// Seconds.
+    pub(crate) time: f64,
+    pub(crate) qpos: Vec<T>,
+    pub(crate) qvel: Vec<T>,
+    pub(crate) ctrl: Vec<T>,
+    /// The applied force or torque on each velocity.
+    pub(crate) tau: Vec<T>,
+    /// For each body, the applied force at its centre of mass and the applied torque, in the world frame.
+    pub(crate) applied: Vec<[Vector3<T>; 2]>,
+    /// Sorted by pair.
+    pub(crate) pair_impulses: Vec<PairImpulse<T>>,
+    pub(crate) memory: Memory,
+}
+
+impl State<f64> {
+    /// Every body at rest, where it was written.
+    pub fn new(model: &Model) -> Self {
+        Self {
+            format_version: FormatVersion,
+            time: 0.0,
+            qpos: model.rest_qpos.clone(),
+            qvel: vec![0.0; model.nv()],
+            ctrl: vec![0.0; model.nu()],
+            tau: vec![0.0; model.nv()],
+            applied: vec![[Vector3::zeros(); 2]; model.bodies.len()],
+            pair_impulses: Vec::new(),
+            memory: Memory { kick: vec![0.0; model.nv()], ..Memory::default() },
+        }
+    }
+
+    /// Moves to the keyframe of this name or index. What the keyframe leaves out stays as it is.
+    pub fn set_keyframe(&mut self, model: &Model, name: &str) -> Result<()> {
+        let keys = &model.blueprint.keyframes;
+        let by_index = || keys.get(name.parse::<usize>().ok()?);
+        let Some(key) = keys.iter().find(|key| key.name == name).or_else(by_index) else {
+            let hint = suggest(name, keys.iter().map(|key| key.name.as_str()));
+            return Err(input_error!("there is no keyframe `{name}`; {hint}"));
+        };
+        self.time = key.time;
+        key.qpos.as_ref().map_or(Ok(()), |qpos| self.set_qpos(model, qpos))?;
+        key.qvel.as_ref().map_or(Ok(()), |qvel| self.set_qvel(qvel))?;
+        key.ctrl.as_ref().map_or(Ok(()), |ctrl| self.set_ctrl(ctrl))
+    }
+}
+
+/// Refuses a list of the wrong length, or one that is not finite.
+fn check_list<T: Real>(name: &str, values: &[T], length: usize) -> Result<()> {
+    if values.len() != length {
+        return Err(input_error!("{name} has {} values, and this scene needs {length}", values.len()));
+    }
+    match values.iter().position(|x| !x.is_all_finite()) {
+        Some(at) => Err(input_error!("value {} of {name} is not finite; give a finite number", at + 1)),
+        None => Ok(()),
+    }
+}
+
+impl<T: Real> State<T> {
+    /// The time (s).
+    pub fn time(&self) -> f64 {
+        self.time
+    }
+
+    /// The positions.
+    pub fn qpos(&self) -> &[T] {
+        &self.qpos
+    }
+
+    /// The velocities.
+    pub fn qvel(&self) -> &[T] {
+        &self.qvel
+    }
+
+    /// The controls.
+    pub fn ctrl(&self) -> &[T] {
+        &self.ctrl
+    }
+
+    /// Sets the positions, and normalises their quaternions.
+    pub fn set_qpos(&mut self, model: &Model, qpos: &[T]) -> Result<()> {
+        check_list("qpos", qpos, self.qpos.len())?;
+        let mut qpos = qpos.to_vec();
+        model.normalize_quaternions(&mut qpos)?;
+        self.qpos = qpos;
+        self.memory.settled = false;
+        Ok(())
+    }
+
+    /// Sets the velocities.
+    pub fn set_qvel(&mut self, qvel: &[T]) -> Result<()> {
+        check_list("qvel", qvel, self.qvel.len())?;
+        self.qvel.copy_from_slice(qvel);
+        self.memory.settled = false;
+        Ok(())
+    }
+
+    /// Sets the controls, which hold until they are set again.
+    pub fn set_ctrl(&mut self, ctrl: &[T]) -> Result<()> {
+        check_list("ctrl", ctrl, self.ctrl.len())?;
+        self.ctrl.copy_from_slice(ctrl);
+        Ok(())
+    }
+
+    /// The same state as constants of another scalar.
+    pub fn cast<U: Real>(&self) -> State<U> {
+        self.map(|x| U::constant(x.value()))
+    }
+
+    /// Applies `f` to every differentiable number, always in the same order.
+    pub(crate) fn map<U: Real>(&self, mut f: impl FnMut(T) -> U) -> State<U> {
+        let mut list = |values: &[T]| values.iter().map(|&x| f(x)).collect();
+        State {
+            format_version: FormatVersion,
+            time: self.time,
+            qpos: list(&self.qpos),
+            qvel: list(&self.qvel),
+            ctrl: list(&self.ctrl),
+            tau: list(&self.tau),
+            applied: self.applied.iter().map(|wrench| wrench.map(|part| part.map(&mut f))).collect(),
+            pair_impulses: Vec::from_iter(self.pair_impulses.iter().map(|pair| PairImpulse {
+                geoms: pair.geoms,
+                normal: f(pair.normal),
+                total: pair.total.map(&mut f),
+            })),
+            memory: self.memory.clone(),
+        }
+    }
+
+    /// Whether this has the sizes that `model` needs.
+    pub(crate) fn fits(&self, model: &Model) -> bool {
+        self.qpos.len() == model.nq()
+            && [self.qvel.len(), self.tau.len(), self.memory.kick.len()] == [model.nv(); 3]
+            && self.ctrl.len() == model.nu()
+            && self.applied.len() == model.bodies.len()
+    }
+}
+
+impl Model {
+    /// Scales every quaternion in `qpos` to unit length.
+    pub(crate) fn normalize_quaternions<T: Real>(&self, qpos: &mut [T]) -> Result<()> {
+        /// The squared length below which a quaternion names no direction.
+        const LEAST_SQUARED: f64 = 1e-20;
+
+        for joint in self.joints.iter().filter(|joint| matches!(joint.kind, JointKind::Free | JointKind::Ball)) {
+            let slots = &mut qpos[joint.qpos.end - 4..];
+            let quat = Quat::read(slots);
+            if !(LEAST_SQUARED..f64::MAX).contains(&quat.norm_squared().value()) {
+                let body = self.plain_name(super::layout::Kind::Body, joint.body);
+                return Err(input_error!("the quaternion of `{body}` has no usable length; 1 0 0 0 is no rotation"));
+            }
+            // One that is already of unit length keeps its bits, so that setting what was read changes nothing.
+            let unit = quat.normalized().to_array();
+            let is_unit = (quat.norm_squared().value() - 1.0).abs() < 4.0 * f64::EPSILON;
+            for (slot, unit) in slots.iter_mut().zip(unit) {
+                *slot = if is_unit { unit.with_value(slot.value()) } else { unit };
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! Checks a blueprint, so that nothing after it has to.
+
+use std::collections::HashSet;
+
+use super::layout::Kind;
+use super::mass::inertia_matrix;
+use super::{Blueprint, Body, Geom, Inertial, Joint, JointKind, Model, Params, Shape, State};
+use crate::error::{Error, Result, input_error};
+
+/// The deepest nesting of bodies. The mass matrix of a longer chain is too ill-conditioned to be of use.
+pub(crate) const MAX_DEPTH: usize = 1000;
+
+/// The largest magnitude of any number in a scene. Beyond it, products of a few numbers could overflow.
+const LARGEST: f64 = 1e30;
+
+/// Says which thing a message is about, and where it was written.
+pub(super) fn describe(place: &Option<String>, kind: &str, name: &str) -> String {
+    let thing = if name.is_empty() { format!("an unnamed {kind}") } else { format!("{kind} `{name}`") };
+    place.as_ref().map_or_else(|| thing.clone(), |place| format!("{place}: {thing}"))
+}
+
+fn require(name: &str, values: &[f64], is_valid: impl Fn(f64) -> bool, wanted: &str) -> Result<()> {
+    match values.iter().find(|&&x| !(x.abs() < LARGEST && is_valid(x))) {
+        Some(bad) => Err(input_error!("{name} is {bad}; give {wanted}")),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn finite(name: &str, values: &[f64]) -> Result<()> {
+    require(name, values, |_| true, "a finite number")
+}
+
+pub(super) fn not_negative(name: &str, values: &[f64]) -> Result<()> {
+    require(name, values, |x| x >= 0.0, "a finite number of zero or more")
+}
+
+pub(super) fn positive(name: &str, values: &[f64]) -> Result<()> {
+    require(name, values, |x| x > 0.0, "a finite number above zero")
+}
+
+pub(super) fn fraction(name: &str, values: &[f64]) -> Result<()> {
+    require(name, values, |x| (0.0..=1.0).contains(&x), "a number from 0 to 1")
+}
+
+fn direction(name: &str, values: &[f64]) -> Result<()> {
+    finite(name, values)?;
+    if values.iter().all(|x| x.abs() < 1e-10) {
+        return Err(input_error!("{name} is zero; give it a length"));
+    }
+    Ok(())
+}
+
+fn pose(pos: &[f64; 3], quat: &[f64; 4]) -> Result<()> {
+    finite("pos", pos)?;
+    direction("quat", quat)
+}
+
+/// Checks all that can be checked before the layout is known.
+pub(super) fn blueprint(blueprint: &Blueprint, warnings: &mut Vec<String>) -> Result<()> {
+    positive("timestep", &[blueprint.timestep])?;
+    finite("gravity", &blueprint.gravity)?;
+    if blueprint.bodies.first().is_none_or(|world| !world.joints.is_empty()) {
+        return Err(input_error!("the world cannot have a joint; put the joint in a body"));
+    }
+    let mut seen = HashSet::new();
+    let mut check = |place: &Option<String>, kind: Kind, name: &str, outcome: Result<()>| {
+        let is_new = name.is_empty() || seen.insert((kind.word(), name.to_owned()));
+        let outcome = if is_new { outcome } else { Err(input_error!("the name is used twice; rename one")) };
+        outcome.map_err(|error| error.at(describe(place, kind.word(), name)))
+    };
+    // The depth of each body, and whether it moves.
+    let mut chain: Vec<(usize, bool)> = Vec::new();
+    for (index, each) in blueprint.bodies.iter().enumerate() {
+        let parent = if index == 0 { Some(&(0, false)) } else { chain.get(each.parent.0) };
+        let &(depth, parent_moves) = parent.ok_or_else(|| input_error!("a body comes before its parent"))?;
+        let moves = parent_moves || !each.joints.is_empty();
+        chain.push((depth + 1, moves));
+        check(&each.place, Kind::Body, &each.name, body(each, depth, warnings))?;
+        for one in &each.joints {
+            check(&one.place, Kind::Joint, &one.name, joint(one, each))?;
+        }
+        for one in &each.geoms {
+            check(&one.place, Kind::Geom, &one.name, geom(one, moves))?;
+        }
+        for one in &each.sites {
+            check(&one.place, Kind::Site, &one.name, pose(&one.pos, &one.quat))?;
+        }
+    }
+    Ok(())
+}
+
+fn body(body: &Body, depth: usize, warnings: &mut Vec<String>) -> Result<()> {
+    if depth > MAX_DEPTH {
+        return Err(input_error!("bodies are nested more than {MAX_DEPTH} deep; shorten the chain"));
+    }
+    pose(&body.pos, &body.quat)?;
+    let Some(Inertial { mass, center, inertia }) = body.inertial else { return Ok(()) };
+    not_negative("mass", &[mass])?;
+    finite("the centre of mass", &center)?;
+    finite("inertia", &inertia)?;
+    not_negative("a moment of inertia", &inertia[..3])?;
+    let moments = inertia_matrix(inertia).symmetric_eigenvalues();
+    if moments.min() < -1e-9 * moments.max() || 2.0 * moments.max() > moments.sum() * (1.0 + 1e-6) {
+        let body = describe(&body.place, "body", &body.name);
+        warnings.push(format!("{body} has an inertia that no real body can have; it is kept as written."));
+    }
+    Ok(())
+}
+
+fn joint(joint: &Joint, body: &Body) -> Result<()> {
+    if joint.kind == JointKind::Free && (body.parent.0 != 0 || body.joints.len() > 1) {
+        return Err(input_error!("a free joint must be the only joint of a body directly under the world"));
+    }
+    if matches!(joint.kind, JointKind::Hinge | JointKind::Slide) {
+        direction("axis", &joint.axis)?;
+    }
+    finite("pos", &joint.pos)?;
+    finite("ref", &[joint.reference])?;
+    finite("springref", &[joint.spring_reference])?;
+    not_negative("damping", &[joint.damping])?;
+    not_negative("stiffness", &[joint.stiffness])?;
+    not_negative("armature", &[joint.armature])
+}
+
+fn geom(geom: &Geom, moves: bool) -> Result<()> {
+    match &geom.shape {
+        Shape::Plane if moves => return Err(input_error!("a plane cannot move; put it in the world, or use a box")),
+        Shape::Plane => {}
+        Shape::Sphere { radius } => positive("size", &[*radius])?,
+        Shape::Box { half_sizes } => positive("size", half_sizes)?,
+    }
+    if ![1, 3, 4, 6].contains(&geom.condim) {
+        return Err(input_error!("condim is {}; give 1, 3, 4 or 6", geom.condim));
+    }
+    pose(&geom.pos, &geom.quat)?;
+    not_negative("mass", geom.mass.as_slice())?;
+    not_negative("density", &[geom.density])?;
+    not_negative("friction", &[geom.friction, geom.torsional_friction, geom.rolling_friction])?;
+    finite("rgba", &geom.rgba)?;
+    fraction("restitution", &[geom.restitution])
+}
+
+/// Checks what depends on the layout: the keyframes, and that every joint moves some mass.
+pub(super) fn model(model: &Model, params: &Params) -> Result<()> {
+    for (index, key) in model.blueprint.keyframes.iter().enumerate() {
+        let name = if key.name.is_empty() { index.to_string() } else { key.name.clone() };
+        let outcome = finite("time", &[key.time]).and_then(|()| State::new(model).set_keyframe(model, &name));
+        outcome.map_err(|error| error.at(describe(&key.place, "keyframe", &key.name)))?;
+    }
+    let written = model.blueprint.bodies.iter().flat_map(|body| &body.joints);
+    for (joint, written) in model.joints.iter().zip(written) {
+        let behind = &params.bodies[joint.body..model.bodies[joint.body].subtree_end];
+        if written.armature == 0.0 && behind.iter().all(|body| body.mass == 0.0) {
+            let error: Error = input_error!("there is no mass behind it; give its body a geom or an inertial");
+            return Err(error.at(describe(&written.place, "joint", &written.name)));
+        }
+    }
+    Ok(())
+}
