@@ -1,6 +1,7 @@
 //! A differentiable rigid-body simulator with exact Coulomb contact.
 
 mod error;
+mod io;
 mod math;
 mod model;
 mod sim;

@@ -1,0 +1,146 @@
+//! Reads text files, in the encodings that editors and spreadsheets write.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use crate::error::{Error, Result, input_error};
+
+/// The largest text file that is read (MiB). It stops a wrong path, such as a device, from filling the memory.
+const LARGEST_FILE_MIB: u64 = 512;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// How a file stores its text, so that a changed copy can be stored the same way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Encoding {
+    form: Form,
+    has_mark: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Form {
+    Utf8,
+    Utf16Little,
+    Utf16Big,
+}
+
+impl Encoding {
+    /// The bytes of `text` in this encoding.
+    pub fn encode(self, text: &str) -> Vec<u8> {
+        let text: String = self.has_mark.then_some(BYTE_ORDER_MARK).into_iter().chain(text.chars()).collect();
+        match self.form {
+            Form::Utf8 => text.into_bytes(),
+            Form::Utf16Little => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Form::Utf16Big => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        }
+    }
+}
+
+/// The text of a file in UTF-8 or UTF-16, without its byte order mark.
+pub(crate) fn read_text(path: impl AsRef<Path>) -> Result<String> {
+    Ok(read_with_encoding(path.as_ref())?.0)
+}
+
+/// As [`read_text`], with the encoding that was found.
+pub(crate) fn read_with_encoding(path: &Path) -> Result<(String, Encoding)> {
+    let bytes = read_bytes(path).map_err(|error| error.at(path.display()))?;
+    decode(bytes).map_err(|line| {
+        input_error!("{}:{line}: this is not UTF-8 or UTF-16 text; check the path, or save it as UTF-8", path.display())
+    })
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    const LIMIT: u64 = LARGEST_FILE_MIB << 20;
+    let too_large = || input_error!("the file is larger than {LARGEST_FILE_MIB} MiB; check the path, or split it");
+    let unreadable = |error: std::io::Error| -> Error {
+        match error.kind() {
+            ErrorKind::NotFound => input_error!("there is no such file; check the path"),
+            _ => input_error!("the file cannot be read: {error}"),
+        }
+    };
+    let metadata = path.metadata().map_err(unreadable)?;
+    if metadata.is_dir() {
+        return Err(input_error!("this is a folder; give a file"));
+    }
+    if metadata.len() > LIMIT {
+        return Err(too_large());
+    }
+    // A pipe or device has no length in its metadata.
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(LIMIT + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+    if bytes.len() as u64 > LIMIT { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// The text, or else the line at which the bytes stop being text.
+fn decode(bytes: Vec<u8>) -> Result<(String, Encoding), usize> {
+    // Without a mark, UTF-16 shows by the zero half of its first letter, which is ASCII in every format read here.
+    let form = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => Form::Utf16Little,
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => Form::Utf16Big,
+        _ => Form::Utf8,
+    };
+    let mut text = match form {
+        Form::Utf8 => String::from_utf8(bytes)
+            .map_err(|error| line_after(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?,
+        Form::Utf16Little => decode_utf16(&bytes, u16::from_le_bytes)?,
+        Form::Utf16Big => decode_utf16(&bytes, u16::from_be_bytes)?,
+    };
+    if let Some(at) = text.find('\0') {
+        return Err(line_after(&text.as_bytes()[..at]));
+    }
+    let has_mark = text.starts_with(BYTE_ORDER_MARK);
+    if has_mark {
+        text.remove(0);
+    }
+    Ok((text, Encoding { form, has_mark }))
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
+    let (pairs, rest) = bytes.as_chunks();
+    let mut text = String::new();
+    for letter in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(letter.map_err(|_| line_after(text.as_bytes()))?);
+    }
+    if rest.is_empty() { Ok(text) } else { Err(line_after(text.as_bytes())) }
+}
+
+/// The number of the line on which `before` ends.
+fn line_after(before: &[u8]) -> usize {
+    1 + before.iter().filter(|&&byte| byte == b'\n').count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_encoding_is_recognised_and_written_back() {
+        let text = "time,würfel.x\r\n0,🎲\r\n";
+        for form in [Form::Utf8, Form::Utf16Little, Form::Utf16Big] {
+            for has_mark in [false, true] {
+                let encoding = Encoding { form, has_mark };
+                assert_eq!(decode(encoding.encode(text)), Ok((text.to_owned(), encoding)));
+            }
+        }
+        assert_eq!(decode(vec![0xff, 0xfe, b'a', 0]).unwrap().0, "a");
+    }
+
+    #[test]
+    fn what_is_not_text_is_refused_with_its_line() {
+        assert_eq!(decode(b"a\nb\nw\xfcrfel".to_vec()), Err(3));
+        assert_eq!(decode(b"abc\n\0".to_vec()), Err(2));
+        assert_eq!(decode(vec![0xff, 0xfe, b'a']), Err(1));
+    }
+
+    #[test]
+    fn a_folder_and_a_missing_or_huge_file_are_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let message = |path: &Path| read_text(path).unwrap_err().to_string();
+        assert!(message(folder.path()).contains("is a folder"));
+        let path = folder.path().join("scene.xml");
+        assert!(message(&path).contains("scene.xml: there is no such file"));
+        File::create(&path).unwrap().set_len((LARGEST_FILE_MIB << 20) + 1).unwrap();
+        assert!(message(&path).contains("larger than 512 MiB"));
+    }
+}
