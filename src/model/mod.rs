@@ -20,3 +20,4 @@ pub use layout::Model;
 pub use params::Params;
 pub use quantity::Quantity;
 pub use state::State;
+pub(crate) use validate::MAX_DEPTH;

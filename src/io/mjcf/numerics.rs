@@ -1,0 +1,54 @@
+//! `<custom><numeric>` entries, which set any quantity by its name.
+
+use std::collections::HashSet;
+
+use crate::error::Result;
+use crate::io::xml::Element;
+use crate::model::quantity::Role;
+use crate::model::surface::Source;
+use crate::{Quantity, Scene, sim};
+
+/// Sets the quantities that the file names, and returns each with its element.
+pub(super) fn apply<'a>(root: Element<'a>, scene: &mut Scene) -> Result<Vec<(Quantity, Element<'a>)>> {
+    let Scene { model, params, state, warnings } = scene;
+    let (mut entries, mut values, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+    for element in root.children("custom").flat_map(|section| section.children("numeric")) {
+        let name = element.required("name")?.text();
+        if !names.insert(name) {
+            return Err(element.error(format_args!("gives `{name}` a second time; remove one")));
+        }
+        let (data, size) = (element.attribute("data"), element.attribute("size"));
+        let settable = Quantity::parse(model, name).and_then(|quantity| match quantity.role(model) {
+            Role::Output => quantity.check_value(model, 0.0).map(|()| quantity),
+            _ => Ok(quantity),
+        });
+        let quantity = match settable {
+            Ok(quantity) => quantity,
+            // Other programs keep their own settings here.
+            Err(reason) => {
+                let stop = if reason.to_string().ends_with('?') { "" } else { "." };
+                warnings.push(format!("{}: this <numeric> is ignored: {reason}{stop}", element.place()));
+                continue;
+            }
+        };
+        let value = match (data, size) {
+            (_, Some(size)) if size.integer::<i64>()? != 1 => {
+                return Err(size.error(format_args!("must be 1 for `{name}`")));
+            }
+            // MuJoCo fills what `data` leaves out with zeros.
+            (None, Some(_)) => 0.0,
+            _ => element.required("data")?.number()?,
+        };
+        quantity.check_value(model, value).map_err(|error| error.at(element.place()))?;
+        values.push((quantity.clone(), value));
+        entries.push((quantity, element));
+    }
+    if let Some((_, first)) = entries.first() {
+        sim::assign_from(model, params, state, &values, Source::Numeric).map_err(|error| error.at(first.place()))?;
+    }
+    for (quantity, element) in &entries {
+        let warning = sim::masked_warning(model, params, quantity);
+        warnings.extend(warning.map(|warning| format!("{}: {warning}", element.place())));
+    }
+    Ok(entries)
+}

@@ -1,0 +1,232 @@
+//! The words of MJCF, and what becomes of each one that the reader leaves unread.
+//!
+//! To support a feature, read it: whatever has been read is no longer reported.
+
+use std::collections::HashMap;
+
+use crate::error::{Result, input_error, suggest};
+use crate::io::xml::{Attribute, Element};
+
+/// What an element may hold. Each field is a list of words.
+struct Rule {
+    /// The elements that it applies to.
+    names: &'static str,
+    children: &'static str,
+    /// Attributes that bear on the motion. Unread, each is named in a warning.
+    physical: &'static str,
+    /// Attributes that tune MuJoCo's solver. They share one warning.
+    solver: &'static str,
+    /// Attributes that concern only pictures, memory or other programs.
+    quiet: &'static str,
+}
+
+const EMPTY: Rule = Rule { names: "", children: "", physical: "", solver: "", quiet: "" };
+
+/// The inside of an element that has no rule is not looked at.
+const RULES: &[Rule] = &[
+    Rule {
+        names: "mujoco",
+        children: "compiler option default worldbody keyframe custom asset contact tendon equality actuator sensor \
+                   deformable extension size statistic visual",
+        quiet: "model",
+        ..EMPTY
+    },
+    Rule {
+        names: "compiler",
+        children: "lengthrange",
+        physical: "angle eulerseq coordinate inertiafromgeom inertiagrouprange alignfree balanceinertia boundinertia \
+                   boundmass settotalmass",
+        quiet: "assetdir autolimits conflict convexhull discardvisual exactmeshinertia fitaabb fusestatic meshdir \
+                passthrough savecanonical savecompiled saveinertial strippath texturedir usethread",
+        ..EMPTY
+    },
+    Rule {
+        names: "option",
+        children: "flag",
+        physical: "timestep gravity density viscosity wind actuatorgroupdisable fricmix",
+        solver: "integrator cone solver iterations tolerance impratio jacobian ccd_iterations ccd_tolerance collision \
+                 ls_iterations ls_tolerance mpr_iterations mpr_tolerance noslip_iterations noslip_tolerance o_friction \
+                 o_margin o_solimp o_solref sdf_initpoints sdf_iterations sleep_tolerance solmix",
+        quiet: "apirate magnetic",
+        ..EMPTY
+    },
+    Rule {
+        names: "flag",
+        physical: "gravity contact constraint actuation clampctrl damper equality filterparent frictionloss limit \
+                   passive spring",
+        solver: "autoreset diagexact eulerdamp invdiscrete ipc island midphase multiccd nativeccd override \
+                 primalnoslip refsafe sleep speculative warmstart",
+        quiet: "energy fwdinv sensor sensornoise",
+        ..EMPTY
+    },
+    Rule {
+        names: "default",
+        children: "default geom joint site mesh texture material camera light flex pair equality tendon general motor \
+                   position velocity intvelocity orientation pid damper cylinder muscle adhesion dcmotor",
+        physical: "class",
+        ..EMPTY
+    },
+    Rule { names: "asset", children: "mesh hfield model skin texture material", ..EMPTY },
+    Rule { names: "deformable", children: "flex skin", ..EMPTY },
+    Rule {
+        names: "worldbody",
+        children: "body geom site camera light frame replicate attach composite flexcomp plugin",
+        ..EMPTY
+    },
+    Rule {
+        names: "body",
+        children: "body inertial joint freejoint geom site camera light frame replicate attach composite flexcomp \
+                   plugin",
+        physical: "name childclass pos quat axisangle euler xyaxes zaxis gravcomp mocap",
+        solver: "simple sleep",
+        quiet: "fuse user",
+        ..EMPTY
+    },
+    Rule { names: "inertial", physical: "pos mass diaginertia fullinertia quat axisangle euler xyaxes zaxis", ..EMPTY },
+    Rule { names: "freejoint", physical: "name align", quiet: "group", ..EMPTY },
+    Rule {
+        names: "joint",
+        physical: "name class type pos axis ref springref damping stiffness armature frictionloss limited range margin \
+                   springdamper springyield actuatorfrclimited actuatorfrcrange actuatorgravcomp",
+        solver: "solimpfriction solimplimit solreffriction solreflimit",
+        quiet: "group user",
+        ..EMPTY
+    },
+    Rule {
+        names: "geom",
+        children: "plugin",
+        physical: "name class type size pos quat axisangle euler xyaxes zaxis fromto mass density friction condim \
+                   priority contype conaffinity margin gap mesh hfield fitscale shellinertia fluidcoef fluidshape \
+                   adhesion surfacevel",
+        solver: "solref solimp solmix",
+        quiet: "rgba group material castshadow user",
+    },
+    Rule {
+        names: "site",
+        physical: "name class pos quat axisangle euler xyaxes zaxis fromto",
+        quiet: "type size rgba group material mesh user",
+        ..EMPTY
+    },
+    Rule { names: "keyframe", children: "key", ..EMPTY },
+    Rule { names: "key", physical: "name time qpos qvel ctrl act mpos mquat plastic", ..EMPTY },
+    Rule { names: "custom", children: "numeric text tuple", ..EMPTY },
+    Rule { names: "numeric", physical: "name data size", ..EMPTY },
+];
+
+/// Elements that concern only pictures or MuJoCo's memory.
+const QUIET: &str = "camera light material texture skin visual statistic size";
+
+/// Elements that only group others, which are judged one by one.
+const SECTIONS: &str = "asset deformable contact tendon equality actuator sensor extension";
+
+/// Elements that bring bodies with them. Without those the scene would be another one, so they are refused.
+const STRUCTURAL: &str = "include frame replicate attach composite flexcomp";
+
+fn has(list: &str, word: &str) -> bool {
+    list.split(' ').any(|each| each == word)
+}
+
+fn rule_of(element: Element) -> Option<&'static Rule> {
+    RULES.iter().find(|rule| has(rule.names, element.name()))
+}
+
+/// Refuses what is not MJCF or cannot be left out. It runs first, since a misspelling would mislead other messages.
+pub(super) fn check(root: Element) -> Result<()> {
+    if root.name() != "mujoco" {
+        return Err(root.error("cannot start a scene; give an MJCF file, which starts with <mujoco>"));
+    }
+    let mut pending = vec![root];
+    while let Some(element) = pending.pop() {
+        if has(STRUCTURAL, element.name()) {
+            return Err(element.error("is not supported; write out what it stands for"));
+        }
+        let Some(rule) = rule_of(element) else { continue };
+        let known = || [rule.physical, rule.solver, rule.quiet].into_iter().flat_map(str::split_whitespace);
+        if let Some(unknown) = element.all_attributes().find(|one| !known().any(|name| name == one.name())) {
+            let (place, name, hint) = (unknown.place(), unknown.name(), suggest(unknown.name(), known()));
+            return Err(input_error!("{place}: <{}> has no attribute `{name}`; {hint}", element.name()));
+        }
+        let is_allowed = |child: &Element| has(rule.children, child.name()) || child.name() == "include";
+        if let Some(unknown) = element.all_children().find(|child| !is_allowed(child)) {
+            let hint = match RULES.iter().rfind(|rule| has(rule.children, unknown.name())) {
+                Some(home) => format!("move it into a <{}>", home.names),
+                None => suggest(unknown.name(), rule.children.split_whitespace()),
+            };
+            return Err(unknown.error(format_args!("cannot stand in <{}>; {hint}", element.name())));
+        }
+        pending.extend(element.all_children().rev());
+    }
+    Ok(())
+}
+
+/// One warning for each kind of thing that was left unread, in the order of the file.
+pub(super) fn report_unread(root: Element) -> Vec<String> {
+    let mut report = Report::default();
+    let mut pending = vec![(root, root)];
+    while let Some((element, parent)) = pending.pop() {
+        // An unread default is one that nothing takes, or whose takers are reported themselves.
+        if has(QUIET, element.name()) || parent.name() == "default" && !element.is_read() {
+            continue;
+        }
+        let is_section = parent.name() == "mujoco" && has(SECTIONS, element.name());
+        if !element.is_read() && !is_section {
+            report.ignore(format!("<{}> in <{}> is not supported and", element.name(), parent.name()), element.place());
+            continue;
+        }
+        if let Some(place) = element.text_place() {
+            report.ignore("text between the tags".to_owned(), place);
+        }
+        if let Some(rule) = rule_of(element) {
+            element.all_attributes().filter(|one| !one.is_read()).for_each(|one| report.attribute(rule, one));
+        }
+        pending.extend(element.all_children().rev().map(|child| (child, element)));
+    }
+    report.sentences()
+}
+
+#[derive(Default)]
+struct Report<'a> {
+    /// What was ignored, with its first place.
+    ignored: Vec<(String, String)>,
+    counts: HashMap<String, usize>,
+    solver: Vec<Attribute<'a>>,
+}
+
+impl<'a> Report<'a> {
+    fn ignore(&mut self, what: String, place: String) {
+        let count = self.counts.entry(what.clone()).or_default();
+        *count += 1;
+        if *count == 1 {
+            self.ignored.push((what, place));
+        }
+    }
+
+    fn attribute(&mut self, rule: &Rule, attribute: Attribute<'a>) {
+        let name = attribute.name();
+        if has(rule.solver, name) {
+            if self.solver.iter().all(|seen| seen.name() != name) {
+                self.solver.push(attribute);
+            }
+        } else if has(rule.physical, name) && !asks_for_nothing(attribute) {
+            self.ignore(format!("`{name}` of <{}> is not supported and", attribute.element.name()), attribute.place());
+        }
+    }
+
+    fn sentences(self) -> Vec<String> {
+        let mut sentences = Vec::from_iter(self.ignored.iter().map(|(what, place)| match self.counts[what] {
+            1 => format!("{place}: {what} is ignored."),
+            count => format!("{place}: {what} is ignored ({count} times)."),
+        }));
+        if let Some(first) = self.solver.first() {
+            let names = Vec::from_iter(self.solver.iter().map(|one| format!("`{}`", one.name()))).join(", ");
+            sentences.push(format!("{}: MuJoCo's solver settings do not apply here: {names}.", first.place()));
+        }
+        sentences
+    }
+}
+
+/// Whether a value, such as `margin="0"` or `contact="enable"`, asks for what happens without it.
+fn asks_for_nothing(attribute: Attribute) -> bool {
+    has("false auto enable none", attribute.text().trim())
+        || attribute.numbers().is_ok_and(|numbers| numbers.iter().all(|&x| x == 0.0))
+}

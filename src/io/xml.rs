@@ -1,0 +1,283 @@
+//! An owned XML tree that knows where each part was written and whether it has been read.
+//!
+//! The nodes lie in one list, so nothing recurses, and another file's nodes can be appended and linked in.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::error::{Error, Result, input_error, suggest};
+use crate::model::MAX_DEPTH;
+
+/// The deepest nesting of elements: the deepest chain of bodies, with room for what holds it and what it holds.
+const DEEPEST: usize = MAX_DEPTH + 16;
+
+pub(super) struct Tree {
+    /// The root first.
+    nodes: Vec<Node>,
+}
+
+struct Node {
+    name: String,
+    file: Rc<str>,
+    line: usize,
+    range: Range<usize>,
+    attributes: Vec<Entry>,
+    children: Vec<usize>,
+    /// The line of the first text that stands between its children.
+    text_line: Option<usize>,
+    is_read: Cell<bool>,
+}
+
+struct Entry {
+    name: String,
+    value: String,
+    line: usize,
+    value_range: Range<usize>,
+    is_read: Cell<bool>,
+}
+
+impl Tree {
+    /// Parses `text`. Messages call it `file`.
+    pub fn parse(text: &str, file: &str) -> Result<Self> {
+        let text = blank_remarks(text);
+        let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+        let line_at = |offset: usize| 1 + breaks.partition_point(|&at| at < offset);
+        let document = roxmltree::Document::parse(&text).map_err(|error| {
+            use roxmltree::Error::{NoRootNode, UnclosedRootNode, UnexpectedEndOfStream};
+            let is_at_end = matches!(error, NoRootNode | UnclosedRootNode | UnexpectedEndOfStream);
+            let line = if is_at_end { line_at(text.trim_end().len()) } else { error.pos().row as usize };
+            input_error!("{file}:{line}: this is not well-formed XML ({error}); check the tags and quotes")
+        })?;
+
+        let (file, mut nodes): (Rc<str>, Vec<Node>) = (file.into(), Vec::new());
+        let mut pending = vec![(document.root_element(), None::<usize>, 0)];
+        while let Some((node, parent, depth)) = pending.pop() {
+            let (index, line) = (nodes.len(), line_at(node.range().start));
+            if depth > DEEPEST {
+                return Err(input_error!(
+                    "{file}:{line}: elements are nested more than {MAX_DEPTH} deep; flatten them"
+                ));
+            }
+            if let Some(parent) = parent {
+                nodes[parent].children.push(index);
+            }
+            pending.extend(node.children().rev().filter(|n| n.is_element()).map(|n| (n, Some(index), depth + 1)));
+            // An attribute in a namespace, such as a schema's location, is meant for other tools.
+            let attributes = node.attributes().filter(|one| one.namespace().is_none()).map(|one| Entry {
+                name: one.name().to_owned(),
+                value: one.value().to_owned(),
+                line: line_at(one.range().start),
+                value_range: one.range_value(),
+                is_read: Cell::new(false),
+            });
+            let first_letter =
+                |range: Range<usize>| Some(range.start + text[range].find(|c: char| !c.is_whitespace())?);
+            nodes.push(Node {
+                name: node.tag_name().name().to_owned(),
+                file: Rc::clone(&file),
+                line,
+                range: node.range(),
+                attributes: attributes.collect(),
+                children: Vec::new(),
+                text_line: node.children().filter(|n| n.is_text()).find_map(|n| first_letter(n.range())).map(line_at),
+                is_read: Cell::new(false),
+            });
+        }
+        Ok(Self { nodes })
+    }
+
+    pub fn root(&self) -> Element<'_> {
+        Element { tree: self, node: &self.nodes[0] }
+    }
+}
+
+/// Overwrites comments and declarations with spaces, keeping every offset and line.
+///
+/// Robotics tools accept `--` within a comment and a licence above `<?xml ?>`, which a strict parser does not.
+fn blank_remarks(text: &str) -> String {
+    const REMARKS: [(&str, &str); 3] = [("<!--", "-->"), ("<?", "?>"), ("<!DOCTYPE", ">")];
+    let (mut blanked, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(start) = rest.find('<') {
+        blanked.push_str(&rest[..start]);
+        rest = &rest[start..];
+        let Some((open, close)) = REMARKS.into_iter().find(|(open, _)| rest.starts_with(open)) else {
+            blanked.push('<');
+            rest = &rest[1..];
+            continue;
+        };
+        // One that is never closed is left for the parser to report.
+        let Some(inside) = rest[open.len()..].find(close) else { break };
+        let (remark, after) = rest.split_at(open.len() + inside + close.len());
+        blanked.extend(remark.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
+        rest = after;
+    }
+    blanked + rest
+}
+
+/// An element of a [`Tree`]. Asking for a child or an attribute by name marks it as read.
+#[derive(Clone, Copy)]
+pub(super) struct Element<'a> {
+    tree: &'a Tree,
+    node: &'a Node,
+}
+
+impl<'a> Element<'a> {
+    pub fn name(self) -> &'a str {
+        &self.node.name
+    }
+
+    /// `file:line`.
+    pub fn place(self) -> String {
+        format!("{}:{}", self.node.file, self.node.line)
+    }
+
+    /// Its bytes in its file, from `<` to the end of the closing tag.
+    pub fn range(self) -> Range<usize> {
+        self.node.range.clone()
+    }
+
+    /// The place of any text between its children.
+    pub fn text_place(self) -> Option<String> {
+        self.node.text_line.map(|line| format!("{}:{line}", self.node.file))
+    }
+
+    pub fn is_read(self) -> bool {
+        self.node.is_read.get()
+    }
+
+    pub fn mark_read(self) {
+        self.node.is_read.set(true);
+    }
+
+    /// Every child, without marking it.
+    pub fn all_children(self) -> impl DoubleEndedIterator<Item = Element<'a>> {
+        self.node.children.iter().map(move |&index| Self { tree: self.tree, node: &self.tree.nodes[index] })
+    }
+
+    pub fn children(self, name: &'a str) -> impl DoubleEndedIterator<Item = Element<'a>> {
+        self.all_children().filter(move |child| child.name() == name).inspect(|child| child.mark_read())
+    }
+
+    /// The child of a kind that may stand only once.
+    pub fn only_child(self, name: &'a str) -> Result<Option<Element<'a>>> {
+        let mut children = self.children(name);
+        match (children.next(), children.next()) {
+            (_, Some(second)) => Err(second.error(format_args!("stands twice in one <{}>; remove one", self.name()))),
+            (first, None) => Ok(first),
+        }
+    }
+
+    /// Every attribute, without marking it.
+    pub fn all_attributes(self) -> impl DoubleEndedIterator<Item = Attribute<'a>> {
+        self.node.attributes.iter().map(move |entry| Attribute { element: self, entry })
+    }
+
+    /// An attribute, unless it is missing or blank.
+    pub fn attribute(self, name: &str) -> Option<Attribute<'a>> {
+        let found = self.all_attributes().find(|one| one.name() == name)?;
+        found.entry.is_read.set(true);
+        (!found.text().trim().is_empty()).then_some(found)
+    }
+
+    pub fn required(self, name: &str) -> Result<Attribute<'a>> {
+        self.attribute(name).ok_or_else(|| self.error(format_args!("needs the attribute `{name}`; add it")))
+    }
+
+    /// An attribute's text; empty if there is none.
+    pub fn text(self, name: &str) -> &'a str {
+        self.attribute(name).map_or("", Attribute::text)
+    }
+
+    /// An error that goes on from `file:line: <name>`.
+    pub fn error(self, rest: impl Display) -> Error {
+        input_error!("{}: <{}> {rest}", self.place(), self.name())
+    }
+}
+
+/// An attribute of an [`Element`].
+#[derive(Clone, Copy)]
+pub(super) struct Attribute<'a> {
+    pub element: Element<'a>,
+    entry: &'a Entry,
+}
+
+impl<'a> Attribute<'a> {
+    pub fn name(self) -> &'a str {
+        &self.entry.name
+    }
+
+    pub fn text(self) -> &'a str {
+        &self.entry.value
+    }
+
+    /// `file:line`.
+    pub fn place(self) -> String {
+        format!("{}:{}", self.element.node.file, self.entry.line)
+    }
+
+    /// The bytes between its quotes.
+    pub fn value_range(self) -> Range<usize> {
+        self.entry.value_range.clone()
+    }
+
+    pub fn is_read(self) -> bool {
+        self.entry.is_read.get()
+    }
+
+    /// An error that goes on from "file:line: `name` of <element>".
+    pub fn error(self, rest: impl Display) -> Error {
+        input_error!("{}: `{}` of <{}> {rest}", self.place(), self.name(), self.element.name())
+    }
+
+    /// Any count of finite numbers.
+    pub fn numbers(self) -> Result<Vec<f64>> {
+        let number = |word: &str| {
+            word.parse().ok().filter(|x: &f64| x.is_finite()).ok_or_else(|| {
+                self.error(format_args!("holds `{}`; give finite numbers, with spaces between them", shorten(word)))
+            })
+        };
+        self.text().split_whitespace().map(number).collect()
+    }
+
+    pub fn array<const N: usize>(self) -> Result<[f64; N]> {
+        self.numbers()?.try_into().map_err(|found: Vec<f64>| self.wrong_count(found.len(), N))
+    }
+
+    pub fn number(self) -> Result<f64> {
+        Ok(self.array::<1>()?[0])
+    }
+
+    /// Overwrites the first of `values` with as many numbers as there are.
+    pub fn overwrite(self, values: &mut [f64]) -> Result<()> {
+        let (numbers, most) = (self.numbers()?, values.len());
+        let slots = values.get_mut(..numbers.len());
+        slots.ok_or_else(|| self.wrong_count(numbers.len(), format_args!("at most {most}")))?.copy_from_slice(&numbers);
+        Ok(())
+    }
+
+    fn wrong_count(self, found: usize, wanted: impl Display) -> Error {
+        self.error(format_args!("has {found} number{}; give {wanted}", if found == 1 { "" } else { "s" }))
+    }
+
+    pub fn integer<I: TryFrom<i64>>(self) -> Result<I> {
+        let whole = self.text().trim().parse::<i64>().ok().and_then(|whole| whole.try_into().ok());
+        whole.ok_or_else(|| self.error(format_args!("is `{}`; give a whole number in range", shorten(self.text()))))
+    }
+
+    /// The meaning of one of a fixed set of words.
+    pub fn keyword<K: Copy>(self, choices: &[(&str, K)]) -> Result<K> {
+        let word = self.text().trim();
+        choices.iter().find(|(known, _)| *known == word).map(|&(_, meaning)| meaning).ok_or_else(|| {
+            let hint = suggest(word, choices.iter().map(|(known, _)| *known));
+            self.error(format_args!("cannot be `{}`; {hint}", shorten(word)))
+        })
+    }
+}
+
+/// As much of a user's text as a message can bear.
+fn shorten(text: &str) -> String {
+    const LONGEST: usize = 60;
+    text.char_indices().nth(LONGEST).map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
+}
