@@ -7,6 +7,7 @@ mod model;
 mod sim;
 
 pub use error::{Error, Result};
+pub use io::save_fitted;
 pub use math::Real;
 pub use model::{
     Blueprint, Body, BodyId, Geom, Inertial, Joint, JointKind, Keyframe, Model, Params, Quantity, Scene, Shape, Site,

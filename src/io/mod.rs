@@ -1,10 +1,13 @@
 //! Files: scenes and recordings in, results out.
 
+mod fitted;
 mod mjcf;
 mod output;
 mod scene;
 mod text;
 mod xml;
 
+pub use fitted::save_fitted;
+pub(crate) use fitted::write_fitted;
 pub(crate) use output::OutputFile;
 pub(crate) use text::read_text;
