@@ -1,11 +1,16 @@
 //! A differentiable rigid-body simulator with exact Coulomb contact.
 
+mod cli;
+mod diff;
 mod error;
 mod io;
 mod math;
 mod model;
 mod sim;
 
+#[doc(hidden)]
+pub use cli::run_command;
+pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, StepJacobians, Variable, Verdict};
 pub use error::{Error, Result};
 pub use io::save_fitted;
 pub use math::Real;
@@ -13,4 +18,5 @@ pub use model::{
     Blueprint, Body, BodyId, Geom, Inertial, Joint, JointKind, Keyframe, Model, Params, Quantity, Scene, Shape, Site,
     State,
 };
+pub use sim::rollout::{Energy, Run, Sample, Summary};
 pub use sim::{Contact, StepReport, Workspace, assign, perturb, read, remove_overlap, step};

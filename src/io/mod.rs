@@ -4,6 +4,7 @@ mod fitted;
 mod mjcf;
 mod output;
 mod scene;
+pub(crate) mod table;
 mod text;
 mod xml;
 

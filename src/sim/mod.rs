@@ -1,5 +1,7 @@
 //! The step, and reading and setting quantities. SIGNATURES ONLY until the physics lands.
 #![allow(unused_variables, missing_docs)]
+pub(crate) mod rollout;
+
 use crate::model::surface::Source;
 use crate::{Model, Params, Quantity, Real, Result, Scene, State};
 

@@ -1,0 +1,182 @@
+//! The options that commands share.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Result, input_error};
+use crate::sim::masked_warning;
+use crate::{Quantity, Run, Scene, assign};
+
+/// The duration (s) of a run for which none is given.
+const DEFAULT_SECONDS: f64 = 1.0;
+
+/// A scene, and the changes to make to it before anything runs.
+#[derive(clap::Args)]
+pub(super) struct SceneOptions {
+    /// The scene, an MJCF file
+    #[arg(value_name = "SCENE")]
+    pub path: PathBuf,
+
+    /// Set a quantity, such as friction=0.3 or block.vx=2; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Scene")]
+    set: Vec<String>,
+
+    /// Start from a keyframe; the lists and --set apply after it
+    #[arg(long, value_name = "NAME", help_heading = "Scene")]
+    key: Option<String>,
+
+    /// All the positions, separated by commas
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true, help_heading = "Scene")]
+    qpos: Option<String>,
+
+    /// All the velocities, separated by commas
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true, help_heading = "Scene")]
+    qvel: Option<String>,
+
+    /// All the controls, separated by commas
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true, help_heading = "Scene")]
+    ctrl: Option<String>,
+
+    /// Smooth contact over about this distance, which gives stuck bodies a gradient [default: 0, exact]
+    #[arg(long, value_name = "METRES", allow_hyphen_values = true, help_heading = "Scene")]
+    smoothing: Option<f64>,
+}
+
+impl SceneOptions {
+    /// Loads the scene and applies the options. Their warnings join the scene's own.
+    pub fn load(&self) -> Result<Scene> {
+        let mut scene = Scene::load(&self.path)?;
+        self.apply(&mut scene)?;
+        Ok(scene)
+    }
+
+    /// Applies the keyframe, then the lists, then `--set`, and normalises quaternions last.
+    pub fn apply(&self, scene: &mut Scene) -> Result<()> {
+        let Scene { model, params, state, warnings } = scene;
+        if let Some(key) = &self.key {
+            state.set_keyframe(model, key).map_err(|error| error.at("--key"))?;
+        }
+        if let Some(list) = &self.qpos {
+            state.qpos = numbers("--qpos", list, model.nq())?;
+        }
+        if let Some(list) = &self.qvel {
+            state.set_qvel(&numbers("--qvel", list, model.nv())?)?;
+        }
+        if let Some(list) = &self.ctrl {
+            state.set_ctrl(&numbers("--ctrl", list, model.nu())?)?;
+        }
+        let assignment = |text: &String| {
+            let (name, value) = Quantity::split_assignment(text);
+            let value = value.ok_or_else(|| input_error!("`{text}` has no value; write NAME=VALUE"))?;
+            let quantity = Quantity::parse(model, name)?;
+            let value = number(value).map_err(|error| error.at(format_args!("`{quantity}`")))?;
+            Ok((quantity, value))
+        };
+        let values = self.set.iter().map(assignment).collect::<Result<Vec<_>>>().map_err(|error| error.at("--set"))?;
+        if !values.is_empty() {
+            assign(model, params, state, &values).map_err(|error| error.at("--set"))?;
+        }
+        if self.qpos.is_some() {
+            state.set_qpos(model, &state.qpos.clone()).map_err(|error| error.at("--qpos"))?;
+        }
+        warnings.extend(values.iter().filter_map(|(quantity, _)| masked_warning(model, params, quantity)));
+        self.smoothing.map_or(Ok(()), |metres| params.set_smoothing(metres)).map_err(|error| error.at("--smoothing"))
+    }
+
+    /// Refuses an output file that is the scene itself.
+    pub fn protect_from(&self, option: &str, output: &Path) -> Result<()> {
+        match (self.path.canonicalize(), output.canonicalize()) {
+            (Ok(scene), Ok(same)) if scene == same => {
+                Err(input_error!("{option}: {} is the scene itself; choose another file", output.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// How long to run.
+#[derive(clap::Args)]
+pub(super) struct RunOptions {
+    /// The duration, rounded to whole steps [default: 1]
+    #[arg(long, value_name = "SECONDS", allow_hyphen_values = true, help_heading = "Run")]
+    time: Option<f64>,
+
+    /// The number of steps; zero takes the state as given
+    #[arg(long, value_name = "N", conflicts_with = "time", allow_negative_numbers = true, help_heading = "Run")]
+    #[arg(value_parser = count)]
+    steps: Option<usize>,
+}
+
+impl RunOptions {
+    /// Whether either option asks for any time to pass.
+    pub fn asks_for_steps(&self) -> bool {
+        self.time.is_some_and(|time| time != 0.0) || self.steps.is_some_and(|steps| steps > 0)
+    }
+
+    /// The run of this scene. A warning about it joins the scene's own.
+    pub fn resolve(&self, scene: &mut Scene) -> Result<Run> {
+        if let Some(steps) = self.steps {
+            return Ok(Run::steps(steps));
+        }
+        let seconds = self.time.unwrap_or(DEFAULT_SECONDS);
+        let run = Run::seconds(scene, seconds).map_err(|error| error.at("--time"))?;
+        if run.steps == 0 && seconds > 0.0 {
+            let timestep = scene.params.timestep();
+            scene.warnings.push(format!("{seconds} s is under half a timestep of {timestep} s, so no step was taken."));
+        }
+        Ok(run)
+    }
+}
+
+/// What to differentiate, and by what.
+#[derive(clap::Args)]
+pub(super) struct DerivativeOptions {
+    /// The quantities to read at the end of the run, separated by commas
+    #[arg(long, value_name = "A,B", required = true)]
+    of: Vec<String>,
+
+    /// The parameters, inputs or start values to differentiate by, separated by commas
+    #[arg(long, value_name = "X,Y", required = true)]
+    wrt: Vec<String>,
+}
+
+impl DerivativeOptions {
+    /// The quantities of `--of` and of `--wrt`.
+    pub fn resolve(&self, scene: &Scene) -> Result<(Vec<Quantity>, Vec<Quantity>)> {
+        let (of, wrt) = (quantities("--of", &self.of, scene)?, quantities("--wrt", &self.wrt, scene)?);
+        wrt.iter().try_for_each(|each| each.check_variable(&scene.model)).map_err(|error| error.at("--wrt"))?;
+        Ok((of, wrt))
+    }
+}
+
+/// The quantities in all the lists given to one option, each name once.
+pub(super) fn quantities(option: &str, lists: &[String], scene: &Scene) -> Result<Vec<Quantity>> {
+    let mut all = Vec::new();
+    for list in lists {
+        for quantity in scene.quantities(list).map_err(|error| error.at(option))? {
+            if !all.contains(&quantity) {
+                all.push(quantity);
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// A finite number.
+pub(super) fn number(text: &str) -> Result<f64> {
+    let value = text.trim().parse().ok().filter(|value: &f64| value.is_finite());
+    value.ok_or_else(|| input_error!("`{text}` is not a finite number; give one such as 0.5 or -2e-3"))
+}
+
+/// Exactly `length` numbers, separated by commas.
+fn numbers(option: &str, list: &str, length: usize) -> Result<Vec<f64>> {
+    let cells = list.split(',').filter(|_| !list.trim().is_empty());
+    let values = cells.map(number).collect::<Result<Vec<f64>>>().map_err(|error| error.at(option))?;
+    if values.len() != length {
+        return Err(input_error!("{option} has {} values, and this scene needs {length}", values.len()));
+    }
+    Ok(values)
+}
+
+fn count(text: &str) -> Result<usize, &'static str> {
+    text.parse().map_err(|_| "give a whole number, zero or more")
+}

@@ -1,0 +1,81 @@
+//! `stiction simulate`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::options::{RunOptions, SceneOptions, quantities};
+use super::outcome::Outcome;
+use super::progress;
+use super::text::{counted, number, table};
+use crate::error::Result;
+use crate::io::table::TableWriter;
+use crate::{Energy, Quantity, Run, Summary};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The quantities to report, separated by commas [default: the whole state]
+    #[arg(long, value_name = "A,B")]
+    of: Vec<String>,
+
+    /// Write them as CSV, with a row for the start and for each step
+    #[arg(long, value_name = "FILE.csv")]
+    out: Option<PathBuf>,
+
+    #[command(flatten)]
+    scene: SceneOptions,
+    #[command(flatten)]
+    run: RunOptions,
+}
+
+pub(super) fn run(args: &Args) -> Result<Outcome> {
+    let mut scene = args.scene.load()?;
+    let run = args.run.resolve(&mut scene)?;
+    let of =
+        if args.of.is_empty() { Quantity::whole_state(&scene.model) } else { quantities("--of", &args.of, &scene)? };
+    let mut file = None;
+    if let Some(path) = &args.out {
+        args.scene.protect_from("--out", path)?;
+        file = Some(TableWriter::create(path, &of).map_err(|error| error.at("--out"))?);
+    }
+
+    let bar = progress::bar(run.steps);
+    let summary = scene.simulate_with(&run, |sample| {
+        bar.inc(u64::from(sample.report().is_some()));
+        file.as_mut().map_or(Ok(()), |file| file.write_row(sample.state().time(), &sample.read(&of)?))
+    })?;
+    let values = summary.end.values(&of)?;
+    file.map_or(Ok(()), TableWriter::finish)?;
+
+    let Energy { initial, last, max_rise } = summary.energy;
+    let json = json!({
+        "time": summary.end.state.time(),
+        "steps": run.steps,
+        "final": Value::from_iter(of.iter().map(Quantity::name).zip(values.iter().copied())),
+        "energy": {"initial": initial, "final": last, "max_rise": max_rise},
+        "max_penetration": summary.max_penetration,
+        "impacts": summary.impacts,
+        "unconverged_steps": summary.unconverged_steps,
+        "untimed_steps": summary.untimed_steps,
+    });
+    let mut text = describe(&run, &summary, &of, &values);
+    text.extend(args.out.iter().map(|path| format!("\nWrote {}\n", path.display())));
+    Ok(Outcome { json, text, warnings: [scene.warnings, summary.warnings].concat(), failure: None })
+}
+
+fn describe(run: &Run, summary: &Summary, of: &[Quantity], values: &[f64]) -> String {
+    let [initial, last, rise] = [summary.energy.initial, summary.energy.last, summary.energy.max_rise].map(number);
+    let health = [
+        ("energy", format!("{initial} J to {last} J; largest rise in a step {rise} J")),
+        ("deepest overlap", format!("{} m", number(summary.max_penetration))),
+        ("impacts", summary.impacts.to_string()),
+        ("unconverged steps", summary.unconverged_steps.to_string()),
+    ];
+    format!(
+        "At {} s, after {}\n{}\n{}",
+        number(summary.end.state.time()),
+        counted(run.steps, "step"),
+        table(of.iter().zip(values).map(|(quantity, &value)| [quantity.to_string(), number(value)])),
+        table(health.map(|(label, value)| [label.to_owned(), value])),
+    )
+}

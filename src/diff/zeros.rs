@@ -1,0 +1,219 @@
+//! Says why a derivative is zero.
+
+use std::collections::BTreeSet;
+
+use super::Gradient;
+use super::gradient::{Rollout, natural_scale};
+use crate::error::Result;
+use crate::model::layout::Kind;
+use crate::model::quantity::{BodyField, Frame, PairField, Role, Target};
+use crate::model::surface::{Property, Scope, condim};
+use crate::{Model, Quantity, Sample};
+
+/// The change in an output (SI units), for a change of natural scale in an input, that the solve's own tolerance
+/// can account for.
+const NOISE: f64 = 1e-9;
+
+/// The speed (m/s or rad/s) below which a body is said to be still. It only chooses the words.
+const STILL: f64 = 1e-6;
+
+/// What happened at the contacts during a run.
+#[derive(Default)]
+pub(super) struct Activity {
+    /// The pairs of geoms that pushed on each other.
+    touched: BTreeSet<[usize; 2]>,
+    /// Those that did so in a step in which some contact slipped.
+    may_have_slipped: BTreeSet<[usize; 2]>,
+    /// Those that did so in a step with an impact.
+    may_have_hit: BTreeSet<[usize; 2]>,
+    /// For each velocity, whether it was ever more than [`STILL`].
+    moved: Vec<bool>,
+}
+
+impl Activity {
+    pub fn note(&mut self, sample: &Sample) {
+        let state = sample.state();
+        self.moved.resize(state.qvel.len(), false);
+        self.moved.iter_mut().zip(&state.qvel).for_each(|(moved, speed)| *moved |= speed.abs() > STILL);
+        let Some(report) = sample.report() else { return };
+        for pair in state.pair_impulses.iter().filter(|pair| pair.normal > 0.0) {
+            self.touched.insert(pair.geoms);
+            // An impact may slip too, and the report counts only the solve's contacts.
+            self.may_have_slipped.extend((report.slipping + report.impacts > 0).then_some(pair.geoms));
+            self.may_have_hit.extend((report.impacts > 0).then_some(pair.geoms));
+        }
+    }
+}
+
+/// A sentence for each output and each reason for which its derivatives are zero.
+pub(super) fn explain(rollout: &Rollout, activity: &Activity, gradient: &Gradient) -> Result<Vec<String>> {
+    let starts = rollout.scene.values(rollout.wrt)?;
+    let mut sentences = Vec::new();
+    for (row, of) in rollout.of.iter().enumerate() {
+        // A position far from the origin is no less precise for that; forces and energies grow with mass.
+        let is_motion = matches!(of.target, Target::Frame(..) | Target::Joint(..));
+        let noise = NOISE * if is_motion { 1.0 } else { natural_scale(of, gradient.values[row]) };
+        let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
+        let case = Case::new(rollout, activity, of);
+        for ((wrt, &start), derivative) in rollout.wrt.iter().zip(&starts).zip(gradient.derivatives.row(row)) {
+            if derivative.abs() * natural_scale(wrt, start) > noise {
+                continue;
+            }
+            let reason = case.reason(wrt);
+            match groups.iter_mut().find(|(known, _)| *known == reason) {
+                Some((_, names)) => names.push(wrt.name()),
+                None => groups.push((reason, vec![wrt.name()])),
+            }
+        }
+        let sentence =
+            |(reason, names): (String, Vec<&str>)| format!("{of} does not depend on {}: {reason}.", names.join(" or "));
+        sentences.extend(groups.into_iter().map(sentence));
+    }
+    Ok(sentences)
+}
+
+/// The body that a quantity belongs to, if it is one.
+fn body_of(model: &Model, quantity: &Quantity) -> Option<usize> {
+    match &quantity.target {
+        Target::Frame(Frame::Body(body), _) | Target::Applied(body, ..) | Target::Body(body, _) => Some(*body),
+        Target::Frame(Frame::Site(site), _) => Some(model.sites[*site].body),
+        Target::Joint(joint, _) => Some(model.joints[*joint].body),
+        Target::Geoms(geoms, _) => Some(model.geoms[geoms.start].body),
+        _ => None,
+    }
+}
+
+/// One output, and what could reach it during the run.
+struct Case<'a> {
+    rollout: &'a Rollout<'a>,
+    model: &'a Model,
+    activity: &'a Activity,
+    of: &'a Quantity,
+    body: Option<usize>,
+    /// For each tree, whether a chain of contacts joins it to the output's body. All, if it has no body.
+    reached: Vec<bool>,
+}
+
+impl<'a> Case<'a> {
+    fn new(rollout: &'a Rollout<'a>, activity: &'a Activity, of: &'a Quantity) -> Self {
+        let model = &rollout.scene.model;
+        let body = body_of(model, of);
+        let mut reached = vec![body.is_none(); model.trees.len()];
+        let mut pending = Vec::from_iter(body.and_then(|body| model.bodies[body].tree));
+        while let Some(tree) = pending.pop() {
+            if !std::mem::replace(&mut reached[tree], true) {
+                let pairs = activity.touched.iter().map(|pair| pair.map(|geom| model.geom_tree(geom)));
+                pending.extend(pairs.filter(|trees| trees.contains(&Some(tree))).flatten().flatten());
+            }
+        }
+        Self { rollout, model, activity, of, body, reached }
+    }
+
+    /// The pairs that touched, and could pass an influence to the output.
+    fn contacts(&self) -> impl Iterator<Item = [usize; 2]> {
+        let is_reached = |&geom: &usize| self.model.geom_tree(geom).is_some_and(|tree| self.reached[tree]);
+        self.activity.touched.iter().copied().filter(move |pair| pair.iter().any(is_reached))
+    }
+
+    fn name(&self, body: usize) -> String {
+        format!("the {}", self.model.plain_name(Kind::Body, body))
+    }
+
+    fn subject(&self) -> String {
+        self.body.map_or_else(|| "everything".to_owned(), |body| self.name(body))
+    }
+
+    /// Whether the output's body, or else the whole scene, kept still.
+    fn is_still(&self) -> bool {
+        let tree = self.body.and_then(|body| self.model.bodies[body].tree);
+        let dofs = tree.map_or(0..self.model.nv(), |tree| self.model.trees[tree].dofs.clone());
+        !self.activity.moved[dofs].contains(&true)
+    }
+
+    fn stuck(&self) -> String {
+        let remedy = if self.rollout.scene.params.smoothing() > 0.0 { "a larger --smoothing" } else { "--smoothing" };
+        format!("{} is stuck; try {remedy}", self.subject())
+    }
+
+    fn reason(&self, wrt: &Quantity) -> String {
+        let reason = if matches!(self.of.role(self.model), Role::Input | Role::Parameter | Role::Setting) {
+            Some("it is set, and a run does not change it".to_owned())
+        } else if self.rollout.run.steps == 0 {
+            Some("the run has no steps".to_owned())
+        } else if let Some(body) = self.body.filter(|&body| self.model.bodies[body].tree.is_none()) {
+            Some(format!("{} is fixed to the world", self.name(body)))
+        } else if self.is_force_without_contact() {
+            Some("the pair never touched; try --smoothing".to_owned())
+        } else if let Target::Surface(scope, property) = &wrt.target {
+            self.by_contact_property(scope, *property)
+        } else {
+            self.by_body(wrt)
+        };
+        reason.unwrap_or_else(|| "there is no first-order effect in this motion".to_owned())
+    }
+
+    fn is_force_without_contact(&self) -> bool {
+        let Target::Between(first, second, field) = &self.of.target else { return false };
+        let scope = Scope::Pairs(first.clone(), second.clone());
+        *field != PairField::Distance && !self.contacts().any(|[a, b]| scope.covers(a, b))
+    }
+
+    fn by_contact_property(&self, scope: &Scope, property: Property) -> Option<String> {
+        let (model, params) = (self.model, &self.rollout.scene.params);
+        let mut pairs: Vec<[usize; 2]> = self.contacts().collect();
+        if pairs.is_empty() {
+            let what = self.body.map_or("nothing touched".into(), |_| format!("{} touched nothing", self.subject()));
+            return Some(format!("{what}; try a longer run or --smoothing"));
+        }
+        pairs.retain(|&[a, b]| scope.covers(a, b));
+        if pairs.is_empty() {
+            return Some("no pair that it applies to touched".to_owned());
+        }
+        let least = property.least_condim();
+        pairs.retain(|&[a, b]| condim(model, a, b) >= least);
+        if pairs.is_empty() {
+            return Some(format!("it acts from condim {least}, and the pairs that touched have less; raise condim"));
+        }
+        // A bare name shifts every pair, so nothing masks its derivative.
+        if *scope != Scope::Everything && params.surfaces.is_masked(model, property, scope) {
+            return Some("its value is masked by the other geom's or the pair's own; name the pair".to_owned());
+        }
+        let all_zero = |property| pairs.iter().all(|&[a, b]| params.surfaces.of_pair(model, property, a, b) == 0.0);
+        let any_in = |set: &BTreeSet<[usize; 2]>| pairs.iter().any(|pair| set.contains(pair));
+        Some(match property {
+            Property::Restitution if !any_in(&self.activity.may_have_hit) => {
+                "no impact happened, so restitution has no effect".to_owned()
+            }
+            Property::ContactStiffness | Property::ContactDamping if all_zero(Property::ContactStiffness) => {
+                "the contact is rigid; set contact_stiffness above zero".to_owned()
+            }
+            Property::Friction if params.smoothing() > 0.0 && all_zero(property) => {
+                "the smoothed gradient vanishes at friction 0; start above zero, or drop --smoothing".to_owned()
+            }
+            Property::Friction if self.is_still() => self.stuck(),
+            Property::Friction if !any_in(&self.activity.may_have_slipped) => {
+                "no contact slipped, and friction matters only in slip; try --smoothing".to_owned()
+            }
+            _ => return None,
+        })
+    }
+
+    fn by_body(&self, wrt: &Quantity) -> Option<String> {
+        if let Target::Geoms(geoms, _) = &wrt.target
+            && !self.activity.touched.iter().flatten().any(|geom| geoms.contains(geom))
+        {
+            return Some("that geom touched nothing, and a shape acts only through contact".to_owned());
+        }
+        if let Some(other) = body_of(self.model, wrt)
+            && self.model.bodies[other].tree.is_some_and(|tree| !self.reached[tree])
+        {
+            return Some(format!("{} never touched {}; try --smoothing", self.name(other), self.subject()));
+        }
+        let is_load = matches!(wrt.target, Target::Applied(..) | Target::Gravity(_) | Target::Body(..));
+        if is_load && self.is_still() && self.contacts().next().is_some() {
+            return Some(self.stuck());
+        }
+        let is_mass = matches!(wrt.target, Target::Body(_, BodyField::Mass | BodyField::MassScale));
+        is_mass.then(|| "mass cancels out of this motion".to_owned())
+    }
+}

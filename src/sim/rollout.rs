@@ -1,0 +1,166 @@
+//! Runs a scene for a number of steps.
+
+use super::{StepReport, Workspace, read, remove_overlap, step};
+use crate::error::{Result, input_error};
+use crate::{Quantity, Scene, State};
+
+/// The overlap (m) at the start up to which shapes count as touching, and nothing is said.
+const TOUCHING: f64 = 1e-9;
+
+/// The most steps that a duration may stand for. Beyond it an `f64` no longer counts them exactly.
+const MOST_STEPS: f64 = 9e15;
+
+/// How to run a scene.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Run {
+    /// The number of steps. A run of none takes the state as given.
+    pub steps: usize,
+}
+
+impl Run {
+    /// A run of this many steps.
+    pub fn steps(steps: usize) -> Self {
+        Self { steps }
+    }
+
+    /// A run of this duration, rounded to a whole number of the scene's steps.
+    pub fn seconds(scene: &Scene, seconds: f64) -> Result<Self> {
+        if !(seconds >= 0.0 && seconds.is_finite()) {
+            return Err(input_error!("the duration is {seconds}; give a finite number of seconds, zero or more"));
+        }
+        let steps = (seconds / scene.params.timestep()).round();
+        if steps > MOST_STEPS {
+            return Err(input_error!("{seconds:e} s is {steps:e} steps; shorten the run or lengthen the timestep"));
+        }
+        Ok(Self::steps(steps as usize))
+    }
+}
+
+/// Kinetic plus potential energy over a run (J).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Energy {
+    /// At the start, once any overlap is removed.
+    pub initial: f64,
+    /// At the end.
+    pub last: f64,
+    /// The largest gain in one step; zero if there was none.
+    pub max_rise: f64,
+}
+
+/// How a run went.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The scene in its final state. Read it with [`Scene::get`], or run it on.
+    pub end: Scene,
+    /// The energy.
+    pub energy: Energy,
+    /// The deepest overlap (m), not counting any that was removed at the start.
+    pub max_penetration: f64,
+    /// The number of impacts.
+    pub impacts: usize,
+    /// The number of steps whose solve missed its tolerance.
+    pub unconverged_steps: usize,
+    /// The number of steps that took an impact without locating its time.
+    pub untimed_steps: usize,
+    /// What went amiss in this run, as sentences. Those about the scene itself are in [`Scene::warnings`].
+    pub warnings: Vec<String>,
+}
+
+/// One instant of a run, as an observer sees it.
+pub struct Sample<'a> {
+    scene: &'a Scene,
+    report: Option<&'a StepReport>,
+    work: &'a mut Workspace,
+}
+
+impl Sample<'_> {
+    /// The state.
+    pub fn state(&self) -> &State {
+        &self.scene.state
+    }
+
+    /// The report of the step that led here; `None` at the start.
+    pub fn report(&self) -> Option<&StepReport> {
+        self.report
+    }
+
+    /// The values of quantities now.
+    pub fn read(&mut self, quantities: &[Quantity]) -> Result<Vec<f64>> {
+        read(&self.scene.model, &self.scene.params, &self.scene.state, self.work, quantities)
+    }
+}
+
+impl Scene {
+    /// Parses the names of quantities, separated by commas.
+    pub fn quantities(&self, names: &str) -> Result<Vec<Quantity>> {
+        Quantity::parse_list(&self.model, names)
+    }
+
+    /// The values of quantities in the scene as it stands.
+    pub fn values(&self, quantities: &[Quantity]) -> Result<Vec<f64>> {
+        read(&self.model, &self.params, &self.state, &mut Workspace::new(&self.model), quantities)
+    }
+
+    /// Runs a copy of the scene. Memory does not grow with the number of steps.
+    pub fn simulate(&self, run: &Run) -> Result<Summary> {
+        self.simulate_with(run, |_| Ok(()))
+    }
+
+    /// Runs a copy of the scene, and shows `observe` the start and the end of every step.
+    ///
+    /// The start is shown once any overlap is removed. An error from `observe` ends the run.
+    pub fn simulate_with(&self, run: &Run, mut observe: impl FnMut(&mut Sample) -> Result<()>) -> Result<Summary> {
+        let (mut end, mut work, mut warnings) = (self.clone(), Workspace::new(&self.model), Vec::new());
+        if run.steps > 0 {
+            let depth = remove_overlap(&end.model, &end.params, &mut end.state, &mut work)?;
+            if depth > TOUCHING {
+                warnings.push(format!("Shapes overlap by {depth:.2e} m at the start; they were moved apart."));
+            }
+        }
+        let energy = self.quantities("energy")?;
+        let mut start = Sample { scene: &end, report: None, work: &mut work };
+        let initial = start.read(&energy)?[0];
+        observe(&mut start)?;
+
+        let mut summary = Summary {
+            end,
+            energy: Energy { initial, last: initial, max_rise: 0.0 },
+            max_penetration: 0.0,
+            impacts: 0,
+            unconverged_steps: 0,
+            untimed_steps: 0,
+            warnings,
+        };
+        let mut worst_residual = 0.0;
+        for _ in 0..run.steps {
+            let report = step(&self.model, &self.params, &mut summary.end.state, &mut work)?;
+            let mut sample = Sample { scene: &summary.end, report: Some(&report), work: &mut work };
+            let now = sample.read(&energy)?[0];
+            observe(&mut sample)?;
+            summary.count(&report, now);
+            worst_residual = report.residual.max(worst_residual);
+        }
+        if summary.unconverged_steps > 0 {
+            summary.warnings.push(format!(
+                "The solve did not converge in {} of {} steps (worst residual {worst_residual:.1e}); try a shorter \
+                 timestep.",
+                summary.unconverged_steps, run.steps
+            ));
+        }
+        Ok(summary)
+    }
+}
+
+impl Summary {
+    fn count(&mut self, report: &StepReport, energy: f64) {
+        self.energy.max_rise = self.energy.max_rise.max(energy - self.energy.last);
+        self.energy.last = energy;
+        self.max_penetration = self.max_penetration.max(report.penetration);
+        self.impacts += report.impacts;
+        self.unconverged_steps += usize::from(!report.converged);
+        self.untimed_steps += usize::from(report.untimed_impacts);
+    }
+}
