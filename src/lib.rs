@@ -3,15 +3,18 @@
 mod cli;
 mod diff;
 mod error;
+mod identify;
 mod io;
 mod math;
 mod model;
+mod optim;
 mod sim;
 
 #[doc(hidden)]
 pub use cli::run_command;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, StepJacobians, Variable, Verdict};
 pub use error::{Error, Result};
+pub use identify::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage, Unknown, identify};
 pub use io::save_fitted;
 pub use math::Real;
 pub use model::{

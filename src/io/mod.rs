@@ -3,6 +3,7 @@
 mod fitted;
 mod mjcf;
 mod output;
+mod recording;
 mod scene;
 pub(crate) mod table;
 mod text;

@@ -1,0 +1,92 @@
+//! What was recorded: times, and a column of values for each quantity.
+
+use crate::Quantity;
+use crate::error::{Result, input_error};
+
+/// One experiment: measurements, and the inputs that were applied, at any times.
+///
+/// A column of controls or applied forces is an input, which holds from its row's time to the next value. Every
+/// other column is a measurement. Read one from a CSV file with [`Recording::load`], or build it from arrays.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    pub(crate) name: String,
+    /// Rising (s).
+    pub(crate) times: Vec<f64>,
+    /// One value for each time, NaN where it is missing.
+    pub(crate) columns: Vec<(Quantity, Vec<f64>)>,
+    /// The line of each row in its file; empty if there was no file.
+    lines: Vec<u64>,
+}
+
+impl Recording {
+    /// A recording with no columns yet. The times (s) must rise, and may start anywhere. Messages use the name.
+    pub fn new(name: &str, times: impl IntoIterator<Item = f64>) -> Result<Self> {
+        Self::with_lines(name, times.into_iter().collect(), Vec::new())
+    }
+
+    pub(crate) fn with_lines(name: &str, times: Vec<f64>, lines: Vec<u64>) -> Result<Self> {
+        let recording = Self { name: name.to_owned(), times, columns: Vec::new(), lines };
+        let times = &recording.times;
+        if times.len() < 2 {
+            return Err(input_error!("{name}: a recording needs two rows or more, and this has {}", times.len()));
+        }
+        if let Some(row) = times.iter().position(|time| !time.is_finite()) {
+            return Err(input_error!(
+                "{}: the time is missing or not finite; give it in seconds",
+                recording.place(row)
+            ));
+        }
+        if let Some(row) = (1..times.len()).find(|&row| times[row] <= times[row - 1]) {
+            return Err(input_error!(
+                "{}: the time {} does not come after {}; sort the rows, and give each experiment its own recording",
+                recording.place(row),
+                times[row],
+                times[row - 1]
+            ));
+        }
+        Ok(recording)
+    }
+
+    /// Adds a column, with one value for each time. NaN marks a value that is missing.
+    pub fn column(mut self, quantity: Quantity, values: impl IntoIterator<Item = f64>) -> Result<Self> {
+        let (name, values) = (&self.name, Vec::from_iter(values));
+        if values.len() != self.times.len() {
+            return Err(input_error!(
+                "{name}: `{quantity}` has {} values for {} times",
+                values.len(),
+                self.times.len()
+            ));
+        }
+        if let Some(row) = values.iter().position(|value| value.is_infinite()) {
+            return Err(input_error!(
+                "{}: `{quantity}` is infinite; leave out a value that is missing",
+                self.place(row)
+            ));
+        }
+        if let Some((twin, _)) = self.columns.iter().find(|(other, _)| other.target == quantity.target) {
+            return Err(input_error!(
+                "{name}: the columns `{twin}` and `{quantity}` are the same quantity; remove one"
+            ));
+        }
+        self.columns.push((quantity, values));
+        Ok(self)
+    }
+
+    /// Its name: the path, if it was read from a file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The time of each row (s).
+    pub fn times(&self) -> &[f64] {
+        &self.times
+    }
+
+    /// Where a row is, for messages.
+    pub(crate) fn place(&self, row: usize) -> String {
+        match self.lines.get(row) {
+            Some(line) => format!("{}:{line}", self.name),
+            None => format!("{}, row {}", self.name, row + 1),
+        }
+    }
+}

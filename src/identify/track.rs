@@ -1,0 +1,261 @@
+//! Sorts the columns of a recording into inputs and measured tracks.
+
+use std::f64::consts::TAU;
+use std::ops::Range;
+
+use nalgebra::Vector3;
+
+use super::Recording;
+use crate::error::{Result, input_error};
+use crate::math::rotation::Quat;
+use crate::model::quantity::{Frame, JointField, Motion, PairField, Role, Target};
+use crate::{JointKind, Model, Quantity, Real};
+
+/// The squared length below which a recorded quaternion names no rotation.
+const LEAST_QUATERNION_SQUARED: f64 = 1e-6;
+
+/// What a measurement is measured in. All of one unit share a noise level and a scale of the loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unit {
+    Length,
+    Angle,
+    Speed,
+    Spin,
+    Force,
+    Energy,
+}
+
+/// A number for each [`Unit`].
+pub(super) type PerUnit = [f64; Unit::ALL.len()];
+
+impl Unit {
+    pub const ALL: [Self; 6] = [Self::Length, Self::Angle, Self::Speed, Self::Spin, Self::Force, Self::Energy];
+
+    pub fn symbol(self) -> &'static str {
+        ["m", "rad", "m/s", "rad/s", "N", "J"][self as usize]
+    }
+}
+
+/// What moves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Owner {
+    Frame(Frame),
+    Joint(usize),
+}
+
+/// What a column says about the motion of a frame or joint, if anything.
+fn motion(model: &Model, target: &Target) -> Option<(Owner, Motion)> {
+    match *target {
+        Target::Frame(frame, motion) => Some((Owner::Frame(frame), motion)),
+        Target::Joint(joint, field) => {
+            let motion = match field {
+                JointField::Position => Motion::Position(0),
+                JointField::Rotation(axis) => Motion::Rotation(axis),
+                JointField::Velocity(axis) if model.joints[joint].kind == JointKind::Ball => Motion::Spin(axis),
+                JointField::Velocity(axis) => Motion::Velocity(axis),
+                _ => return None,
+            };
+            Some((Owner::Joint(joint), motion))
+        }
+        _ => None,
+    }
+}
+
+fn unit(model: &Model, target: &Target) -> Unit {
+    let is_hinge = matches!(target, Target::Joint(joint, _) if model.joints[*joint].kind == JointKind::Hinge);
+    match (motion(model, target).map(|(_, motion)| motion), target) {
+        (Some(Motion::Position(_)), _) if !is_hinge => Unit::Length,
+        (Some(Motion::Velocity(_)), _) if !is_hinge => Unit::Speed,
+        (Some(Motion::Position(_) | Motion::Quaternion(_) | Motion::Rotation(_)), _) => Unit::Angle,
+        (Some(Motion::Velocity(_) | Motion::Spin(_)), _) => Unit::Spin,
+        (None, Target::Between(.., PairField::Distance)) => Unit::Length,
+        (None, Target::Energy | Target::KineticEnergy) => Unit::Energy,
+        (None, _) => Unit::Force,
+    }
+}
+
+/// A measured value.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Reading {
+    Number(f64),
+    /// One component of a rotation vector, which jumps by a whole turn (rad).
+    Turning(f64),
+    Rotation(Quat<f64>),
+}
+
+/// The rotation that a quaternion or a rotation vector stands for.
+fn rotation<T: Real>(values: &[T]) -> Quat<T> {
+    if values.len() == 4 { Quat::read(values) } else { Quat::exp(&Vector3::new(values[0], values[1], values[2])) }
+}
+
+impl Reading {
+    /// How far `values` lie from this reading; a rotation in its own frame. A number fills one component.
+    pub fn offset_of<T: Real>(&self, values: &[T]) -> Vector3<T> {
+        let number = |offset: T| Vector3::new(offset, T::zero(), T::zero());
+        match self {
+            Self::Number(own) => number(values[0] - *own),
+            Self::Turning(own) => number(values[0] - *own - TAU * ((values[0].value() - own) / TAU).round()),
+            Self::Rotation(own) => Quat::lift(&own.inverse()).times(&rotation(values)).log(),
+        }
+    }
+
+    /// How far another reading of the same track lies from this one.
+    pub fn offset_to(&self, other: &Self) -> Vector3<f64> {
+        match other {
+            Self::Number(value) | Self::Turning(value) => self.offset_of(&[*value]),
+            Self::Rotation(quat) => self.offset_of(&quat.to_array()),
+        }
+    }
+
+    /// The reading that lies at `offset` from this one.
+    pub fn moved(&self, offset: &Vector3<f64>) -> Self {
+        match self {
+            Self::Number(own) => Self::Number(own + offset.x),
+            Self::Turning(own) => Self::Turning(own + offset.x),
+            Self::Rotation(own) => Self::Rotation(own.times(&Quat::exp(offset))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sample {
+    pub row: usize,
+    pub reading: Reading,
+}
+
+/// One measured column, or the three or four columns of a whole rotation.
+pub(super) struct Track {
+    /// Its place in [`Log::reads`].
+    pub reads: Range<usize>,
+    pub unit: Unit,
+    /// Of its first column.
+    pub motion: Option<(Owner, Motion)>,
+    /// The values that are not missing; at least one.
+    pub samples: Vec<Sample>,
+}
+
+impl Track {
+    /// How many residuals a sample gives.
+    pub fn width(&self) -> usize {
+        self.reads.len().min(3)
+    }
+
+    /// The samples within these rows.
+    pub fn within(&self, rows: &Range<usize>) -> &[Sample] {
+        let place = |row: usize| self.samples.partition_point(|sample| sample.row < row);
+        &self.samples[place(rows.start)..place(rows.end)]
+    }
+
+    /// The same for the components of one vector, and for nothing else.
+    pub fn vector(&self) -> Option<(Owner, Unit)> {
+        self.motion.map(|(owner, _)| (owner, self.unit))
+    }
+}
+
+/// A recording, ready to be fitted.
+pub(super) struct Log<'a> {
+    pub recording: &'a Recording,
+    /// From the first row that holds a value to the last that holds a measurement.
+    pub rows: Range<usize>,
+    /// What to read from the simulation at a row.
+    pub reads: Vec<Quantity>,
+    /// The components of a vector are next to each other.
+    pub tracks: Vec<Track>,
+    /// The value that holds from each row on; NaN before the first.
+    pub inputs: Vec<(Quantity, Vec<f64>)>,
+}
+
+type Column = (Quantity, Vec<f64>);
+
+impl<'a> Log<'a> {
+    pub fn new(model: &Model, recording: &'a Recording, use_velocities: bool) -> Result<Self> {
+        let mut log = Self { recording, rows: 0..0, reads: Vec::new(), tracks: Vec::new(), inputs: Vec::new() };
+        let mut measured: Vec<&Column> = Vec::new();
+        for column @ (quantity, values) in &recording.columns {
+            match quantity.role(model) {
+                Role::Parameter | Role::Setting => {
+                    let remedy = "remove the column, and set or fit it";
+                    return Err(input_error!("{}: `{quantity}` is fixed during a run; {remedy}", recording.name));
+                }
+                _ if values.iter().all(|value| value.is_nan()) => {}
+                Role::Input => log.inputs.push((quantity.clone(), held(values))),
+                Role::State | Role::Output => measured.push(column),
+            }
+        }
+        let find = |owner: Owner, wanted: Motion| {
+            measured.iter().copied().find(|(quantity, _)| motion(model, &quantity.target) == Some((owner, wanted)))
+        };
+        let whole = |owner: Owner, part: fn(usize) -> Motion, count: usize| -> Option<Vec<&Column>> {
+            (0..count).map(|index| find(owner, part(index))).collect()
+        };
+        for &column in &measured {
+            let columns = match motion(model, &column.0.target) {
+                Some((owner, Motion::Quaternion(_))) => whole(owner, Motion::Quaternion, 4),
+                Some((owner, Motion::Rotation(_))) => whole(owner, Motion::Rotation, 3),
+                Some((_, Motion::Velocity(_) | Motion::Spin(_))) if use_velocities => None,
+                Some((owner, Motion::Velocity(axis))) if find(owner, Motion::Position(axis)).is_some() => continue,
+                Some((owner, Motion::Spin(axis))) if find(owner, Motion::Rotation(axis)).is_some() => continue,
+                Some((owner, Motion::Spin(_))) if whole(owner, Motion::Quaternion, 4).is_some() => continue,
+                _ => None,
+            };
+            let columns = columns.unwrap_or_else(|| vec![column]);
+            if std::ptr::eq(columns[0], column) {
+                log.add_track(model, &columns)?;
+            }
+        }
+
+        let rows = || log.tracks.iter().flat_map(|track| &track.samples).map(|sample| sample.row);
+        let first_inputs = log.inputs.iter().filter_map(|(_, values)| values.iter().position(|value| !value.is_nan()));
+        match (rows().chain(first_inputs).min(), rows().max()) {
+            (Some(first), Some(last)) if first < last => log.rows = first..last + 1,
+            _ => {
+                let remedy =
+                    "add a column of what was observed, such as a body's `.x`, with values in two rows or more";
+                return Err(input_error!("{}: nothing is measured after the start; {remedy}", recording.name));
+            }
+        }
+        Ok(log)
+    }
+
+    fn add_track(&mut self, model: &Model, columns: &[&Column]) -> Result<()> {
+        let first = &columns[0].0;
+        let motion = motion(model, &first.target);
+        let mut samples = Vec::new();
+        for row in (0..self.recording.times.len()).filter(|&row| columns.iter().all(|(_, all)| !all[row].is_nan())) {
+            let reading = match (columns, motion) {
+                ([(_, values)], Some((_, Motion::Rotation(_)))) => Reading::Turning(values[row]),
+                ([(_, values)], _) => Reading::Number(values[row]),
+                _ => {
+                    let quat = rotation(&Vec::from_iter(columns.iter().map(|(_, values)| values[row])));
+                    if !(LEAST_QUATERNION_SQUARED..f64::MAX).contains(&quat.norm_squared()) {
+                        let (place, remedy) = (self.recording.place(row), "leave the cells empty where it is missing");
+                        return Err(input_error!("{place}: `{first}` and the rest of it name no rotation; {remedy}"));
+                    }
+                    Reading::Rotation(quat.normalized())
+                }
+            };
+            samples.push(Sample { row, reading });
+        }
+        if !samples.is_empty() {
+            let reads = self.reads.len()..self.reads.len() + columns.len();
+            self.reads.extend(columns.iter().map(|(quantity, _)| quantity.clone()));
+            let track = Track { reads, unit: unit(model, &first.target), motion, samples };
+            let sibling = self.tracks.iter().rposition(|other| other.vector() == track.vector());
+            self.tracks.insert(sibling.map_or(self.tracks.len(), |place| place + 1), track);
+        }
+        Ok(())
+    }
+
+    pub fn time(&self, row: usize) -> f64 {
+        self.recording.times[row]
+    }
+}
+
+/// Fills each gap with the value before it.
+fn held(values: &[f64]) -> Vec<f64> {
+    let mut last = f64::NAN;
+    Vec::from_iter(values.iter().map(|&value| {
+        last = if value.is_nan() { last } else { value };
+        last
+    }))
+}

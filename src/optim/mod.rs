@@ -1,0 +1,14 @@
+//! Solvers that argmin lacks, written as argmin `Solver`s so that its executor and observers serve them.
+
+mod blocks;
+mod levenberg;
+
+pub(crate) use blocks::{BlockProblem, Point, Quadratic};
+pub(crate) use levenberg::{Iterate, LevenbergMarquardt, NO_INFLUENCE};
+
+use crate::Error;
+
+/// Recovers this crate's error from one that passed through argmin's executor.
+pub(crate) fn from_argmin(error: argmin::core::Error) -> Error {
+    error.downcast().unwrap_or_else(|other| Error::Run(format!("the optimiser failed: {other}")))
+}
