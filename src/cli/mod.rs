@@ -2,6 +2,7 @@
 
 mod check;
 mod grad;
+mod identify;
 mod info;
 mod options;
 mod outcome;
@@ -50,6 +51,8 @@ enum Command {
     Grad(grad::Args),
     /// Compare derivatives with finite differences
     Check(check::Args),
+    /// Fit parameters to recordings
+    Identify(identify::Args),
 }
 
 impl Cli {
@@ -59,6 +62,7 @@ impl Cli {
             Command::Simulate(args) => simulate::run(args),
             Command::Grad(args) => grad::run(args),
             Command::Check(args) => check::run(args),
+            Command::Identify(args) => identify::run(args),
         };
         let Some(threads) = self.threads else { return run() };
         // A pool of its own, since a program that embeds the command may call it again with another count.

@@ -15,11 +15,19 @@ pub(super) fn bar(steps: usize) -> ProgressBar {
 
 /// A spinner for work of unknown length.
 pub(super) fn spinner(doing: &'static str) -> ProgressBar {
-    let spinner = styled(ProgressBar::new_spinner(), "{spinner} {msg}, {elapsed}").with_message(doing);
-    if !spinner.is_hidden() {
-        spinner.enable_steady_tick(TICK);
+    ticking(styled(ProgressBar::new_spinner(), "{spinner} {msg}, {elapsed}").with_message(doing))
+}
+
+/// A bar from 0 to 100 with a message, for work whose length can only be guessed.
+pub(super) fn percent() -> ProgressBar {
+    ticking(styled(ProgressBar::new(100), "{spinner} {bar:20} {elapsed} {wide_msg}"))
+}
+
+fn ticking(bar: ProgressBar) -> ProgressBar {
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(TICK);
     }
-    spinner
+    bar
 }
 
 fn styled(bar: ProgressBar, template: &str) -> ProgressBar {

@@ -1,5 +1,6 @@
 //! The integration tests, one module for each topic.
 
+mod identify;
 mod mjcf;
 mod mjcf_fitted;
 mod serde;
