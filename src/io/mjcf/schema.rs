@@ -48,7 +48,6 @@ const RULES: &[Rule] = &[
                  ls_iterations ls_tolerance mpr_iterations mpr_tolerance noslip_iterations noslip_tolerance o_friction \
                  o_margin o_solimp o_solref sdf_initpoints sdf_iterations sleep_tolerance solmix",
         quiet: "apirate magnetic",
-        ..EMPTY
     },
     Rule {
         names: "flag",
@@ -80,7 +79,6 @@ const RULES: &[Rule] = &[
         physical: "name childclass pos quat axisangle euler xyaxes zaxis gravcomp mocap",
         solver: "simple sleep",
         quiet: "fuse user",
-        ..EMPTY
     },
     Rule { names: "inertial", physical: "pos mass diaginertia fullinertia quat axisangle euler xyaxes zaxis", ..EMPTY },
     Rule { names: "freejoint", physical: "name align", quiet: "group", ..EMPTY },
