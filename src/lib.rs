@@ -1,7 +1,10 @@
 //! A differentiable rigid-body simulator with exact Coulomb contact.
 
 mod cli;
+mod collision;
+mod contact;
 mod diff;
+mod dynamics;
 mod error;
 mod identify;
 mod io;
@@ -12,6 +15,7 @@ mod sim;
 
 #[doc(hidden)]
 pub use cli::run_command;
+pub use contact::cone;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, StepJacobians, Variable, Verdict};
 pub use error::{Error, Result};
 pub use identify::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage, Unknown, identify};

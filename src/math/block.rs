@@ -1,2 +1,120 @@
-//! Dense blocks.
+//! Dense six-by-six blocks, the unit of the sparse factorisation.
+//!
+//! Every kernel works along rows of fixed length, which the compiler unrolls and vectorises. None forms an
+//! inverse: contact makes the blocks ill-conditioned, and only substitution stays accurate then.
+
+use super::Linear;
+
+/// The rows and columns of a block: the velocities of one free body.
 pub(crate) const WIDTH: usize = 6;
+
+/// One node's part of a vector.
+pub(crate) type Part<L = f64> = [L; WIDTH];
+
+/// A block, by rows.
+pub(crate) type Block = [Part; WIDTH];
+
+pub(crate) const ZERO: Block = [[0.0; WIDTH]; WIDTH];
+
+/// `y += a x`.
+#[inline(always)]
+fn add_scaled(y: &mut Part, a: f64, x: &Part) {
+    for i in 0..WIDTH {
+        y[i] += a * x[i];
+    }
+}
+
+/// `c += sign aᵀ b`, for factors of `D` rows.
+#[inline(always)]
+pub(crate) fn add_product<const D: usize>(c: &mut Block, sign: f64, a: &[Part; D], b: &[Part; D]) {
+    for (i, target) in c.iter_mut().enumerate() {
+        let mut row = *target;
+        for k in 0..D {
+            add_scaled(&mut row, sign * a[k][i], &b[k]);
+        }
+        *target = row;
+    }
+}
+
+/// `a x`, for a matrix of `D` rows and `N` columns.
+#[inline(always)]
+pub(crate) fn times<L: Linear, const D: usize, const N: usize>(a: &[[f64; N]; D], x: &[L; N]) -> [L; D] {
+    std::array::from_fn(|i| (1..N).fold(x[0] * a[i][0], |sum, j| sum + x[j] * a[i][j]))
+}
+
+/// `aᵀ x`, for a matrix of `D` rows and `N` columns.
+#[inline(always)]
+pub(crate) fn transposed_times<L: Linear, const D: usize, const N: usize>(a: &[[f64; N]; D], x: &[L; D]) -> [L; N] {
+    std::array::from_fn(|j| (1..D).fold(x[0] * a[0][j], |sum, i| sum + x[i] * a[i][j]))
+}
+
+/// `a b`, for a square left factor.
+#[inline(always)]
+pub(crate) fn product<const D: usize, const N: usize>(a: &[[f64; D]; D], b: &[[f64; N]; D]) -> [[f64; N]; D] {
+    std::array::from_fn(|i| transposed_times(b, &a[i]))
+}
+
+/// `y += x`.
+#[inline(always)]
+pub(crate) fn add<L: Linear, const N: usize>(y: &mut [L; N], x: &[L; N]) {
+    for i in 0..N {
+        y[i] += x[i];
+    }
+}
+
+/// `y -= x`.
+#[inline(always)]
+pub(crate) fn subtract<L: Linear, const N: usize>(y: &mut [L; N], x: &[L; N]) {
+    for i in 0..N {
+        y[i] -= x[i];
+    }
+}
+
+/// Replaces `a` by `L` and `U` with `a = L U`, without pivoting. `L` has a unit diagonal, and the diagonal holds
+/// the reciprocals of `U`'s.
+#[inline(always)]
+pub(crate) fn factor(a: &mut Block) {
+    for k in 0..WIDTH {
+        let inverse = 1.0 / a[k][k];
+        a[k][k] = inverse;
+        let pivot_row = a[k];
+        for row in &mut a[k + 1..] {
+            row[k] *= inverse;
+            for j in k + 1..WIDTH {
+                row[j] -= row[k] * pivot_row[j];
+            }
+        }
+    }
+}
+
+/// `b = L⁻¹ b` and `c = U⁻ᵀ c`, with the factors in `lu`.
+#[inline(always)]
+pub(crate) fn divide(lu: &Block, b: &mut Block, c: &mut Block) {
+    for i in 0..WIDTH {
+        let (mut b_row, mut c_row) = (b[i], c[i]);
+        for k in 0..i {
+            add_scaled(&mut b_row, -lu[i][k], &b[k]);
+            add_scaled(&mut c_row, -lu[k][i], &c[k]);
+        }
+        b[i] = b_row;
+        c[i] = c_row.map(|x| x * lu[i][i]);
+    }
+}
+
+/// `x = L⁻¹ x`, or `U⁻ᵀ x` if transposed.
+#[inline(always)]
+pub(crate) fn substitute_forward<L: Linear, const TRANSPOSED: bool>(lu: &Block, x: &mut Part<L>) {
+    for i in 0..WIDTH {
+        let sum = (0..i).fold(x[i], |sum, k| sum - x[k] * if TRANSPOSED { lu[k][i] } else { lu[i][k] });
+        x[i] = if TRANSPOSED { sum * lu[i][i] } else { sum };
+    }
+}
+
+/// `x = U⁻¹ x`, or `L⁻ᵀ x` if transposed.
+#[inline(always)]
+pub(crate) fn substitute_backward<L: Linear, const TRANSPOSED: bool>(lu: &Block, x: &mut Part<L>) {
+    for i in (0..WIDTH).rev() {
+        let sum = (i + 1..WIDTH).rev().fold(x[i], |sum, k| sum - x[k] * if TRANSPOSED { lu[k][i] } else { lu[i][k] });
+        x[i] = if TRANSPOSED { sum } else { sum * lu[i][i] };
+    }
+}

@@ -43,6 +43,9 @@ impl<const N: usize> Real for Lanes<N> {
     fn with_value(self, value: f64) -> Self {
         Self { value, ..self }
     }
+    fn is_nothing(self) -> bool {
+        self.is_zero()
+    }
     fn is_all_finite(self) -> bool {
         self.value.is_finite() && self.tangent.iter().all(|x| x.is_finite())
     }

@@ -49,6 +49,12 @@ pub trait Real:
     /// Whether the value and all its derivatives are finite.
     fn is_all_finite(self) -> bool;
 
+    /// Whether the number is zero and is known to have no derivative, so that a term in it may be skipped.
+    #[inline]
+    fn is_nothing(self) -> bool {
+        false
+    }
+
     /// The same derivatives on another value.
     #[inline]
     fn with_value(self, value: f64) -> Self {
@@ -135,6 +141,10 @@ impl Real for f64 {
     #[inline(always)]
     fn is_all_finite(self) -> bool {
         self.is_finite()
+    }
+    #[inline(always)]
+    fn is_nothing(self) -> bool {
+        self == 0.0
     }
 }
 

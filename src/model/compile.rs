@@ -104,6 +104,9 @@ fn add_body(model: &mut Model, body: &Body) {
     for joint in &body.joints {
         link = add_joint(model, body, joint, link);
     }
+    if let Some(link) = link {
+        model.links[link].has_body = true;
+    }
     model.geoms.extend(body.geoms.iter().map(|geom| GeomLayout {
         name: geom.name.clone(),
         shape: geom.shape.clone(),
@@ -151,9 +154,16 @@ fn add_joint(model: &mut Model, body: &Body, joint: &Joint, mut parent: Option<u
         let (link, dofs) = (model.links.len(), model.nv()..model.nv() + size);
         let mut previous = parent.map(|parent| model.links[parent].dofs.end - 1);
         for dof in dofs.clone() {
-            model.dofs.push(Dof { parent: previous.replace(dof), joint: model.joints.len(), link, node: 0, slot: 0 });
+            model.dofs.push(Dof {
+                parent: previous.replace(dof),
+                joint: model.joints.len(),
+                link,
+                node: 0,
+                slot: 0,
+                padded: 0,
+            });
         }
-        model.links.push(Link { parent: parent.replace(link), dofs });
+        model.links.push(Link { parent: parent.replace(link), dofs, has_body: false });
     }
     model.joints.push(JointLayout {
         name: joint.name.clone(),
@@ -188,6 +198,7 @@ fn divide_into_nodes(model: &mut Model) {
                 filled = 0;
             }
             (dof.node, dof.slot) = (model.nodes.len() - 1, filled);
+            dof.padded = (dof.node - first_node) * WIDTH + filled;
             model.nodes[dof.node].end = index + 1;
             filled += 1;
         }

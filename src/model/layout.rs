@@ -93,6 +93,8 @@ pub(crate) struct SiteLayout {
 pub(crate) struct Link {
     pub parent: Option<usize>,
     pub dofs: Range<usize>,
+    /// Whether a body moves with it, as none does with those between the joints of one body.
+    pub has_body: bool,
 }
 
 /// One velocity.
@@ -105,6 +107,8 @@ pub(crate) struct Dof {
     pub node: usize,
     /// Its place within the node.
     pub slot: usize,
+    /// Its place among the tree's nodes, when each is padded to full width.
+    pub padded: usize,
 }
 
 /// A moving body whose parent is fixed, with all its descendants. Each range is contiguous.

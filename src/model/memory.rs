@@ -26,6 +26,8 @@ pub(crate) struct Remembered {
     pub impulse: [f64; 6],
     /// How far the solve's own compliance let it sink (m).
     pub sag: f64,
+    /// Whether it counts as touching, as a contact that only smoothing loads does not.
+    pub held: bool,
 }
 
 /// The warm start of the next step. It carries no derivatives: a converged solve does not depend on it.

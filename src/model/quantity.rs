@@ -162,6 +162,30 @@ impl Quantity {
         }
     }
 
+    /// Refuses a quantity that refers to something which `model` does not have.
+    pub(crate) fn check_model(&self, model: &Model) -> Result<()> {
+        let has_geoms = |geoms: &Range<usize>| geoms.end <= model.geoms.len();
+        let fits = match &self.target {
+            Target::Frame(Frame::Body(body), _) | Target::Applied(body, ..) | Target::Body(body, _) => {
+                *body < model.bodies.len()
+            }
+            Target::Frame(Frame::Site(site), _) => *site < model.sites.len(),
+            Target::Joint(joint, field) => model.joints.get(*joint).is_some_and(|joint| match field {
+                JointField::Rotation(_) => joint.qpos.len() == 4,
+                JointField::Velocity(axis) => *axis < joint.dofs.len(),
+                _ => true,
+            }),
+            Target::Geoms(geoms, _) | Target::Surface(Scope::Geoms(geoms), _) => has_geoms(geoms),
+            Target::Between(a, b, _) | Target::Surface(Scope::Pairs(a, b), _) => has_geoms(a) && has_geoms(b),
+            Target::Surface(Scope::Everything, _)
+            | Target::Gravity(_)
+            | Target::Timestep
+            | Target::Energy
+            | Target::KineticEnergy => true,
+        };
+        if fits { Ok(()) } else { Err(input_error!("`{}` was parsed for another model; parse it again", self.name)) }
+    }
+
     /// Refuses to set what cannot be set, or a value outside the domain.
     pub(crate) fn check_value(&self, model: &Model, value: f64) -> Result<()> {
         let name = format!("`{}`", self.name);

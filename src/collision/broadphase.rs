@@ -1,0 +1,70 @@
+//! Finds the pairs of geoms that are close enough to look at, by sweep and prune.
+
+use nalgebra::Vector3;
+
+use super::{Frame, Solid};
+use crate::math::vector::column;
+use crate::model::Model;
+
+/// A geom's box along the world's axes.
+#[derive(Clone, Copy, Debug)]
+struct Bounds {
+    geom: usize,
+    low: Vector3<f64>,
+    high: Vector3<f64>,
+}
+
+/// Scratch for the search. What it finds does not depend on earlier searches.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Broadphase {
+    boxes: Vec<Bounds>,
+    planes: Vec<usize>,
+}
+
+impl Broadphase {
+    /// Writes, sorted, the pairs that may touch and could do so if each geom moved by its `reach` (m).
+    pub fn find(
+        &mut self,
+        model: &Model,
+        frames: &[Frame<f64>],
+        reach: impl Fn(usize) -> f64,
+        out: &mut Vec<[usize; 2]>,
+    ) {
+        out.clear();
+        self.boxes.clear();
+        self.planes.clear();
+        for (geom, _) in model.geoms.iter().enumerate().filter(|(_, geom)| geom.contype | geom.conaffinity != 0) {
+            let solid = Solid::new(model, frames, geom);
+            if solid.is_plane() {
+                self.planes.push(geom);
+            } else {
+                let (center, half) = solid.bounds();
+                let half = half.add_scalar(reach(geom));
+                self.boxes.push(Bounds { geom, low: center - half, high: center + half });
+            }
+        }
+        let mut offer = |a: usize, b: usize| {
+            if model.may_touch(a, b) {
+                out.push([a.min(b), a.max(b)]);
+            }
+        };
+        for &plane in &self.planes {
+            let (normal, origin) = (column(&frames[plane].rot, 2), frames[plane].pos);
+            for bounds in &self.boxes {
+                let lowest = Vector3::from_fn(|k, _| if normal[k] > 0.0 { bounds.low[k] } else { bounds.high[k] });
+                if normal.dot(&(lowest - origin)) <= reach(plane) {
+                    offer(plane, bounds.geom);
+                }
+            }
+        }
+        self.boxes.sort_unstable_by(|a, b| a.low.x.total_cmp(&b.low.x));
+        for (index, a) in self.boxes.iter().enumerate() {
+            for b in self.boxes[index + 1..].iter().take_while(|b| b.low.x <= a.high.x) {
+                if (1..3).all(|k| a.low[k] <= b.high[k] && b.low[k] <= a.high[k]) {
+                    offer(a.geom, b.geom);
+                }
+            }
+        }
+        out.sort_unstable();
+    }
+}

@@ -1,0 +1,14 @@
+//! Which shapes are near each other, and where.
+//!
+//! A search in `f64` finds the closest [`Feature`]s of a pair. Evaluating a feature then gives the distance,
+//! normal and point in any scalar, so their derivatives are those of the geometry, normal included.
+
+mod broadphase;
+mod feature;
+mod narrowphase;
+mod solid;
+
+pub(crate) use broadphase::Broadphase;
+pub(crate) use feature::{Feature, Touch};
+pub(crate) use narrowphase::{Point, collide, nearest};
+pub(crate) use solid::{Frame, Solid};

@@ -1,0 +1,347 @@
+//! How one constraint's impulse `p` and velocity `u` are related, as an equation `F(p, u) = 0`.
+//!
+//! A constraint has one row along its normal. With three rows the next two are sliding friction, and with six the
+//! last three are torsional and rolling friction. Each group of friction rows keeps to a disc whose radius is its
+//! coefficient times the normal impulse, and dissipates as much as it can.
+
+use std::ops::Range;
+
+use nalgebra::Vector3;
+
+use super::cone;
+use crate::math::{Lanes, Real};
+
+/// The rows of sliding, torsional and rolling friction.
+pub(super) const FRICTION_ROWS: [Range<usize>; 3] = [1..3, 3..4, 4..6];
+
+/// Slip (m/s or rad/s) that the solve's tolerance cannot tell from none.
+const NO_SLIP: f64 = 1e-9;
+
+/// Impulse for each kilogram (m/s) that rounding cannot tell from none.
+const NO_LOAD: f64 = 1e-12;
+
+/// The friction groups of a constraint with `D` rows.
+#[inline(always)]
+pub(super) fn friction_groups<const D: usize>() -> impl Iterator<Item = (usize, Range<usize>)> {
+    FRICTION_ROWS.into_iter().enumerate().filter(|(_, rows)| rows.end <= D)
+}
+
+/// What the first row obeys.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Law<T> {
+    /// `u + bias + ε (p - anchor)` is zero, or else `p` is at the bound that it pushes against. `ε` is the island's
+    /// tiny compliance, which shares a load evenly between redundant rows.
+    Rigid { bias: T, anchor: T, bounds: [T; 2] },
+    /// `p = impulse - slope u`, clamped to the bounds.
+    Driven { impulse: T, slope: T, bounds: [T; 2] },
+    /// A one-sided spring and damper.
+    Compliant(Spring<T>),
+    /// The smoothed cone, which covers sliding friction too.
+    Smoothed {
+        /// The gap over the timestep (m/s).
+        bias: T,
+        /// The `r` of the projection (kg).
+        mass: T,
+        /// The `k` of the projection (N² s²).
+        softness: T,
+        /// The speed that rounds off the slip (m/s).
+        creep: f64,
+    },
+}
+
+/// A compliant contact over one kick.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spring<T> {
+    pub stiffness: T,
+    pub damping: T,
+    pub duration: T,
+    /// The gap at the start of the step, and at the kick (m).
+    pub gaps: [T; 2],
+}
+
+impl<T: Real> Spring<T> {
+    /// The impulse at a normal velocity, and its slope.
+    ///
+    /// The force is the change of stored energy over the change of gap. That is the midpoint rule while the
+    /// contact is closed, and unlike that rule it also keeps the energy in a step that makes or breaks contact.
+    pub(super) fn impulse(&self, velocity: T) -> (T, f64) {
+        let [start, middle] = self.gaps;
+        let end = middle + velocity * self.duration * 0.5;
+        let (mean_depth, depth_slope, compression) = match (start.value() < 0.0, end.value() < 0.0) {
+            (false, false) => return (T::zero(), 0.0),
+            (true, true) => ((start + end) * -0.5, -0.5, start - end),
+            (false, true) => {
+                let share = end / (start - end);
+                (end * share * 0.5, share.value() * (1.0 + 0.5 * share.value()), -end)
+            }
+            (true, false) => {
+                let share = start / (end - start);
+                (start * share * 0.5, -0.5 * share.value() * share.value(), start)
+            }
+        };
+        let (d, damping) = (self.duration.value(), if end.value() < 0.0 { self.damping.value() } else { 0.0 });
+        let slope = 0.5 * d * (d * self.stiffness.value() * depth_slope - damping);
+        (self.duration * self.stiffness * mean_depth + self.damping * compression, slope)
+    }
+}
+
+/// The first row as `excess = 0` within `bounds`, with the slopes of `excess`.
+pub(super) struct Balance<T> {
+    pub excess: T,
+    pub by_velocity: f64,
+    pub by_impulse: f64,
+    pub bounds: [T; 2],
+}
+
+impl<T: Real> Law<T> {
+    /// A constraint that can only push.
+    pub fn one_sided(bias: T) -> Self {
+        Self::Rigid { bias, anchor: T::zero(), bounds: Self::pushing() }
+    }
+
+    /// An impulse that is given.
+    pub fn given(impulse: T) -> Self {
+        Self::Driven { impulse, slope: T::zero(), bounds: Self::unbounded() }
+    }
+
+    pub fn pushing() -> [T; 2] {
+        [T::zero(), T::constant(f64::INFINITY)]
+    }
+
+    pub fn unbounded() -> [T; 2] {
+        [T::constant(f64::NEG_INFINITY), T::constant(f64::INFINITY)]
+    }
+
+    /// The first row's equation. A smoothed contact gives that of the exact one.
+    #[inline(always)]
+    pub(super) fn balance(&self, p: f64, u: T, compliance: f64) -> Balance<T> {
+        let (excess, by_velocity, by_impulse, bounds) = match *self {
+            Self::Rigid { bias, anchor, bounds } => (u + bias - (anchor - p) * compliance, 1.0, compliance, bounds),
+            Self::Smoothed { bias, .. } => (u + bias + p * compliance, 1.0, compliance, Self::pushing()),
+            Self::Driven { impulse, slope, bounds } => (slope * u - impulse + p, slope.value(), 1.0, bounds),
+            Self::Compliant(spring) => {
+                let (impulse, slope) = spring.impulse(u);
+                (-impulse + p, -slope, 1.0, Self::pushing())
+            }
+        };
+        Balance { excess, by_velocity, by_impulse, bounds }
+    }
+}
+
+impl<T> Balance<T> {
+    /// The impulse that removes one unit of excess from a row of this mass.
+    #[inline(always)]
+    fn gain(&self, mass: f64) -> f64 {
+        mass / (self.by_velocity.abs() + self.by_impulse * mass)
+    }
+}
+
+/// What a group of friction rows does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Grip {
+    /// It carries nothing.
+    #[default]
+    Idle,
+    Stuck,
+    Slipping,
+}
+
+/// Which smooth piece of its law a constraint is on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Mode {
+    /// The bound that the first row is at, if any: 0 for the lower.
+    pub bound: Option<u8>,
+    pub grips: [Grip; 3],
+}
+
+/// The scales of one constraint. They steer the iteration, and do not change its solution.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Scales {
+    /// About the mass that the first row moves, and then each friction group (kg or kg m²).
+    pub masses: [f64; 4],
+    /// The island's compliance (1/kg).
+    pub compliance: f64,
+}
+
+/// A law with its coefficients of sliding, torsional and rolling friction.
+#[derive(Clone, Debug)]
+pub(crate) struct Constraint<T> {
+    pub law: Law<T>,
+    pub friction: [T; 3],
+    /// Its first row among all those of the problem.
+    pub row: usize,
+    /// Its blocks of the Jacobian, within its family.
+    pub terms: Range<usize>,
+}
+
+/// The point `p - r u` of a friction group, whose rows are at most two, and its length.
+#[inline(always)]
+fn trial<T: Real>(rows: &Range<usize>, p: &[f64], u: &[T], mass: f64) -> ([T; 2], T) {
+    let along = |row: usize| if row < rows.end { u[row] * -mass + p[row] } else { T::zero() };
+    let z = [along(rows.start), along(rows.start + 1)];
+    (z, (z[0] * z[0] + z[1] * z[1]).sqrt())
+}
+
+/// `p - project(p - r (u + mu |u_t| n))` with the smoothed projection, on the cone scaled to 45 degrees.
+#[inline(always)]
+fn smoothed_mismatch<T: Real>(p: [T; 3], u: [T; 3], [mu, offset, mass, softness]: [T; 4], creep: f64) -> [T; 3] {
+    /// Friction below which the scaled cone has no tangent part.
+    const FRICTIONLESS: f64 = 1e-12;
+
+    let slip = (u[1] * u[1] + u[2] * u[2] + creep * creep).sqrt() - creep;
+    let unscale = if mu.value() > FRICTIONLESS { mu.recip() } else { T::zero() };
+    let tangent = |i: usize| p[i] * unscale - mass * mu * u[i];
+    let z = Vector3::new(p[0] - mass * (u[0] + offset + mu * slip), tangent(1), tangent(2));
+    let projected = cone::project_smoothed(&z, T::one(), softness);
+    [p[0] - projected.x, p[1] - mu * projected.y, p[2] - mu * projected.z]
+}
+
+/// The first three rows, or the first and two zeros.
+#[inline(always)]
+fn leading<T: Real, const D: usize>(row: impl Fn(usize) -> T) -> [T; 3] {
+    std::array::from_fn(|i| if i < D { row(i) } else { T::zero() })
+}
+
+impl<T: Real> Constraint<T> {
+    /// `F(p, u)` on the piece `mode`, in units of impulse.
+    #[inline(always)]
+    pub(super) fn mismatch<const D: usize>(&self, p: &[f64; D], u: &[T; D], mode: Mode, scales: &Scales) -> [T; D] {
+        let mut out = p.map(T::constant);
+        let mut groups = friction_groups::<D>();
+        if let Law::Smoothed { bias, mass, softness, creep } = self.law {
+            let data = [self.friction[0], bias + scales.compliance * p[0], mass, softness];
+            let rows = smoothed_mismatch(leading::<T, D>(|i| out[i]), leading::<T, D>(|i| u[i]), data, creep);
+            out.iter_mut().zip(rows).for_each(|(out, row)| *out = row);
+            groups.next();
+        } else {
+            let balance = self.law.balance(p[0], u[0], scales.compliance);
+            out[0] = match mode.bound {
+                Some(side) => -balance.bounds[usize::from(side)] + p[0],
+                None => balance.excess * balance.gain(scales.masses[0]),
+            };
+        }
+        for (group, rows) in groups {
+            let mass = scales.masses[group + 1];
+            match mode.grips[group] {
+                Grip::Idle => {}
+                Grip::Stuck => rows.for_each(|row| out[row] = u[row] * mass),
+                Grip::Slipping => {
+                    let (z, length) = trial(&rows, p, u, mass);
+                    let share = self.friction[group] * p[0] / length;
+                    rows.zip(z).for_each(|(row, z)| out[row] -= z * share);
+                }
+            }
+        }
+        out
+    }
+}
+
+/// The slopes of `F`, by impulse and by velocity.
+pub(super) type Slopes<const D: usize> = [[[f64; D]; D]; 2];
+
+impl Constraint<f64> {
+    /// The normal impulse that the first row asks for, and the bound that holds it.
+    #[inline(always)]
+    fn load(&self, p: f64, u: f64, scales: &Scales, margin: f64) -> (f64, Option<u8>) {
+        if matches!(self.law, Law::Smoothed { .. }) {
+            return (p.max(0.0), None);
+        }
+        let balance = self.law.balance(p, u, scales.compliance);
+        let (wanted, [lower, upper]) = (p - balance.excess * balance.gain(scales.masses[0]), balance.bounds);
+        if wanted <= lower + margin {
+            // Between bounds that coincide, the side tells the derivative which way the impulse would go.
+            (lower, Some(u8::from(wanted > upper + margin)))
+        } else if wanted >= upper {
+            (upper, Some(1))
+        } else {
+            (wanted, None)
+        }
+    }
+
+    /// The piece of the law that `(p, u)` is on.
+    ///
+    /// At a solution, pass `settled` to resolve ties the way a derivative should: a contact that carries nothing
+    /// is open, and one that does not slip is stuck, even if its share of the friction lies on the cone.
+    #[inline(always)]
+    pub(super) fn mode<const D: usize>(&self, p: &[f64; D], u: &[f64; D], scales: &Scales, settled: bool) -> Mode {
+        let margin = if settled { NO_LOAD * scales.masses[0] } else { 0.0 };
+        let (load, bound) = self.load(p[0], u[0], scales, margin);
+        let mut mode = Mode { bound, grips: [Grip::Idle; 3] };
+        for (group, rows) in friction_groups::<D>().filter(|_| bound.is_none()) {
+            let (mass, radius) = (scales.masses[group + 1], self.friction[group] * load);
+            let still = settled && rows.clone().all(|row| u[row].abs() < NO_SLIP);
+            let squared: f64 = rows.map(|row| (p[row] - mass * u[row]).powi(2)).sum();
+            mode.grips[group] = match still {
+                true if radius > NO_LOAD * mass => Grip::Stuck,
+                // A rebound at zero restitution: the least of it would be held as the compression was.
+                true if self.friction[group] > 0.0 && matches!(self.law, Law::Driven { .. }) => Grip::Stuck,
+                true => Grip::Idle,
+                false if radius > 0.0 && squared < radius * radius => Grip::Stuck,
+                false if squared > 0.0 => Grip::Slipping,
+                false => Grip::Idle,
+            };
+        }
+        if D > 1 && !settled && matches!(self.law, Law::Smoothed { .. }) {
+            mode.grips[0] = Grip::Slipping;
+        }
+        mode
+    }
+
+    /// The slopes of [`mismatch`](Self::mismatch).
+    #[inline(always)]
+    pub(super) fn slopes<const D: usize>(&self, p: &[f64; D], u: &[f64; D], mode: Mode, scales: &Scales) -> Slopes<D> {
+        let (mut by_impulse, mut by_velocity) = ([[0.0; D]; D], [[0.0; D]; D]);
+        (0..D).for_each(|i| by_impulse[i][i] = 1.0);
+        let mut groups = friction_groups::<D>();
+        if let Law::Smoothed { bias, mass, softness, creep } = self.law {
+            let p = leading::<_, D>(|i| Lanes::<6>::variable(p[i], i));
+            let mut data = [self.friction[0], bias, mass, softness].map(Lanes::constant);
+            data[1] += p[0] * scales.compliance;
+            let rows = smoothed_mismatch(p, leading::<_, D>(|i| Lanes::variable(u[i], i + 3)), data, creep);
+            for (i, j) in (0..D.min(3)).flat_map(|i| (0..D.min(3)).map(move |j| (i, j))) {
+                (by_impulse[i][j], by_velocity[i][j]) = (rows[i].tangent[j], rows[i].tangent[j + 3]);
+            }
+            groups.next();
+        } else if mode.bound.is_none() {
+            let balance = self.law.balance(p[0], u[0], scales.compliance);
+            let gain = balance.gain(scales.masses[0]);
+            (by_impulse[0][0], by_velocity[0][0]) = (gain * balance.by_impulse, gain * balance.by_velocity);
+        }
+        for (group, rows) in groups {
+            let mass = scales.masses[group + 1];
+            match mode.grips[group] {
+                Grip::Idle => {}
+                Grip::Stuck => rows.for_each(|i| (by_impulse[i][i], by_velocity[i][i]) = (0.0, mass)),
+                Grip::Slipping => {
+                    let (z, length) = trial(&rows, p, u, mass);
+                    let (mu, inverse) = (self.friction[group], 1.0 / length);
+                    // Taking the load that the first row asks for keeps this share below one far from a solution.
+                    let share = (mu * self.load(p[0], u[0], scales, 0.0).0 * inverse).min(1.0);
+                    let heading = z.map(|z| z * inverse);
+                    for (a, i) in rows.clone().enumerate() {
+                        by_impulse[i][0] = -mu * heading[a];
+                        for (b, j) in rows.clone().enumerate() {
+                            let across = share * (f64::from(a == b) - heading[a] * heading[b]);
+                            by_impulse[i][j] -= across;
+                            by_velocity[i][j] = across * mass;
+                        }
+                    }
+                }
+            }
+        }
+        [by_impulse, by_velocity]
+    }
+
+    /// For a rigid contact with friction, the size of `p - project(p - r (u + mu |u_t| n))` over `r` (m/s).
+    #[inline]
+    pub(super) fn cone_residual<const D: usize>(&self, p: &[f64; D], u: &[f64; D], scales: &Scales) -> f64 {
+        if D < 3 || !matches!(self.law, Law::Rigid { .. }) {
+            return 0.0;
+        }
+        let (mu, mass) = (self.friction[0], scales.masses[0].min(scales.masses[1]));
+        let (impulse, mut velocity) =
+            (Vector3::from(leading::<_, D>(|i| p[i])), Vector3::from(leading::<_, D>(|i| u[i])));
+        velocity.x = self.law.balance(p[0], u[0], scales.compliance).excess + mu * velocity.yz().norm();
+        (impulse - cone::project(&(impulse - velocity * mass), mu)).amax() / mass
+    }
+}

@@ -1,0 +1,267 @@
+//! The linearised solve: one Newton step, and one derivative by the implicit function theorem.
+//!
+//! With `R` the momentum balance and `F` the laws, both solve
+//!
+//! ```text
+//! H δv - Jᵀ δp = -R        F_p δp + F_u J δv = -F
+//! ```
+//!
+//! Each constraint gives `δp = -E F - G J δv`, which leaves `H + Jᵀ G J` in the velocities alone. Stuck rows have
+//! `F_p = 0`, so `E` inverts `F_p + F_u δ` with a tiny `δ`. It acts on the change of impulse only, so it vanishes
+//! as the iteration converges and nothing creeps.
+
+use nalgebra::SMatrix;
+
+use super::law::{Constraint, Mode, Scales, friction_groups};
+use super::problem::{Family, Problem, each_family};
+use crate::math::Linear;
+use crate::math::block::{self, Part, WIDTH};
+use crate::math::sparse::{BlockMatrix, SparseLu, refill};
+
+/// The compliance of rigid rows, as a share of the island's smallest inverse mass. It picks the even load among
+/// redundant contacts, and a resting body sinks by about this times `g h²`.
+const COMPLIANCE: f64 = 1e-6;
+
+/// The regulariser of stuck rows, as a share of the compliance. Where friction and normal loads can trade against
+/// each other, the iteration contracts by this factor.
+pub(super) const STUCK_GIVE: f64 = 1e-2;
+
+/// The least regulariser of any row, as a share of its own inverse mass. It bounds the condition number.
+const LEAST_GIVE: f64 = 1e-11;
+
+type Square<const D: usize> = [[f64; D]; D];
+
+/// What the solver knows of one constraint.
+#[derive(Clone, Debug)]
+pub(super) struct Local<const D: usize> {
+    pub scales: Scales,
+    pub mode: Mode,
+    /// Whether its impulse responds to velocity. If not, `by_impulse` and `inverse` are the identity and are not stored.
+    pub active: bool,
+    by_impulse: Square<D>,
+    by_velocity: Square<D>,
+    /// `E` and `G`.
+    inverse: Square<D>,
+    pub stiffness: Square<D>,
+}
+
+impl<const D: usize> Local<D> {
+    /// The regulariser of the first row and of each friction group, for base values on normal and friction rows.
+    #[inline(always)]
+    pub fn give(&self, [normal, friction]: [f64; 2]) -> [f64; 4] {
+        let Scales { masses, compliance } = self.scales;
+        let mut give = [normal.max(LEAST_GIVE / masses[0] - compliance), 0.0, 0.0, 0.0];
+        for (group, _) in friction_groups::<D>() {
+            give[group + 1] = (friction * masses[1]).max(LEAST_GIVE) / masses[group + 1];
+        }
+        give
+    }
+
+    #[inline(always)]
+    fn linearize(&mut self, constraint: &Constraint<f64>, p: &[f64; D], u: &[f64; D], base_give: [f64; 2]) {
+        self.active = self.mode.bound.is_none();
+        if !self.active {
+            return;
+        }
+        [self.by_impulse, self.by_velocity] = constraint.slopes(p, u, self.mode, &self.scales);
+        let give = self.give(base_give);
+        let mut of_row = [give[0]; D];
+        friction_groups::<D>().for_each(|(group, rows)| of_row[rows].fill(give[group + 1]));
+        // nalgebra stores by columns, so this is the transpose going in and coming out.
+        let regular = SMatrix::<f64, D, D>::from_fn(|j, i| self.by_impulse[i][j] + self.by_velocity[i][j] * of_row[j]);
+        self.inverse = regular.try_inverse().map_or([[f64::NAN; D]; D], |inverse| inverse.data.0);
+        self.stiffness = block::product(&self.inverse, &self.by_velocity);
+    }
+}
+
+/// A [`Local`] for each constraint of a [`Problem`].
+#[derive(Clone, Debug, Default)]
+pub(super) struct Locals {
+    pub scalars: Vec<Local<1>>,
+    pub points: Vec<Local<3>>,
+    pub patches: Vec<Local<6>>,
+}
+
+/// The matrix of the linearised solve, and its factors.
+#[derive(Clone, Debug, Default)]
+pub(super) struct System {
+    /// `H`.
+    pub matrix: BlockMatrix,
+    /// The reciprocals of the diagonal of `H`.
+    pub weights: Vec<Part>,
+    pub locals: Locals,
+    /// Of rigid rows (1/kg).
+    pub compliance: f64,
+    /// Whether some row is so light that its regulariser is not negligible beside the heavy ones.
+    pub uneven: bool,
+    pub lu: SparseLu,
+    edges: Vec<[usize; 2]>,
+}
+
+/// About how far a unit impulse moves each row: the diagonal of `J H⁻¹ Jᵀ`, with `H` cut to its own diagonal.
+#[inline(always)]
+fn mobilities<const D: usize>(family: &Family<f64, D>, constraint: &Constraint<f64>, weights: &[Part]) -> [f64; D] {
+    let mut sums = [[0.0; WIDTH]; D];
+    for term in family.terms(constraint) {
+        for (sum, row) in sums.iter_mut().zip(&term.rows) {
+            (0..WIDTH).for_each(|k| sum[k] += row[k] * row[k] * weights[term.node][k]);
+        }
+    }
+    sums.map(|sum| sum.iter().sum())
+}
+
+#[inline(always)]
+fn new_local<const D: usize>(mobilities: [f64; D]) -> Local<D> {
+    /// A mobility (1/kg) that stands for none.
+    const NONE: f64 = 1e-24;
+
+    let normal = if mobilities[0] > NONE { 1.0 / mobilities[0] } else { 1.0 };
+    let mut masses = [normal; 4];
+    for (group, rows) in friction_groups::<D>() {
+        let mobility = mobilities[rows.clone()].iter().sum::<f64>() / rows.len() as f64;
+        masses[group + 1] = if mobility > NONE.max(1e-9 * mobilities[0]) { 1.0 / mobility } else { normal };
+    }
+    let zero = [[0.0; D]; D];
+    let scales = Scales { masses, compliance: 0.0 };
+    Local {
+        scales,
+        mode: Mode::default(),
+        active: false,
+        by_impulse: zero,
+        by_velocity: zero,
+        inverse: zero,
+        stiffness: zero,
+    }
+}
+
+impl System {
+    /// Scales the constraints by the matrix that is in place. `mass` is that of the whole island.
+    pub fn measure(&mut self, problem: &Problem<f64>, mass: f64) {
+        self.weights.clear();
+        self.weights.extend(self.matrix.diagonal.iter().map(|block| std::array::from_fn(|k| 1.0 / block[k][k].abs())));
+        let (mut lightest, mut heaviest) = (f64::INFINITY, 0.0_f64);
+        each_family!(let family = (&problem); let locals = (&mut self.locals); {
+            locals.clear();
+            for constraint in &family.constraints {
+                let local = new_local(mobilities(family, constraint, &self.weights));
+                (lightest, heaviest) = (lightest.min(local.scales.masses[0]), heaviest.max(local.scales.masses[0]));
+                locals.push(local);
+            }
+        });
+        // A row that can hardly move would otherwise take the compliance of all the others to zero.
+        let heaviest = heaviest.min(mass.max(lightest));
+        self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / heaviest };
+        self.uneven = heaviest > 100.0 * lightest;
+        each_family!(let locals = (&mut self.locals); {
+            locals.iter_mut().for_each(|local| local.scales.compliance = self.compliance);
+        });
+    }
+
+    /// Linearises every constraint in its present mode, and factorises. `give` is added to the regulariser.
+    pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], give: f64) {
+        let give = [give, give + STUCK_GIVE * self.compliance];
+        each_family!(let family = (&problem); let locals = (&mut self.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                local.linearize(constraint, family.rows(constraint, impulses), family.rows(constraint, speeds), give);
+            }
+        });
+        self.factor(problem);
+    }
+
+    /// Factorises `H + Jᵀ G J` over the active constraints.
+    pub fn factor(&mut self, problem: &Problem<f64>) {
+        self.edges.clear();
+        each_family!(let family = (&problem); let locals = (&self.locals); {
+            for (constraint, _) in family.constraints.iter().zip(locals).filter(|(_, local)| local.active) {
+                let terms = family.terms(constraint);
+                for (a, b) in terms.iter().enumerate().flat_map(|(i, a)| terms[..i].iter().map(move |b| (a.node, b.node))) {
+                    let edge = [a.min(b), a.max(b)];
+                    if self.edges.last() != Some(&edge) {
+                        self.edges.push(edge);
+                    }
+                }
+            }
+        });
+        self.lu.load(&self.matrix, &mut self.edges);
+        each_family!(let family = (&problem); let locals = (&self.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.active) {
+                for right in family.terms(constraint) {
+                    let response = block::product(&local.stiffness, &right.rows);
+                    for left in family.terms(constraint) {
+                        self.lu.add_product(left.node, right.node, &left.rows, &response);
+                    }
+                }
+            }
+        });
+        self.lu.factor();
+    }
+
+    /// Replaces `R` in `nodes` by `δv`, and `F` in `rows` by `δp`.
+    pub fn correct<L: Linear>(&self, problem: &Problem<f64>, nodes: &mut [Part<L>], rows: &mut [L]) {
+        nodes.as_flattened_mut().iter_mut().for_each(|x| *x = -*x);
+        each_family!(let family = (&problem); let locals = (&self.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                let own = family.rows_mut(constraint, rows);
+                *own = if local.active { block::times(&local.inverse, own) } else { *own }.map(|x| -x);
+                family.spread(constraint, own, nodes);
+            }
+        });
+        self.lu.solve::<L, false>(nodes);
+        each_family!(let family = (&problem); let locals = (&self.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.active) {
+                let response = block::times(&local.stiffness, &family.gather(constraint, nodes));
+                block::subtract(family.rows_mut(constraint, rows), &response);
+            }
+        });
+    }
+
+    /// As [`correct`](Self::correct), and then refined until the regulariser and rounding have left no trace.
+    pub fn correct_exactly<L: Linear>(&self, problem: &Problem<f64>, nodes: &mut [Part<L>], rows: &mut [L]) {
+        if problem.rows == 0 {
+            return self.correct(problem, nodes, rows);
+        }
+        let (given_nodes, given_rows) = (nodes.to_vec(), rows.to_vec());
+        let (mut left_nodes, mut left_rows) = (Vec::new(), Vec::new());
+        self.correct(problem, nodes, rows);
+        for _ in 0..if self.uneven { 3 } else { 1 } {
+            left_nodes.clone_from(&given_nodes);
+            refill(&mut left_rows, rows.len(), L::zero());
+            self.matrix.add_times::<L, false>(nodes, &mut left_nodes);
+            each_family!(let family = (&problem); let locals = (&self.locals); {
+                for (constraint, local) in family.constraints.iter().zip(locals) {
+                    let (change, left) = (family.rows(constraint, rows), family.rows_mut(constraint, &mut left_rows));
+                    family.spread(constraint, &change.map(|x| -x), &mut left_nodes);
+                    *left = *change;
+                    if local.active {
+                        *left = block::times(&local.by_impulse, change);
+                        block::add(left, &block::times(&local.by_velocity, &family.gather(constraint, nodes)));
+                    }
+                    block::add(left, family.rows(constraint, &given_rows));
+                }
+            });
+            self.correct(problem, &mut left_nodes, &mut left_rows);
+            nodes.iter_mut().zip(&left_nodes).for_each(|(sum, more)| block::add(sum, more));
+            rows.iter_mut().zip(&left_rows).for_each(|(sum, more)| *sum += *more);
+        }
+    }
+}
+
+impl<const D: usize> Family<f64, D> {
+    /// `J x` for one constraint.
+    #[inline(always)]
+    pub(super) fn gather<L: Linear>(&self, constraint: &Constraint<f64>, nodes: &[Part<L>]) -> [L; D] {
+        let mut sum = [L::zero(); D];
+        self.terms(constraint)
+            .iter()
+            .for_each(|term| block::add(&mut sum, &block::times(&term.rows, &nodes[term.node])));
+        sum
+    }
+
+    /// `nodes += Jᵀ x` for one constraint.
+    #[inline(always)]
+    pub(super) fn spread<L: Linear>(&self, constraint: &Constraint<f64>, x: &[L; D], nodes: &mut [Part<L>]) {
+        for term in self.terms(constraint) {
+            block::add(&mut nodes[term.node], &block::transposed_times(&term.rows, x));
+        }
+    }
+}

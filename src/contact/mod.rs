@@ -1,0 +1,13 @@
+//! The friction cone, the laws that constraints obey, and the solve that finds their impulses.
+
+pub mod cone;
+pub(crate) mod impact;
+mod law;
+mod linear;
+mod problem;
+mod relax;
+mod solver;
+
+pub(crate) use law::{Grip, Law, Spring};
+pub(crate) use problem::{Family, Problem};
+pub(crate) use solver::{Momentum, Solver};

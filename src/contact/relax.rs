@@ -1,0 +1,226 @@
+//! The slow, sure method for when Newton's fails: a sequence of convex problems.
+//!
+//! With the friction radii fixed, and every row anchored on its last impulse by a small compliance, each impulse
+//! is a monotone function of its own velocity. The balance of momentum is then the gradient of a convex function,
+//! which Newton's method with an exact line search minimises from anywhere. Each round moves the anchors and the
+//! radii, and offers the result to the fast method again.
+
+use super::law::{Constraint, friction_groups};
+use super::linear::{Local, STUCK_GIVE};
+use super::problem::{Problem, each_family};
+use super::solver::{Momentum, Solver, TOLERANCE, worst};
+use crate::math::block::{Part, WIDTH};
+use crate::math::sparse::refill;
+
+/// Rounds before the solve is reported as unconverged.
+const MOST_ROUNDS: usize = 60;
+
+/// Newton steps on one convex problem.
+const MOST_CONVEX_STEPS: usize = 50;
+
+/// Steps of the fast method after each round.
+const TRIAL_STEPS: usize = 6;
+
+/// The anchors' compliance in the first round, as a multiple of the island's. A soft problem takes few steps.
+const FIRST_GIVE: f64 = 1e4;
+
+/// The state of the convex sequence.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Relaxation {
+    /// The iterate that the next round starts from; its impulses are the anchors.
+    velocity: Vec<Part>,
+    anchors: Vec<f64>,
+    /// At each constraint's first row, the normal impulse that sets its friction radii.
+    loads: Vec<f64>,
+    /// The momentum balance, linear about the round's start.
+    balance: Vec<Part>,
+    /// `H` and `J` times the search direction.
+    balance_slope: Vec<Part>,
+    speed_slope: Vec<f64>,
+    best: (Vec<Part>, Vec<f64>),
+}
+
+impl Relaxation {
+    pub fn keep(&mut self, velocity: &[Part], impulses: &[f64]) {
+        velocity.clone_into(&mut self.velocity);
+        impulses.clone_into(&mut self.anchors);
+    }
+}
+
+/// A constraint's impulse in the convex problem, and minus its slope by velocity.
+#[inline(always)]
+fn respond<const D: usize>(
+    constraint: &Constraint<f64>,
+    local: &Local<D>,
+    relaxation: &Relaxation,
+    give: f64,
+    u: &[f64; D],
+) -> ([f64; D], [[f64; D]; D]) {
+    let (anchor, load) = (&relaxation.anchors[constraint.row..][..D], relaxation.loads[constraint.row]);
+    let (give, mut p, mut stiffness) = (local.give([give; 2]), [0.0; D], [[0.0; D]; D]);
+    let balance = constraint.law.balance(anchor[0], u[0], local.scales.compliance);
+    let gain = 1.0 / (balance.by_velocity.max(0.0) * give[0] + balance.by_impulse);
+    // Only a rigid row needs an anchor. The others are functions of the velocity as they stand.
+    let gain = if balance.by_impulse == 1.0 { 1.0 } else { gain };
+    let wanted = anchor[0] - balance.excess * gain;
+    p[0] = wanted.max(balance.bounds[0]).min(balance.bounds[1]);
+    stiffness[0][0] = if p[0] == wanted { balance.by_velocity.max(0.0) * gain } else { 0.0 };
+    for (group, rows) in friction_groups::<D>() {
+        let (radius, gain) = (constraint.friction[group] * load, 1.0 / give[group + 1]);
+        if radius <= 0.0 {
+            continue;
+        }
+        rows.clone().for_each(|i| p[i] = anchor[i] - gain * u[i]);
+        let squared: f64 = p[rows.clone()].iter().map(|z| z * z).sum();
+        let (share, along) =
+            if squared > radius * radius { (radius / squared.sqrt(), 1.0 / squared) } else { (1.0, 0.0) };
+        for (i, j) in rows.clone().flat_map(|i| rows.clone().map(move |j| (i, j))) {
+            stiffness[i][j] = gain * share * (f64::from(i == j) - along * p[i] * p[j]);
+        }
+        rows.for_each(|i| p[i] *= share);
+    }
+    (p, stiffness)
+}
+
+impl Solver {
+    /// Runs the convex sequence from the kept guess, and returns whether the solve converged.
+    pub(super) fn relax(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
+        let relaxation = &mut self.relaxation;
+        relaxation.loads.clear();
+        relaxation.loads.extend(relaxation.anchors.iter().map(|p| p.max(0.0)));
+        let (mut give, mut damping) = (FIRST_GIVE * self.system.compliance, 1.0);
+        let (mut last_change, mut least) = (f64::INFINITY, f64::INFINITY);
+        for _ in 0..MOST_ROUNDS {
+            self.velocity.clone_from(&self.relaxation.velocity);
+            momentum.slope(false, &mut self.system.matrix);
+            self.minimize(problem, momentum, give);
+            self.relaxation.keep(&self.velocity, &self.impulses);
+            self.evaluate(problem, momentum, false);
+            if !self.residual.is_finite() {
+                break;
+            }
+            if self.residual < least {
+                least = self.residual;
+                self.relaxation.best.0.clone_from(&self.velocity);
+                self.relaxation.best.1.clone_from(&self.impulses);
+            }
+            let change = self.move_radii(problem, damping);
+            if change > 0.9 * last_change {
+                damping = f64::max(0.7 * damping, 0.25);
+            }
+            last_change = change;
+            if self.newton(problem, momentum, TRIAL_STEPS) {
+                return true;
+            }
+            give = f64::max(0.1 * give, STUCK_GIVE * self.system.compliance);
+        }
+        if least.is_finite() {
+            self.velocity.clone_from(&self.relaxation.best.0);
+            self.impulses.clone_from(&self.relaxation.best.1);
+        }
+        self.evaluate(problem, momentum, false);
+        self.residual < TOLERANCE
+    }
+
+    /// Moves the loads behind the radii towards the anchors, and returns how far they were from them.
+    fn move_radii(&mut self, problem: &Problem<f64>, damping: f64) -> f64 {
+        let mut change = 0.0;
+        each_family!(let family = (&problem); let locals = (&self.system.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                let load = &mut self.relaxation.loads[constraint.row];
+                let difference = self.relaxation.anchors[constraint.row].max(0.0) - *load;
+                *load += damping * difference;
+                change += (difference / local.scales.masses[0]).powi(2);
+            }
+        });
+        f64::sqrt(change)
+    }
+
+    /// Solves one convex problem, and leaves its velocity and impulses as the iterate.
+    fn minimize(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, give: f64) {
+        /// The share of its first gradient that a round must get below.
+        const REDUCTION: f64 = 1e-4;
+
+        refill(&mut self.relaxation.balance, self.velocity.len(), [0.0; WIDTH]);
+        momentum.balance(&self.velocity, &mut self.relaxation.balance);
+        let mut goal = None;
+        for step in 0..=MOST_CONVEX_STEPS {
+            problem.velocities(&self.velocity, &mut self.speeds);
+            each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
+                for (constraint, local) in family.constraints.iter().zip(locals) {
+                    let (p, stiffness) = respond(constraint, local, &self.relaxation, give, family.rows(constraint, &self.speeds));
+                    *family.rows_mut(constraint, &mut self.impulses) = p;
+                    (local.stiffness, local.active) = (stiffness, stiffness.as_flattened().iter().any(|&x| x != 0.0));
+                }
+            });
+            self.imbalance.clone_from(&self.relaxation.balance);
+            problem.subtract_impulses(&self.impulses, &mut self.imbalance);
+            let weighted = self.imbalance.as_flattened().iter().zip(self.system.weights.as_flattened());
+            let gradient = weighted.fold(0.0, |most, (x, weight)| worst(most, x.abs() * weight));
+            let goal = *goal.get_or_insert((REDUCTION * gradient.min(self.residual)).clamp(0.1 * TOLERANCE, 1e-5));
+            if gradient <= goal || !gradient.is_finite() || step == MOST_CONVEX_STEPS {
+                return;
+            }
+            self.system.factor(problem);
+            self.system.lu.solve::<f64, false>(&mut self.imbalance);
+            self.imbalance.as_flattened_mut().iter_mut().for_each(|x| *x = -*x);
+            self.iterations += 1;
+            let length = self.line_search(problem, give);
+            let mut moved = false;
+            let changes = self.imbalance.as_flattened().iter().zip(self.relaxation.balance_slope.as_flattened());
+            let totals = self.velocity.as_flattened_mut().iter_mut().zip(self.relaxation.balance.as_flattened_mut());
+            for ((v, balance), (dv, balance_slope)) in totals.zip(changes) {
+                moved |= (length * dv).abs() > 1e-15 * v.abs().max(1e-3);
+                *v += length * dv;
+                *balance += length * balance_slope;
+            }
+            if !moved {
+                return;
+            }
+        }
+    }
+
+    /// The minimum along the direction in `imbalance`, by Newton's method within a bracket.
+    fn line_search(&mut self, problem: &Problem<f64>, give: f64) -> f64 {
+        let dot =
+            |a: &[Part], b: &[Part]| a.as_flattened().iter().zip(b.as_flattened()).map(|(a, b)| a * b).sum::<f64>();
+        let relaxation = &mut self.relaxation;
+        refill(&mut relaxation.balance_slope, self.velocity.len(), [0.0; WIDTH]);
+        self.system.matrix.add_times::<f64, false>(&self.imbalance, &mut relaxation.balance_slope);
+        problem.velocities(&self.imbalance, &mut relaxation.speed_slope);
+        let (constant, linear) =
+            (dot(&self.imbalance, &relaxation.balance), dot(&self.imbalance, &relaxation.balance_slope));
+        let at_start = constant - self.impulses.iter().zip(&relaxation.speed_slope).map(|(p, du)| p * du).sum::<f64>();
+        let (mut low, mut high, mut length) = (0.0, f64::INFINITY, 1.0);
+        for _ in 0..60 {
+            let (mut slope, mut curvature) = (constant + length * linear, linear);
+            each_family!(let family = (&problem); let locals = (&self.system.locals); {
+                for (constraint, local) in family.constraints.iter().zip(locals) {
+                    let (u, du) = (family.rows(constraint, &self.speeds), family.rows(constraint, &relaxation.speed_slope));
+                    let (p, stiffness) = respond(constraint, local, relaxation, give, &std::array::from_fn(|i| u[i] + length * du[i]));
+                    for i in 0..du.len() {
+                        slope -= p[i] * du[i];
+                        curvature += du[i] * stiffness[i].iter().zip(du).map(|(g, du)| g * du).sum::<f64>();
+                    }
+                }
+            });
+            if slope.abs() <= 1e-3 * at_start.abs() {
+                return length;
+            }
+            if slope < 0.0 {
+                low = length
+            } else {
+                high = length
+            }
+            let next = length - slope / curvature;
+            length = if next > low && next < high {
+                next
+            } else if high.is_finite() {
+                0.5 * (low + high)
+            } else {
+                2.0 * low
+            };
+        }
+        low
+    }
+}

@@ -1,0 +1,228 @@
+//! Finds an island's velocities and impulses by semismooth Newton, and their derivatives.
+
+use super::law::{Grip, friction_groups};
+use super::linear::System;
+use super::problem::{Problem, each_family};
+use super::relax::Relaxation;
+use crate::math::Real;
+use crate::math::block::{self, Part, WIDTH};
+use crate::math::sparse::{BlockMatrix, refill};
+
+/// The residual at which a solve has converged: N s for each kilogram that the row moves.
+pub(super) const TOLERANCE: f64 = 1e-10;
+
+/// A residual that needs no step at all. Errors in the shares of redundant contacts show in the residual only
+/// through the compliance, so a guess must be far closer than an iterate that Newton's method has placed.
+const ROUNDING: f64 = 2e-13;
+
+/// A factorisation is kept while each step with it shrinks the residual by this factor.
+const GOOD_CONTRACTION: f64 = 0.02;
+
+/// Full Newton steps from the warm start, before the slower method takes over.
+const FIRST_STEPS: usize = 12;
+
+/// The balance of momentum `R(v)` of an island, before constraints act.
+pub(crate) trait Momentum {
+    /// The island's mass (kg).
+    fn mass(&self) -> f64;
+
+    /// Writes `R(velocity)`. Padding is left alone.
+    fn balance(&mut self, velocity: &[Part], out: &mut [Part]);
+
+    /// Writes the slope of `R`: its symmetric main part, or all of it at the velocity of the last balance.
+    fn slope(&mut self, exact: bool, out: &mut BlockMatrix);
+}
+
+/// How a solve ended.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outcome {
+    pub converged: bool,
+    /// In the units of [`TOLERANCE`].
+    pub residual: f64,
+    /// Linear solves.
+    pub iterations: usize,
+}
+
+/// The constraint solver, with its iterate and scratch.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Solver {
+    /// The guess going in and the solution coming out: the velocity by nodes, and the impulse by rows.
+    pub velocity: Vec<Part>,
+    pub impulses: Vec<f64>,
+    /// `J v` at the solution.
+    pub speeds: Vec<f64>,
+    /// `R - Jᵀ p` and `F` at the iterate; after a correction, the step.
+    pub(super) imbalance: Vec<Part>,
+    pub(super) mismatch: Vec<f64>,
+    pub(super) system: System,
+    pub(super) relaxation: Relaxation,
+    pub(super) iterations: usize,
+    /// The residual of the last evaluation.
+    pub(super) residual: f64,
+}
+
+/// The larger, or NaN if either is.
+#[inline(always)]
+pub(super) fn worst(a: f64, b: f64) -> f64 {
+    if b > a || b.is_nan() { b } else { a }
+}
+
+impl Solver {
+    /// The compliance of the rigid rows of the last problem (1/kg).
+    pub fn compliance(&self) -> f64 {
+        self.system.compliance
+    }
+
+    /// Solves from the guess that is in place. If it fails, the iterate left is the best that was dissipative.
+    pub fn solve(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> Outcome {
+        self.prepare(problem, momentum);
+        self.relaxation.keep(&self.velocity, &self.impulses);
+        let converged = self.newton(problem, momentum, FIRST_STEPS) || self.relax(problem, momentum);
+        Outcome { converged, residual: self.residual, iterations: self.iterations }
+    }
+
+    fn prepare(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
+        momentum.slope(false, &mut self.system.matrix);
+        self.system.measure(problem, momentum.mass());
+        refill(&mut self.imbalance, self.velocity.len(), [0.0; WIDTH]);
+        self.mismatch.resize(problem.rows, 0.0);
+        self.iterations = 0;
+    }
+
+    /// Takes full steps: a line search on the residual stalls at the kinks. Returns whether it converged.
+    pub(super) fn newton(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, most_steps: usize) -> bool {
+        let (mut before, mut was_close) = (f64::INFINITY, false);
+        for step in 0..=most_steps {
+            let switched = self.evaluate(problem, momentum, false);
+            let is_close = self.residual < TOLERANCE;
+            // A contact that has only just closed has yet to take its share of the load.
+            let is_placed = self.residual < ROUNDING || step > 0 && !switched || was_close || step == most_steps;
+            if is_close && is_placed && self.check_cones(problem) {
+                return true;
+            }
+            if step == most_steps || !self.residual.is_finite() {
+                break;
+            }
+            let is_slow = self.residual > GOOD_CONTRACTION * before;
+            if step == 0 || switched || is_slow {
+                if is_slow && !switched {
+                    momentum.slope(true, &mut self.system.matrix);
+                }
+                self.system.linearize(problem, &self.impulses, &self.speeds, 0.0);
+            }
+            (before, was_close) = (self.residual, is_close && step > 0);
+            self.advance(problem);
+        }
+        false
+    }
+
+    /// Takes one step with the factorisation that is in place.
+    pub(super) fn advance(&mut self, problem: &Problem<f64>) {
+        self.system.correct(problem, &mut self.imbalance, &mut self.mismatch);
+        self.velocity.iter_mut().zip(&self.imbalance).for_each(|(v, change)| block::add(v, change));
+        self.impulses.iter_mut().zip(&self.mismatch).for_each(|(p, change)| *p += change);
+        self.iterations += 1;
+    }
+
+    /// Finds the modes and the residual at the iterate, and returns whether a mode changed.
+    pub(super) fn evaluate(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, settled: bool) -> bool {
+        self.imbalance.fill([0.0; WIDTH]);
+        momentum.balance(&self.velocity, &mut self.imbalance);
+        problem.subtract_impulses(&self.impulses, &mut self.imbalance);
+        problem.velocities(&self.velocity, &mut self.speeds);
+        let weighted = self.imbalance.as_flattened().iter().zip(self.system.weights.as_flattened());
+        let mut residual = weighted.fold(0.0, |most, (x, weight)| worst(most, x.abs() * weight));
+        let (mut switched, mut load) = (false, 0.0_f64);
+        each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
+                let mode = constraint.mode(p, u, &local.scales, settled);
+                switched |= std::mem::replace(&mut local.mode, mode) != mode;
+                let mismatch = constraint.mismatch(p, u, mode, &local.scales);
+                residual = worst(residual, size(&mismatch, &local.scales.masses));
+                load = load.max(p[0].abs() / local.scales.masses[0]);
+                *family.rows_mut(constraint, &mut self.mismatch) = mismatch;
+            }
+        });
+        self.residual = if residual > ROUNDING { residual / self.rounding_scale(load) } else { residual };
+        switched
+    }
+
+    /// One, unless the loads or speeds are so large that their rounding alone would exceed the tolerance.
+    fn rounding_scale(&self, load: f64) -> f64 {
+        let speed = self.velocity.as_flattened().iter().fold(0.0_f64, |most, v| most.max(v.abs()));
+        (1e-3 * load.max(speed)).clamp(1.0, 1e4)
+    }
+
+    /// Takes the distance from the exact cone projection into the residual, and returns whether it is still met.
+    fn check_cones(&mut self, problem: &Problem<f64>) -> bool {
+        let (mut residual, mut load) = (0.0, 0.0_f64);
+        each_family!(let family = (&problem); let locals = (&self.system.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.mode.bound.is_none()) {
+                let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
+                residual = worst(residual, constraint.cone_residual(p, u, &local.scales));
+                load = load.max(p[0].abs() / local.scales.masses[0]);
+            }
+        });
+        if residual > self.residual {
+            self.residual = worst(self.residual, residual / self.rounding_scale(load));
+        }
+        self.residual < TOLERANCE
+    }
+
+    /// For each constraint of the solved problem that carries load: its first row, and what its sliding friction does.
+    pub fn for_each_loaded(&self, problem: &Problem<f64>, mut visit: impl FnMut(usize, Grip)) {
+        each_family!(let family = (&problem); let locals = (&self.system.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
+                let mode = constraint.mode(p, u, &local.scales, true);
+                if mode.bound.is_none() || p[0].abs() > TOLERANCE * local.scales.masses[0] {
+                    visit(constraint.row, mode.grips[0]);
+                }
+            }
+        });
+    }
+
+    /// Factorises the exact slope of the equations at the solution that is in place.
+    pub fn linearize_solution(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
+        self.prepare(problem, momentum);
+        self.evaluate(problem, momentum, true);
+        momentum.slope(true, &mut self.system.matrix);
+        self.system.linearize(problem, &self.impulses, &self.speeds, 0.0);
+    }
+
+    /// The solution with its derivatives, by the implicit function theorem.
+    ///
+    /// `generic` is `problem` in the scalar `T`, and `velocity` the solution's as constants. `nodes` holds the
+    /// momentum balance there, and is replaced by the velocity. The solution must have been [linearised](Self::linearize_solution).
+    pub fn differentiate<T: Real>(
+        &self,
+        problem: &Problem<f64>,
+        generic: &Problem<T>,
+        velocity: &[Part<T>],
+        nodes: &mut [Part<T>],
+        impulses: &mut Vec<T>,
+    ) {
+        generic.subtract_impulses(&self.impulses, nodes);
+        generic.velocities(velocity, impulses);
+        each_family!(let family = (&generic); let locals = (&self.system.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                let rows = family.rows_mut(constraint, impulses);
+                *rows = constraint.mismatch(family.rows(constraint, &self.impulses), rows, local.mode, &local.scales);
+            }
+        });
+        self.system.correct_exactly(problem, nodes, impulses);
+        let solution = self.velocity.as_flattened().iter().chain(&self.impulses);
+        for (x, &value) in nodes.as_flattened_mut().iter_mut().chain(impulses).zip(solution) {
+            *x = x.with_value(value);
+        }
+    }
+}
+
+/// The largest row of a mismatch, over the mass that it moves.
+#[inline(always)]
+fn size<const D: usize>(mismatch: &[f64; D], masses: &[f64; 4]) -> f64 {
+    friction_groups::<D>().fold(mismatch[0].abs() / masses[0], |most, (group, rows)| {
+        worst(most, rows.fold(0.0, |most, row| worst(most, mismatch[row].abs())) / masses[group + 1])
+    })
+}

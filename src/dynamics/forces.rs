@@ -1,0 +1,173 @@
+//! The balance of momentum over a kick, by recursive Newton-Euler.
+
+use nalgebra::Vector3;
+
+use super::Kinematics;
+use crate::math::Real;
+use crate::math::rotation::Quat;
+use crate::math::spatial::{Inertia, Spatial};
+use crate::math::vector::apply;
+use crate::model::layout::{JointLayout, Tree};
+use crate::model::{JointKind, Model, Params, State};
+
+/// What acts on one velocity alone.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Direct<T> {
+    /// The force at zero velocity, at the positions of the kick.
+    pub force: T,
+    /// How fast the force falls with velocity.
+    pub damping: T,
+    /// How fast the force falls with position.
+    pub stiffness: T,
+    pub armature: T,
+}
+
+/// The inertias and forces of the trees, at the positions that they were last [loaded](Forces::load) at.
+#[derive(Clone, Debug)]
+pub(crate) struct Forces<T: Real> {
+    /// For each link, of all the bodies that move with it.
+    pub inertias: Vec<Inertia<T>>,
+    /// The applied wrench on each link.
+    pub applied: Vec<Spatial<T>>,
+    pub direct: Vec<Direct<T>>,
+    /// For each link, from the last [`balance`](Self::balance): the twist at the mean velocity, the change of
+    /// twist that gravity does not explain, and the impulse that the link and all behind it need.
+    pub twists: Vec<Spatial<T>>,
+    pub changes: Vec<Spatial<T>>,
+    pub impulses: Vec<Spatial<T>>,
+}
+
+/// How far a joint's spring is stretched, for each of its velocities.
+pub(super) fn spring_stretch<T: Real>(model: &Model, joint: &JointLayout, qpos: &[T]) -> [T; 6] {
+    let (q, rest) = (&qpos[joint.qpos.clone()], &model.rest_qpos[joint.qpos.clone()]);
+    let mut stretch = [T::zero(); 6];
+    match joint.kind {
+        JointKind::Hinge | JointKind::Slide => stretch[0] = q[0] - joint.spring_reference,
+        JointKind::Ball => stretch[..3].copy_from_slice(Quat::read(q).log().as_slice()),
+        JointKind::Free => {
+            (0..3).for_each(|i| stretch[i] = q[i] - rest[i]);
+            let turn = Quat::lift(&Quat::read(&rest[3..])).inverse().times(&Quat::read(&q[3..]));
+            stretch[3..].copy_from_slice(turn.log().as_slice());
+        }
+    }
+    stretch
+}
+
+impl<T: Real> Forces<T> {
+    pub fn new(model: &Model) -> Self {
+        let (zero, per_link) = (T::zero(), vec![Spatial::zero(); model.links.len()]);
+        Self {
+            inertias: vec![Inertia::zero(); model.links.len()],
+            direct: vec![Direct { force: zero, damping: zero, stiffness: zero, armature: zero }; model.nv()],
+            applied: per_link.clone(),
+            twists: per_link.clone(),
+            changes: per_link.clone(),
+            impulses: per_link,
+        }
+    }
+
+    /// Gathers a tree's inertias and forces at `qpos`. Only the inputs of `inputs` are read.
+    pub fn load(
+        &mut self,
+        model: &Model,
+        params: &Params<T>,
+        inputs: &State<T>,
+        kinematics: &Kinematics<T>,
+        tree: &Tree,
+        qpos: &[T],
+    ) {
+        self.inertias[tree.links.clone()].fill(Inertia::zero());
+        self.applied[tree.links.clone()].fill(Spatial::zero());
+        let origin = kinematics.origin(tree);
+        for body in tree.bodies.clone() {
+            let Some(link) = model.bodies[body].link else { continue };
+            let (own, pose) = (&params.bodies[body], &kinematics.bodies[body]);
+            let center = pose.pos - origin + apply(&pose.rot, &own.center);
+            let inertia = own.inertia * own.mass_scale;
+            self.inertias[link] += Inertia::new(own.mass * own.mass_scale, &center, &pose.rot, &inertia);
+            let [force, torque] = &inputs.applied[body];
+            if force.iter().chain(torque).any(|x| !x.is_nothing()) {
+                self.applied[link] += Spatial { angular: torque + center.cross(force), linear: *force };
+            }
+        }
+        for index in tree.joints.clone() {
+            let (joint, own) = (&model.joints[index], &params.joints[index]);
+            let stretch = (!own.stiffness.is_nothing()).then(|| spring_stretch(model, joint, qpos));
+            for (i, dof) in joint.dofs.clone().enumerate() {
+                let force = stretch.map_or(inputs.tau[dof], |stretch| inputs.tau[dof] - own.stiffness * stretch[i]);
+                self.direct[dof] =
+                    Direct { force, damping: own.damping, stiffness: own.stiffness, armature: own.armature };
+            }
+        }
+    }
+
+    /// The impulse that constraints must supply for a tree to go from `before` to `after` in `duration`:
+    /// `M (v' - v) - d f`.
+    ///
+    /// The forces `f` are taken at the mean velocity, and springs at the mean of the step's end positions, which
+    /// is `d (v' - v) / 4` from the present ones. Without a duration no force acts. The three slices hold the
+    /// tree's nodes, each padded to full width.
+    #[allow(clippy::too_many_arguments)]
+    pub fn balance(
+        &mut self,
+        model: &Model,
+        gravity: &Vector3<T>,
+        kinematics: &Kinematics<T>,
+        tree: &Tree,
+        duration: Option<T>,
+        [before, after]: [&[T]; 2],
+        out: &mut [T],
+    ) {
+        let axes = &kinematics.axes;
+        let fall =
+            Spatial { angular: Vector3::zeros(), linear: duration.map_or_else(Vector3::zeros, |d| gravity * -d) };
+        for index in tree.links.clone() {
+            let link = &model.links[index];
+            let (carried, mut change) =
+                link.parent.map_or((Spatial::zero(), fall), |parent| (self.twists[parent], self.changes[parent]));
+            let mut own = Spatial::zero();
+            for dof in link.dofs.clone() {
+                let at = model.dofs[dof].padded;
+                own += axes[dof] * ((after[at] + before[at]) * 0.5);
+                change += axes[dof] * (after[at] - before[at]);
+            }
+            let (twist, inertia) = (carried + own, &self.inertias[index]);
+            if let (Some(d), Some(_)) = (duration, link.parent) {
+                change += carried.cross_twist(&own) * d;
+            }
+            (self.twists[index], self.changes[index]) = (twist, change);
+            self.impulses[index] = match duration {
+                _ if !link.has_body => Spatial::zero(),
+                Some(d) => {
+                    inertia.times(&change) + (twist.cross_wrench(&inertia.times(&twist)) - self.applied[index]) * d
+                }
+                None => inertia.times(&change),
+            };
+        }
+        for index in tree.links.clone().rev() {
+            let (link, impulse) = (&model.links[index], self.impulses[index]);
+            for dof in link.dofs.clone() {
+                let (at, direct) = (model.dofs[dof].padded, &self.direct[dof]);
+                let change = after[at] - before[at];
+                out[at] = axes[dof].dot(&impulse) + direct.armature * change;
+                if let Some(d) = duration {
+                    let drag = direct.damping * (after[at] + before[at]) * 0.5 + direct.stiffness * d * change * 0.25;
+                    out[at] += (drag - direct.force) * d;
+                }
+            }
+            if let Some(parent) = link.parent {
+                self.impulses[parent] += impulse;
+            }
+        }
+    }
+
+    /// A tree's kinetic energy, from the twists in `kinematics`.
+    pub fn kinetic_energy(&self, kinematics: &Kinematics<T>, tree: &Tree, qvel: &[T]) -> T {
+        let of_links = tree.links.clone().map(|link| {
+            let twist = &kinematics.twists[link];
+            twist.dot(&self.inertias[link].times(twist))
+        });
+        let of_rotors = tree.dofs.clone().map(|dof| self.direct[dof].armature * qvel[dof] * qvel[dof]);
+        of_links.chain(of_rotors).fold(T::zero(), |sum, twice| sum + twice) * 0.5
+    }
+}

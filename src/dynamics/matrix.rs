@@ -1,0 +1,161 @@
+//! The mass matrix, and the rest of the momentum balance's slope, by composite bodies.
+
+use nalgebra::Vector3;
+
+use super::{Forces, Kinematics};
+use crate::math::block::{Block, WIDTH, ZERO};
+use crate::math::sparse::{BlockMatrix, Coupling};
+use crate::math::spatial::{Inertia, Spatial};
+use crate::model::Model;
+use crate::model::layout::Tree;
+
+/// Sums over each link and all behind it.
+#[derive(Clone, Debug)]
+pub(crate) struct Composites {
+    inertias: Vec<Inertia<f64>>,
+    /// The slope of the velocity-dependent wrench by a spin added to every one of those links, a column an axis.
+    gyroscopic: Vec<[Spatial<f64>; 3]>,
+    /// For each velocity, the twist that it adds to the acceleration of every link behind it.
+    sweeps: Vec<Spatial<f64>>,
+}
+
+impl Composites {
+    pub fn new(model: &Model) -> Self {
+        Self {
+            inertias: vec![Inertia::zero(); model.links.len()],
+            gyroscopic: vec![[Spatial::zero(); 3]; model.links.len()],
+            sweeps: vec![Spatial::zero(); model.nv()],
+        }
+    }
+
+    /// Appends a tree's nodes to `matrix`: the slope of [`Forces::balance`] by the velocity after the kick.
+    ///
+    /// That is `M + d D / 2 + d² K / 4`, which is symmetric, plus the Coriolis and gyroscopic part if `exact`.
+    /// The exact part is taken at the twists of the last balance.
+    #[allow(clippy::too_many_arguments)]
+    pub fn append(
+        &mut self,
+        model: &Model,
+        kinematics: &Kinematics<f64>,
+        forces: &Forces<f64>,
+        tree: &Tree,
+        duration: f64,
+        exact: bool,
+        matrix: &mut BlockMatrix,
+    ) {
+        let axes = &kinematics.axes;
+        self.inertias[tree.links.clone()].copy_from_slice(&forces.inertias[tree.links.clone()]);
+        if exact {
+            self.load_velocity_terms(model, axes, forces, tree, duration / 2.0);
+        }
+        for link in tree.links.clone().rev() {
+            let Some(parent) = model.links[link].parent else { continue };
+            let inertia = self.inertias[link];
+            self.inertias[parent] += inertia;
+            if exact {
+                self.gyroscopic[parent] =
+                    std::array::from_fn(|k| self.gyroscopic[parent][k] + self.gyroscopic[link][k]);
+            }
+        }
+        let first_node = matrix.diagonal.len();
+        for node in tree.nodes.clone() {
+            let mut diagonal = ZERO;
+            (model.nodes[node].len()..WIDTH).for_each(|slot| diagonal[slot][slot] = 1.0);
+            let first_coupling = matrix.couplings.len();
+            for dof in model.nodes[node].clone() {
+                let (slot, link) = (model.dofs[dof].slot, model.dofs[dof].link);
+                let momentum = self.inertias[link].times(&axes[dof]);
+                let [x, y, z] = &self.gyroscopic[link];
+                // With `other` on the way to the root: the entries in this row, and in this column.
+                let (by_spin, own_wrench) = if exact {
+                    let spin = &axes[dof].angular;
+                    let wrench = self.inertias[link].times(&self.sweeps[dof]) + *x * spin.x + *y * spin.y + *z * spin.z;
+                    (Vector3::new(x.dot(&axes[dof]), y.dot(&axes[dof]), z.dot(&axes[dof])), momentum + wrench)
+                } else {
+                    (Vector3::zeros(), momentum)
+                };
+                let entries = |other: usize| {
+                    let mass = axes[other].dot(&momentum);
+                    if !exact {
+                        return (mass, mass);
+                    }
+                    (
+                        mass + self.sweeps[other].dot(&momentum) + by_spin.dot(&axes[other].angular),
+                        axes[other].dot(&own_wrench),
+                    )
+                };
+                let (mut next, mut cursor) = (Some(dof), first_coupling);
+                while let Some(first) = next {
+                    let other_node = model.dofs[first].node;
+                    let mut blocks: Option<(&mut Block, &mut Block)> = None;
+                    if other_node != node {
+                        let nodes = [other_node, node].map(|node| first_node + node - tree.nodes.start);
+                        let coupling = find_coupling(&mut matrix.couplings, first_coupling, &mut cursor, nodes);
+                        blocks = Some((&mut coupling.lower, &mut coupling.upper));
+                    }
+                    while let Some(other) = next.filter(|&other| model.dofs[other].node == other_node) {
+                        let (other_slot, (in_row, in_column)) = (model.dofs[other].slot, entries(other));
+                        match &mut blocks {
+                            Some((lower, upper)) => {
+                                (lower[other_slot][slot], upper[other_slot][slot]) = (in_row, in_column)
+                            }
+                            None => (diagonal[slot][other_slot], diagonal[other_slot][slot]) = (in_row, in_column),
+                        }
+                        next = model.dofs[other].parent;
+                    }
+                }
+                let direct = &forces.direct[dof];
+                diagonal[slot][slot] +=
+                    direct.armature + duration * (direct.damping / 2.0 + duration * direct.stiffness / 4.0);
+            }
+            matrix.diagonal.push(diagonal);
+        }
+    }
+
+    /// A velocity's axis `s` changes the wrench on a link behind it by `I (V + Vₚ) × s + B s`. There `V` and `Vₚ`
+    /// are the twists after and before its joint, and `B s = s ×* I W + W ×* I s - I W × s` at the link's own twist
+    /// `W`. `B` is zero on a translation.
+    fn load_velocity_terms(
+        &mut self,
+        model: &Model,
+        axes: &[Spatial<f64>],
+        forces: &Forces<f64>,
+        tree: &Tree,
+        scale: f64,
+    ) {
+        for index in tree.links.clone() {
+            let (link, inertia, twist) = (&model.links[index], &forces.inertias[index], forces.twists[index] * scale);
+            let both = link.parent.map_or(twist, |parent| twist + forces.twists[parent] * scale);
+            for dof in link.dofs.clone() {
+                self.sweeps[dof] = both.cross_twist(&axes[dof]);
+            }
+            self.gyroscopic[index] = [Spatial::zero(); 3];
+            if link.has_body {
+                let momentum = inertia.times(&twist);
+                self.gyroscopic[index] = std::array::from_fn(|k| {
+                    let s = Spatial { angular: Vector3::ith(k, 1.0), linear: Vector3::zeros() };
+                    s.cross_wrench(&momentum) + twist.cross_wrench(&inertia.times(&s))
+                        - inertia.times(&twist.cross_twist(&s))
+                });
+            }
+        }
+    }
+}
+
+/// The coupling of `nodes` from `first` on, which is added if it is new. It is usually the one at the cursor.
+#[inline]
+fn find_coupling<'a>(
+    couplings: &'a mut Vec<Coupling>,
+    first: usize,
+    cursor: &mut usize,
+    nodes: [usize; 2],
+) -> &'a mut Coupling {
+    let at = (*cursor..couplings.len()).chain(first..*cursor).find(|&at| couplings[at].nodes == nodes).unwrap_or_else(
+        || {
+            couplings.push(Coupling { nodes, upper: ZERO, lower: ZERO });
+            couplings.len() - 1
+        },
+    );
+    *cursor = at + 1;
+    &mut couplings[at]
+}

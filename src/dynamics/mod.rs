@@ -1,0 +1,14 @@
+//! Kinematics, inertia and forces in generalised coordinates, one tree at a time.
+//!
+//! Twists and wrenches lie along the world's axes and are taken about the origin of the tree's root body, so no
+//! transform is needed between links and no accuracy is lost far from the world's origin.
+
+mod energy;
+mod forces;
+mod kinematics;
+mod matrix;
+
+pub(crate) use energy::potential_energy;
+pub(crate) use forces::Forces;
+pub(crate) use kinematics::{Kinematics, Pose, drift};
+pub(crate) use matrix::Composites;

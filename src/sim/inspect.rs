@@ -1,0 +1,97 @@
+//! Looks at a scene's start, and changes it by name.
+
+use ndarray::{Array1, Array2};
+
+use super::island::{Island, Sloped};
+use super::read::Reader;
+use super::rows::Purpose;
+use super::stage::{Stage, World};
+use super::{assign, masked_warning};
+use crate::contact::Momentum;
+use crate::dynamics::Composites;
+use crate::error::Result;
+use crate::math::block::WIDTH;
+use crate::math::sparse::BlockMatrix;
+use crate::model::layout::Kind;
+use crate::model::{Quantity, Scene};
+
+/// The gap (m) up to which a point is listed as a contact.
+const LISTED_GAP: f64 = 1e-6;
+
+/// A point at which two geoms touch, or come closest.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Contact {
+    /// The names of the geoms.
+    pub geoms: [String; 2],
+    /// The signed distance (m), negative in overlap.
+    pub distance: f64,
+    /// The unit normal, from the first geom to the second.
+    pub normal: [f64; 3],
+    /// Halfway between the surfaces, in the world (m).
+    pub point: [f64; 3],
+}
+
+impl Scene {
+    pub(crate) fn world(&self) -> World<'_, f64> {
+        World { model: &self.model, params: &self.params, start: &self.state }
+    }
+
+    /// Sets one quantity by name. A contact property that counts in no pair adds to the warnings.
+    pub fn set(&mut self, name: &str, value: f64) -> Result<()> {
+        let values = [(Quantity::parse(&self.model, name)?, value)];
+        assign(&self.model, &mut self.params, &mut self.state, &values)?;
+        self.warnings.extend(masked_warning(&self.model, &self.params, &values[0].0));
+        Ok(())
+    }
+
+    /// Reads one quantity by name.
+    pub fn get(&self, name: &str) -> Result<f64> {
+        Reader::new(self.world(), &mut Stage::new(&self.model)).read(&Quantity::parse(&self.model, name)?)
+    }
+
+    /// The mass matrix, armature included.
+    pub fn mass_matrix(&self) -> Array2<f64> {
+        let (model, world) = (&self.model, self.world());
+        let (mut stage, mut composites) = (Stage::new(model), Composites::new(model));
+        let trees: Vec<usize> = (0..model.trees.len()).collect();
+        let (island, mut blocks) =
+            (Island { purpose: Purpose::Shift, trees: &trees, rows: &[] }, BlockMatrix::default());
+        stage.begin(world);
+        stage.prepare(world, island);
+        Sloped(stage.equations(world, island).1, &mut composites).slope(false, &mut blocks);
+        let mut matrix = Array2::zeros((model.nv(), model.nv()));
+        let diagonal = blocks.diagonal.iter().enumerate().map(|(node, block)| ([node, node], block));
+        for ([a, b], block) in diagonal.chain(blocks.couplings.iter().map(|coupling| (coupling.nodes, &coupling.upper)))
+        {
+            for (row, i) in block.iter().zip(model.nodes[a].clone()) {
+                row.iter().zip(model.nodes[b].clone()).for_each(|(&x, j)| (matrix[[i, j]], matrix[[j, i]]) = (x, x));
+            }
+        }
+        matrix
+    }
+
+    /// The applied, actuator and passive forces, less the Coriolis and gravity bias: MuJoCo's `qfrc_smooth`.
+    pub fn smooth_force(&self) -> Array1<f64> {
+        let (model, world, mut stage) = (&self.model, self.world(), Stage::new(&self.model));
+        let trees: Vec<usize> = (0..model.trees.len()).collect();
+        let island = Island { purpose: Purpose::Kick, trees: &trees, rows: &[] };
+        stage.begin(world);
+        stage.duration = 1.0;
+        stage.prepare(world, island);
+        let (velocity, mut needed) = (stage.before.clone(), vec![[0.0; WIDTH]; model.nodes.len()]);
+        stage.equations(world, island).1.evaluate(&velocity, &mut needed);
+        model.dofs.iter().map(|dof| 0.0 - needed[dof.node][dof.slot]).collect()
+    }
+
+    /// The points at which geoms touch or overlap.
+    pub fn contacts(&self) -> Vec<Contact> {
+        let contacts = Reader::new(self.world(), &mut Stage::new(&self.model)).contacts(LISTED_GAP);
+        Vec::from_iter(contacts.into_iter().map(|(geoms, point)| Contact {
+            geoms: geoms.map(|geom| self.model.plain_name(Kind::Geom, geom)),
+            distance: point.touch.gap,
+            normal: point.touch.normal.into(),
+            point: point.touch.point.into(),
+        }))
+    }
+}

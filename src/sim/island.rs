@@ -1,0 +1,155 @@
+//! One solve of one island: what goes into it, and what is done with its answer, in any scalar.
+
+use nalgebra::Vector3;
+
+use super::rows::{Purpose, Row, Subject};
+use super::stage::{Stage, World, add_pair_impulse};
+use crate::contact::{Momentum, Problem, impact};
+use crate::dynamics::{Composites, Forces, Kinematics, drift};
+use crate::math::Real;
+use crate::math::block::{Part, WIDTH};
+use crate::math::sparse::BlockMatrix;
+
+/// The most that one shift may turn a joint (rad). The shift is linear, so a larger one would mean nothing.
+const LARGEST_TURN: f64 = 0.3;
+
+/// Trees that constraints tie together, and those constraints.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Island<'a> {
+    pub purpose: Purpose,
+    pub trees: &'a [usize],
+    pub rows: &'a [Row],
+}
+
+/// The balance of momentum of a prepared island.
+pub(crate) struct Balance<'a, T: Real> {
+    world: World<'a, T>,
+    trees: &'a [usize],
+    /// How long forces act for, if they do.
+    duration: Option<T>,
+    kinematics: &'a Kinematics<T>,
+    forces: &'a mut Forces<T>,
+    before: &'a [Part<T>],
+}
+
+impl<T: Real> Balance<'_, T> {
+    /// Writes the impulse that constraints must supply to reach `velocity`.
+    pub fn evaluate(&mut self, velocity: &[Part<T>], out: &mut [Part<T>]) {
+        let (World { model, params, .. }, mut first) = (self.world, 0);
+        for tree in self.trees.iter().map(|&tree| &model.trees[tree]) {
+            let velocities = [self.before[first..].as_flattened(), velocity[first..].as_flattened()];
+            let out = out[first..].as_flattened_mut();
+            self.forces.balance(model, &params.gravity, self.kinematics, tree, self.duration, velocities, out);
+            first += tree.nodes.len();
+        }
+    }
+}
+
+/// A [`Balance`] with the scratch that its slope needs.
+pub(crate) struct Sloped<'a>(pub Balance<'a, f64>, pub &'a mut Composites);
+
+impl Momentum for Sloped<'_> {
+    fn mass(&self) -> f64 {
+        let links = self.0.trees.iter().flat_map(|&tree| self.0.world.model.trees[tree].links.clone());
+        links.map(|link| self.0.forces.inertias[link].mass).sum()
+    }
+
+    fn balance(&mut self, velocity: &[Part], out: &mut [Part]) {
+        self.0.evaluate(velocity, out);
+    }
+
+    fn slope(&mut self, exact: bool, out: &mut BlockMatrix) {
+        let Self(Balance { world: World { model, .. }, trees, duration, kinematics, forces, .. }, composites) = self;
+        out.diagonal.clear();
+        out.couplings.clear();
+        for tree in trees.iter().map(|&tree| &model.trees[tree]) {
+            composites.append(
+                model,
+                kinematics,
+                forces,
+                tree,
+                duration.unwrap_or(0.0),
+                exact && duration.is_some(),
+                out,
+            );
+        }
+    }
+}
+
+impl<T: Real> Stage<T> {
+    /// Gathers an island's forces, velocity and constraints at the present positions.
+    pub fn prepare(&mut self, world: World<T>, island: Island) {
+        let model = world.model;
+        self.before.clear();
+        for &index in island.trees {
+            let (tree, first) = (&model.trees[index], self.before.len());
+            self.place(world, index);
+            self.forces.load(model, world.params, world.start, &self.kinematics, tree, &self.qpos);
+            self.first_nodes[index] = first;
+            self.before.resize(first + tree.nodes.len(), [T::zero(); WIDTH]);
+            let before = self.before[first..].as_flattened_mut();
+            tree.dofs.clone().for_each(|dof| before[model.dofs[dof].padded] = self.qvel[dof]);
+        }
+        self.build_rows(world, island.purpose, island.rows);
+        match island.purpose {
+            // A shift is solved for as the velocity that would make it in one timestep.
+            Purpose::Shift => self.before.fill([T::zero(); WIDTH]),
+            Purpose::Compress => self.problem.velocities(&self.before, &mut self.speeds[0]),
+            Purpose::Expand => self.problem.velocities(&self.before, &mut self.speeds[1]),
+            Purpose::Kick | Purpose::Rehearse => {}
+        }
+    }
+
+    /// The equations of the prepared island.
+    pub fn equations<'a>(&'a mut self, world: World<'a, T>, island: Island<'a>) -> (&'a Problem<T>, Balance<'a, T>) {
+        let duration = (island.purpose == Purpose::Kick).then_some(self.duration);
+        let Self { problem, kinematics, forces, before, .. } = self;
+        (problem, Balance { world, trees: island.trees, duration, kinematics, forces, before })
+    }
+
+    /// Applies the solution of the prepared island.
+    pub fn finish(&mut self, world: World<T>, island: Island, velocity: &[Part<T>], impulses: &[T]) {
+        let mut share = None;
+        match island.purpose {
+            Purpose::Shift => return self.shift(world, island, velocity),
+            Purpose::Rehearse => return impulses.clone_into(&mut self.compression),
+            Purpose::Compress => impulses.clone_into(&mut self.compression),
+            Purpose::Expand => {
+                self.problem.velocities(velocity, &mut self.speeds[2]);
+                share =
+                    impact::affordable_share([&self.compression, impulses], self.speeds.each_ref().map(Vec::as_slice));
+            }
+            Purpose::Kick => {}
+        }
+        for &tree in island.trees {
+            let after = velocity[self.first_nodes[tree]..].as_flattened();
+            for dof in world.model.trees[tree].dofs.clone() {
+                let (old, new) = (self.qvel[dof], after[world.model.dofs[dof].padded]);
+                self.qvel[dof] = share.map_or(new, |share| old + (new - old) * share);
+            }
+        }
+        let first = self.pair_impulses.len();
+        for (row, attachment) in island.rows.iter().zip(&self.attachments) {
+            let Subject::Contact { geoms, .. } = row.subject;
+            let own = &impulses[attachment.first_row..][..attachment.rows];
+            if own[0].value() > 0.0 || island.purpose == Purpose::Expand {
+                let total = attachment.axes.iter().zip(own).fold(Vector3::zeros(), |sum, (axis, &p)| sum + axis * p);
+                let (normal, total) = share.map_or((own[0], total), |share| (own[0] * share, total * share));
+                add_pair_impulse(&mut self.pair_impulses, first, geoms, normal, &total);
+            }
+        }
+    }
+
+    fn shift(&mut self, world: World<T>, island: Island, velocity: &[Part<T>]) {
+        let model = world.model;
+        let along = |tree: usize, dof: usize| velocity[self.first_nodes[tree]..].as_flattened()[model.dofs[dof].padded];
+        let dofs = island.trees.iter().flat_map(|&tree| model.trees[tree].dofs.clone().map(move |dof| (tree, dof)));
+        let turning = dofs.filter(|&(_, dof)| self.kinematics.axes[dof].angular.iter().any(|x| x.value() != 0.0));
+        let fastest = turning.map(|(tree, dof)| along(tree, dof).abs()).fold(T::zero(), T::larger);
+        let h = world.params.timestep;
+        let time = if fastest.value() * h > LARGEST_TURN { fastest.recip() * LARGEST_TURN } else { T::constant(h) };
+        for &tree in island.trees {
+            drift(model, &model.trees[tree], &mut self.qpos, |dof| along(tree, dof) * time);
+        }
+    }
+}

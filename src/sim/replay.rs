@@ -1,0 +1,151 @@
+//! Runs a recorded step again in a scalar that carries derivatives.
+
+use std::ops::Range;
+
+use num_dual::Dual64;
+
+use super::island::Sloped;
+use super::stage::{Stage, World};
+use super::trace::{Operation, Solved, Span, Trace};
+use crate::contact::Solver;
+use crate::dynamics::Composites;
+use crate::math::Real;
+use crate::math::block::{Part, WIDTH};
+use crate::model::Model;
+
+/// The step in plain numbers, which runs beside the derivatives and supplies each solve's factorisation.
+#[derive(Clone, Debug)]
+pub(crate) struct Shadow {
+    pub stage: Stage<f64>,
+    pub solver: Solver,
+    pub composites: Composites,
+}
+
+impl Shadow {
+    pub fn new(model: &Model) -> Self {
+        Self { stage: Stage::new(model), solver: Solver::default(), composites: Composites::new(model) }
+    }
+
+    /// Builds a recorded solve's equations again, and factorises their slope at its solution.
+    pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved) {
+        let island = trace.island(solved);
+        self.stage.prepare(world, island);
+        trace.velocities[solved.velocity.clone()].clone_into(&mut self.solver.velocity);
+        trace.impulses[solved.impulses.clone()].clone_into(&mut self.solver.impulses);
+        let (problem, balance) = self.stage.equations(world, island);
+        self.solver.linearize_solution(problem, &mut Sloped(balance, &mut self.composites));
+    }
+}
+
+/// A replay that is under way.
+pub(crate) struct Replay<'a, T: Real> {
+    pub trace: &'a Trace,
+    pub plain: World<'a, f64>,
+    pub shadow: &'a mut Shadow,
+    pub world: World<'a, T>,
+    pub stage: &'a mut Stage<T>,
+}
+
+/// What a trial run must put back.
+struct Saved<T>(Vec<T>, Vec<T>, T, usize);
+
+impl<T: Real> Stage<T> {
+    fn save(&self) -> Saved<T> {
+        Saved(self.qpos.clone(), self.qvel.clone(), self.remaining, self.pair_impulses.len())
+    }
+
+    fn restore(&mut self, Saved(qpos, qvel, remaining, pairs): Saved<T>) {
+        (self.qpos, self.qvel, self.remaining) = (qpos, qvel, remaining);
+        self.pair_impulses.truncate(pairs);
+    }
+}
+
+impl<T: Real> Replay<'_, T> {
+    /// Runs the operations of one step from its start state.
+    pub fn run(&mut self, operations: Range<usize>) {
+        self.shadow.stage.begin(self.plain);
+        self.stage.begin(self.world);
+        let (trace, mut trees, mut next) = (self.trace, &[][..], operations.start);
+        while next < operations.end {
+            match &trace.operations[next] {
+                Operation::Group(range) => {
+                    trees = &trace.trees[range.clone()];
+                    self.shadow.stage.remaining = self.plain.params.timestep;
+                    self.stage.remaining = T::constant(self.plain.params.timestep);
+                }
+                Operation::Lead { span, .. } => {
+                    let duration = match span {
+                        Span::Rest => self.stage.remaining.with_value(self.shadow.stage.remaining),
+                        Span::Fixed(time) => T::constant(*time),
+                        Span::Located(time, hits) => self.impact_time(next, trees, *time, hits),
+                    };
+                    next = self.run_part(next, trees, duration);
+                }
+                Operation::Solve(solved) => self.solve(solved),
+                Operation::Trail { .. } => {}
+            }
+            next += 1;
+        }
+    }
+
+    /// Runs from the lead at `first` to its trail, and returns the index of that.
+    fn run_part(&mut self, first: usize, trees: &[usize], duration: T) -> usize {
+        let (trace, model) = (self.trace, self.world.model);
+        for (index, operation) in trace.operations.iter().enumerate().skip(first) {
+            match operation {
+                Operation::Lead { lead, .. } => {
+                    self.shadow.stage.lead(model, trees, duration.value(), *lead);
+                    self.stage.lead(model, trees, duration, *lead);
+                }
+                Operation::Solve(solved) => self.solve(solved),
+                Operation::Trail { lead } => {
+                    self.shadow.stage.trail(model, trees, *lead);
+                    self.stage.trail(model, trees, *lead);
+                    return index;
+                }
+                Operation::Group(_) => break,
+            }
+        }
+        unreachable!("every lead has a trail")
+    }
+
+    fn solve(&mut self, solved: &Solved) {
+        let island = self.trace.island(solved);
+        self.shadow.linearize(self.plain, self.trace, solved);
+        let Shadow { stage: plain, solver, .. } = &mut *self.shadow;
+        self.stage.prepare(self.world, island);
+        let (problem, mut balance) = self.stage.equations(self.world, island);
+        let velocity: Vec<Part<T>> = solver.velocity.iter().map(|part| part.map(T::constant)).collect();
+        let (mut nodes, mut impulses) = (vec![[T::zero(); WIDTH]; velocity.len()], Vec::new());
+        balance.evaluate(&velocity, &mut nodes);
+        solver.differentiate(&plain.problem, problem, &velocity, &mut nodes, &mut impulses);
+        self.stage.finish(self.world, island, &nodes, &impulses);
+        plain.finish(self.plain, island, &solver.velocity, &solver.impulses);
+    }
+
+    /// The mean gap of `hits` after the part at `first` has lasted `duration`. Nothing is changed.
+    fn gap_after(&mut self, first: usize, trees: &[usize], duration: T, hits: &Range<usize>) -> T {
+        let saved = (self.shadow.stage.save(), self.stage.save());
+        self.run_part(first, trees, duration);
+        trees.iter().for_each(|&tree| self.stage.place(self.world, tree));
+        let sum = self.trace.rows[hits.clone()].iter().fold(T::zero(), |sum, row| sum + self.stage.gap(row));
+        self.shadow.stage.restore(saved.0);
+        self.stage.restore(saved.1);
+        sum / hits.len() as f64
+    }
+
+    /// The time of an impact with its derivative, from `gap(time) = 0`.
+    ///
+    /// Points that hit together count equally, which is what a central difference sees at that kink.
+    fn impact_time(&mut self, first: usize, trees: &[usize], time: f64, hits: &Range<usize>) -> T {
+        let (model, params, start) = (self.plain.model, self.plain.params.cast(), self.plain.start.cast());
+        let (world, mut stage) = (World { model, params: &params, start: &start }, Stage::new(model));
+        stage.begin(world);
+        stage.qpos = self.shadow.stage.qpos.iter().map(|&x| Dual64::constant(x)).collect();
+        stage.qvel = self.shadow.stage.qvel.iter().map(|&x| Dual64::constant(x)).collect();
+        let mut by_time =
+            Replay { trace: self.trace, plain: self.plain, shadow: self.shadow, world, stage: &mut stage };
+        let rate = by_time.gap_after(first, trees, Dual64::new(time, 1.0), hits).eps;
+        self.gap_after(first, trees, T::constant(time), hits).chain(time, if rate < 0.0 { -1.0 / rate } else { 0.0 })
+    }
+}

@@ -1,0 +1,143 @@
+//! Bounds how fast things can close, and finds the constraints that are within reach.
+
+use super::{Found, Runner, TOUCHING, entries_of};
+use crate::collision::{Solid, collide};
+use crate::contact::impact::SLOW;
+use crate::math::vector::{apply_transposed, column};
+use crate::model::memory::{Origin, Remembered};
+use crate::model::surface::Property;
+use crate::sim::rows::{Firmness, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, Subject};
+use crate::sim::stage::World;
+
+/// The share by which a speed may grow within a step before contacts have to be sought again.
+const SPEED_SLACK: f64 = 0.25;
+
+/// Overlap that is never worth a shift, as a share of `g h²`. Closing it by velocity costs far less energy than
+/// the integrator's own bound.
+const SLOP: f64 = 1e-3;
+
+/// How far a contact point may move, as a share of the smaller shape's inner radius, and still be the same one.
+const SAME_POINT: f32 = 0.05;
+
+/// How two things may approach within a step.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Approach {
+    /// A bound on the speed at which any gap between them closes (m/s).
+    pub speed: f64,
+    /// The overlap (m) up to which their contact points can be trusted.
+    pub depth: f64,
+    /// Whether they could pass that depth in one step, so that only a sweep can tell what happens.
+    pub is_swift: bool,
+}
+
+impl Runner {
+    /// Places a tree and bounds the motion of its geoms.
+    pub(super) fn survey(&mut self, world: World<f64>, tree: usize) {
+        let World { model, params, .. } = world;
+        self.stage.place_moving(world, tree);
+        let slack = 2.0 * params.gravity.norm() * params.timestep + SLOW + self.surprises[tree];
+        for geom in model.trees[tree].geoms.clone() {
+            let solid = Solid::new(model, &self.stage.frames, geom);
+            let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &solid.frame.pos);
+            let (speed, spin) = (motion.linear.norm(), motion.angular.norm() * solid.spin_radius());
+            let travel = &mut self.travels[geom];
+            (travel.velocity, travel.spread) = (motion.linear, spin + SPEED_SLACK * (speed + spin) + slack);
+            travel.needed = travel.needed.max(speed + travel.spread);
+        }
+    }
+
+    /// Widens a tree's bounds if its new velocity is outside them, and returns whether it was.
+    pub(super) fn widen_bounds(&mut self, world: World<f64>, tree: usize) -> bool {
+        let model = world.model;
+        self.stage.kinematics.update_twists(model, &model.trees[tree], &self.stage.qvel);
+        let mut excess = 0.0_f64;
+        for geom in model.trees[tree].geoms.clone() {
+            let (solid, travel) = (Solid::new(model, &self.stage.frames, geom), &self.travels[geom]);
+            let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &solid.frame.pos);
+            let change = (motion.linear - travel.velocity).norm() + motion.angular.norm() * solid.spin_radius();
+            excess = excess.max(change - travel.spread);
+        }
+        if excess > 0.0 {
+            let extra = excess * (1.0 + SPEED_SLACK);
+            self.surprises[tree] += extra;
+            for travel in &mut self.travels[model.trees[tree].geoms.clone()] {
+                travel.spread += extra;
+                travel.needed = travel.needed.max(travel.velocity.norm() + travel.spread);
+            }
+        }
+        excess > 0.0
+    }
+
+    #[inline]
+    pub(super) fn approach(&self, world: World<f64>, origin: Origin) -> Approach {
+        let Origin::Contact(a, b) = origin;
+        let solids = [a, b].map(|geom| Solid::new(world.model, &self.stage.frames, geom as usize));
+        let (a, b) = (&self.travels[a as usize], &self.travels[b as usize]);
+        let (relative, plane) = (b.velocity - a.velocity, solids.iter().find(|solid| solid.is_plane()));
+        let along = plane.map_or_else(|| relative.norm(), |plane| relative.dot(&column(&plane.frame.rot, 2)).abs());
+        let (speed, depth) = (along + a.spread + b.spread, 0.5 * (solids[0].inner_radius() + solids[1].inner_radius()));
+        Approach { speed, depth, is_swift: plane.is_none() && speed * world.params.timestep > depth }
+    }
+
+    /// The range within which a constraint can matter to a kick (m).
+    #[inline]
+    pub(super) fn margin(world: World<f64>, approach: Approach) -> f64 {
+        (approach.speed * world.params.timestep + TOUCHING).max(SMOOTHING_RANGE * world.params.smoothing)
+    }
+
+    /// Writes to `probed` the constraints of one origin whose gap is at most `margin`. Its trees must be placed,
+    /// with their twists.
+    pub(super) fn probe(&mut self, world: World<f64>, origin: Origin, margin: f64) {
+        let (World { model, params, .. }, Origin::Contact(a, b)) = (world, origin);
+        let geoms @ [a, b] = [a as usize, b as usize];
+        let solids = geoms.map(|geom| Solid::new(model, &self.stage.frames, geom));
+        self.probed.clear();
+        self.points.clear();
+        collide(&solids[0], &solids[1], margin, &mut self.points);
+        if self.points.is_empty() {
+            return;
+        }
+        let is_compliant = params.surfaces.of_pair(model, Property::ContactStiffness, a, b) > 0.0;
+        let has_restitution = params.surfaces.of_pair(model, Property::Restitution, a, b) > 0.0;
+        let size =
+            |solid: &Solid| if solid.is_plane() { f64::INFINITY } else { solid.spin_radius() + solid.frame.radius };
+        let smaller = if size(&solids[0]) <= size(&solids[1]) { &solids[0] } else { &solids[1] };
+        let known = &self.loads[entries_of(&self.loads, origin)];
+        let same_point = SAME_POINT * smaller.inner_radius() as f32;
+        for point in &self.points {
+            let touch = &point.touch;
+            let velocity =
+                |geom: usize| self.stage.kinematics.motion_at(model, model.geoms[geom].body, &touch.point).linear;
+            let speed = touch.normal.dot(&(velocity(b) - velocity(a)));
+            let local = apply_transposed(&smaller.frame.rot, &(touch.point - smaller.frame.pos)).map(|x| x as f32);
+            let is_orphan = |entry: &&Remembered| self.points.iter().all(|other| other.id != entry.feature);
+            let is_near = |entry: &&Remembered| (nalgebra::Vector3::from(entry.point) - local).amax() < same_point;
+            let last = known.iter().find(|entry| entry.feature == point.id);
+            let last = last.or_else(|| known.iter().filter(is_near).find(is_orphan));
+            let (impulse, sag, held) = last.map_or(([0.0; 6], 0.0, false), |last| (last.impulse, last.sag, last.held));
+            // Smoothing would absorb the whole of a bounce.
+            let is_bouncing = has_restitution && speed.abs() > SLOW;
+            let firmness = match () {
+                () if is_compliant => Firmness::Compliant,
+                () if touch.gap < SMOOTHING_RANGE * params.smoothing && params.smoothing > 0.0 && !is_bouncing => {
+                    Firmness::Smoothed
+                }
+                () => Firmness::Rigid,
+            };
+            let subject = Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 };
+            self.probed.push(Found {
+                row: Row { subject, firmness, held, allowance: slop(params.timestep) + sag },
+                memory: Remembered { origin, feature: point.id, point: local.into(), impulse, sag, held },
+                gap: touch.gap,
+                speed,
+                is_fast: !is_compliant && !held && speed < -SLOW,
+                has_restitution,
+            });
+        }
+    }
+}
+
+/// The overlap (m) that is never worth a shift.
+fn slop(timestep: f64) -> f64 {
+    SLOP * STANDARD_GRAVITY * timestep * timestep
+}

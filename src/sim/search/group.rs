@@ -1,0 +1,259 @@
+//! Steps one group: drift, kick and drift, cut short at each impact.
+
+use super::{Found, Group, Runner, TOUCHING, copy_trees, entries_of, trees_of};
+use crate::contact::impact::SLOW;
+use crate::model::memory::Remembered;
+use crate::sim::rows::{Firmness, Purpose, Row};
+use crate::sim::stage::World;
+use crate::sim::trace::{Operation, Span};
+
+/// Impacts that one body may have in a step; tumbling boxes need up to five. A larger group gets one more for
+/// every three velocities, up to [`MOST_EVENTS`].
+const EVENTS: usize = 8;
+const MOST_EVENTS: usize = 40;
+
+/// Velocities above which a group takes its inelastic impacts within the kick, since each event costs its solve.
+const LARGE_GROUP: usize = 96;
+
+/// How often a kick is tried again because it threw something at a contact that it did not know of.
+const RETRIES: usize = 4;
+
+/// How often a part seeks contacts anew after a shift that was too large to trust the old ones.
+const SHIFTS: usize = 3;
+
+/// The share of the trusted depth above which a shift is that large.
+const LARGE_SHIFT: f64 = 0.02;
+
+/// Which fast points a kick stops by itself, with no located impact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Caution {
+    /// None.
+    Events,
+    /// Those without restitution, unless their pair is swift.
+    Crowd,
+    /// All. The kick comes before any drift, so that it guards the whole part.
+    Exhausted,
+}
+
+impl Caution {
+    fn lead(self) -> f64 {
+        if self == Self::Exhausted { 0.0 } else { 0.5 }
+    }
+}
+
+impl Runner {
+    /// Takes a group through the whole step.
+    pub(super) fn advance(&mut self, world: World<f64>, group: Group) {
+        let memory = &world.start.memory;
+        self.loads.clear();
+        for &origin in group.origins {
+            let known = memory.constraints[entries_of(&memory.constraints, origin)].iter();
+            self.loads.extend(known.map(|entry| Remembered { held: entry.held && memory.settled, ..*entry }));
+        }
+        self.begin_group(world, group);
+        let size: usize = group.trees.iter().map(|&tree| world.model.trees[tree].dofs.len()).sum();
+        let most_events = (EVENTS + size.saturating_sub(6) / 3).min(MOST_EVENTS);
+        let counts = (self.report.contacts, self.report.sticking, self.report.slipping);
+        for events in 0.. {
+            let caution = match () {
+                () if events == most_events => Caution::Exhausted,
+                () if size > LARGE_GROUP => Caution::Crowd,
+                () => Caution::Events,
+            };
+            self.report.untimed_impacts |= caution == Caution::Exhausted;
+            let is_cut = self.advance_to_impact(world, group, caution);
+            self.next_loads.sort_unstable_by_key(|entry| (entry.origin, entry.feature));
+            std::mem::swap(&mut self.loads, &mut self.next_loads);
+            if !is_cut {
+                break;
+            }
+            self.impact(world, group);
+            // Only the contacts of the last part are counted.
+            (self.report.contacts, self.report.sticking, self.report.slipping) = counts;
+        }
+        self.remembered.extend_from_slice(&self.loads);
+    }
+
+    fn begin_group(&mut self, world: World<f64>, group: Group) {
+        self.stage.remaining = world.params.timestep;
+        if self.records {
+            let trees = crate::sim::trace::append(&mut self.trace.trees, group.trees);
+            self.trace.operations.push(Operation::Group(trees));
+        }
+    }
+
+    /// Goes to the end of the step, or to the first impact before it. Returns whether it stopped early.
+    fn advance_to_impact(&mut self, world: World<f64>, group: Group, caution: Caution) -> bool {
+        let (stage, checkpoint) = (&self.stage, &mut self.checkpoint);
+        let trees = group.trees.iter().copied();
+        copy_trees(world.model, trees, (&stage.qpos, &stage.qvel), (&mut checkpoint.qpos, &mut checkpoint.qvel));
+        (checkpoint.remaining, checkpoint.pair_impulses) = (stage.remaining, stage.pair_impulses.len());
+        (checkpoint.mark, checkpoint.report) = (self.trace.mark(), self.report);
+        self.suspects.clear();
+        let remaining = self.stage.remaining;
+        self.lead(world, group, remaining, caution);
+        let early = if caution == Caution::Exhausted { None } else { self.sweep_first_drift(world, group) };
+        if let Some(time) = early {
+            self.lead(world, group, time, caution);
+        }
+        self.kick(world, group, caution);
+        match self.sweep_part(world, group).or(early) {
+            Some(time) => self.locate(world, group, time, caution),
+            None => {
+                self.trail(world, group, caution);
+                false
+            }
+        }
+    }
+
+    /// Goes back to the checkpoint, and takes the first drift of a part that lasts `duration`.
+    pub(super) fn lead(&mut self, world: World<f64>, group: Group, duration: f64, caution: Caution) {
+        let (stage, checkpoint, trees) = (&mut self.stage, &self.checkpoint, group.trees.iter().copied());
+        copy_trees(world.model, trees, (&checkpoint.qpos, &checkpoint.qvel), (&mut stage.qpos, &mut stage.qvel));
+        stage.remaining = checkpoint.remaining;
+        stage.pair_impulses.truncate(checkpoint.pair_impulses);
+        self.trace.rewind(checkpoint.mark);
+        self.report = checkpoint.report.with_work_of(&self.report);
+        stage.lead(world.model, group.trees, duration, caution.lead());
+        if self.records {
+            let span = if duration == stage.remaining { Span::Rest } else { Span::Fixed(duration) };
+            self.trace.operations.push(Operation::Lead { span, lead: caution.lead() });
+        }
+        group.trees.iter().for_each(|&tree| self.survey(world, tree));
+    }
+
+    pub(super) fn trail(&mut self, world: World<f64>, group: Group, caution: Caution) {
+        self.stage.trail(world.model, group.trees, caution.lead());
+        if self.records {
+            self.trace.operations.push(Operation::Trail { lead: caution.lead() });
+        }
+    }
+
+    /// Removes overlap and solves for the new velocity, after a lead.
+    pub(super) fn kick(&mut self, world: World<f64>, group: Group, caution: Caution) {
+        for retry in 0..=RETRIES {
+            let mut islands = 0;
+            for shift in 1..=SHIFTS {
+                let is_deep = self.detect(world, group, caution);
+                islands = self.find_islands(world, group);
+                self.shift(world, group, islands);
+                if !is_deep || shift == SHIFTS {
+                    break;
+                }
+                group.trees.iter().for_each(|&tree| self.survey(world, tree));
+            }
+            self.next_loads.clear();
+            for island in 0..islands {
+                self.solve(world, group, island, Purpose::Kick);
+                self.remember_kick(world, island);
+            }
+            if !self.missed_a_contact(world, group) || retry == RETRIES {
+                return;
+            }
+            self.lead(world, group, self.stage.duration, caution);
+        }
+    }
+
+    /// Sorts what is within reach into the rows of the kick and the origins to watch for an impact. Returns
+    /// whether some overlap is deep.
+    fn detect(&mut self, world: World<f64>, group: Group, caution: Caution) -> bool {
+        self.found.clear();
+        self.watched.clear();
+        self.margins.clear();
+        let mut is_deep = false;
+        for &origin in group.origins {
+            let approach = self.approach(world, origin);
+            self.margins.push(Self::margin(world, approach));
+            self.probe(world, origin, Self::margin(world, approach));
+            let is_left_to_kick = |found: &Found| match caution {
+                _ if !found.is_fast || found.row.firmness == Firmness::Smoothed => true,
+                Caution::Events => false,
+                Caution::Crowd => !found.has_restitution && !approach.is_swift,
+                Caution::Exhausted => true,
+            };
+            let is_guarded = caution == Caution::Exhausted || world.params.smoothing > 0.0;
+            let mut least_gap = if approach.is_swift && !is_guarded { 0.0 } else { f64::INFINITY };
+            for found in &self.probed {
+                if !is_left_to_kick(found) {
+                    least_gap = least_gap.min(found.gap);
+                    continue;
+                }
+                if found.row.firmness != Firmness::Compliant {
+                    self.report.penetration = self.report.penetration.max(-found.gap);
+                    is_deep |= found.excess_overlap(world.params.timestep) > LARGE_SHIFT * approach.depth;
+                }
+                self.found.push(*found);
+            }
+            if least_gap.is_finite() {
+                self.watched.push((origin, least_gap));
+            }
+        }
+        is_deep
+    }
+
+    /// Shifts the islands that overlap, and returns the deepest excess (m).
+    fn shift(&mut self, world: World<f64>, group: Group, islands: usize) -> f64 {
+        let mut deepest = 0.0_f64;
+        for island in 0..islands {
+            let excess =
+                self.found_in(island).map(|found| found.excess_overlap(world.params.timestep)).fold(0.0, f64::max);
+            if excess > 0.0 {
+                self.solve(world, group, island, Purpose::Shift);
+            }
+            deepest = deepest.max(excess);
+        }
+        deepest
+    }
+
+    /// Whether the kick has sent something at a contact that was out of reach before it.
+    fn missed_a_contact(&mut self, world: World<f64>, group: Group) -> bool {
+        let mut widened = false;
+        group.trees.iter().for_each(|&tree| widened |= self.widen_bounds(world, tree));
+        let h = world.params.timestep;
+        widened
+            && group.origins.iter().enumerate().any(|(index, &origin)| {
+                let (known, margin) = (self.margins[index], Self::margin(world, self.approach(world, origin)));
+                margin > known && {
+                    self.probe(world, origin, margin);
+                    self.probed.iter().any(|found| found.gap > known && found.gap + h * found.speed < 0.0)
+                }
+            })
+    }
+
+    /// Applies the impact law wherever something that touches is closing fast.
+    fn impact(&mut self, world: World<f64>, group: Group) {
+        group.trees.iter().for_each(|&tree| self.survey(world, tree));
+        self.found.clear();
+        for &origin in group.origins {
+            self.probe(world, origin, self.approach(world, origin).speed * world.params.timestep);
+            self.found.extend(self.probed.iter().filter(|found| found.is_touching()));
+        }
+        for island in 0..self.find_islands(world, group) {
+            if self.found_in(island).any(|found| found.is_fast) {
+                self.strike(world, group, island);
+            }
+        }
+        // What still touches is held from here on, and what has bounced off is not.
+        self.loads.retain(|entry| !entry.held);
+        let resting = self.found.iter().filter(|found| found.speed < SLOW);
+        self.loads.extend(resting.map(|found| Remembered { held: true, ..found.memory }));
+        self.loads.sort_unstable_by_key(|entry| (entry.origin, entry.feature, !entry.held));
+    }
+
+    /// One round of removing all the overlap of a state that was set. Returns the deepest that it met (m).
+    pub(super) fn separate(&mut self, world: World<f64>, group: Group, margin: f64) -> f64 {
+        self.loads.clear();
+        self.found.clear();
+        for &origin in group.origins {
+            trees_of(world.model, origin).for_each(|tree| self.stage.place(world, tree));
+            self.probe(world, origin, margin);
+            self.found
+                .extend(self.probed.iter().map(|found| Found { row: Row { allowance: 0.0, ..found.row }, ..*found }));
+        }
+        if self.found.iter().all(|found| found.excess_overlap(0.0) <= 0.1 * TOUCHING) {
+            return 0.0;
+        }
+        let islands = self.find_islands(world, group);
+        self.shift(world, group, islands)
+    }
+}

@@ -1,0 +1,171 @@
+//! The part of a step that runs in `f64` alone: finding contacts, locating impacts and solving.
+//!
+//! It moves a [`Stage`] by the same operations that a replay uses, and writes them to a [`Trace`].
+
+mod detect;
+mod group;
+mod scene;
+mod solve;
+mod sweep;
+
+use std::ops::Range;
+
+use nalgebra::Vector3;
+
+pub(crate) use self::scene::Stepper;
+use super::StepReport;
+use super::rows::Row;
+use super::stage::Stage;
+use super::trace::{Mark, Trace};
+use crate::collision::Point;
+use crate::contact::Solver;
+use crate::dynamics::Composites;
+use crate::math::union_find::Components;
+use crate::model::Model;
+use crate::model::memory::{Origin, Remembered};
+
+/// The gap (m) within which two things touch.
+const TOUCHING: f64 = 1e-9;
+
+/// Trees that may meet within a step, and the constraints that may arise among them. Groups do not affect each
+/// other, so each is cut at its own impacts.
+#[derive(Clone, Copy, Debug)]
+struct Group<'a> {
+    trees: &'a [usize],
+    /// Sorted.
+    origins: &'a [Origin],
+}
+
+/// A constraint that a search found.
+#[derive(Clone, Copy, Debug)]
+struct Found {
+    row: Row,
+    /// What to remember it by, with the impulse that it had in the last solve.
+    memory: Remembered,
+    gap: f64,
+    /// How fast the gap opens.
+    speed: f64,
+    /// Whether it is rigid, not yet touching and closing fast enough to be an impact.
+    is_fast: bool,
+    has_restitution: bool,
+}
+
+/// A bound on how a geom moves within a step.
+#[derive(Clone, Copy, Debug, Default)]
+struct Travel {
+    /// Of its origin (m/s).
+    velocity: Vector3<f64>,
+    /// How far the velocity of any point of it may be from that (m/s).
+    spread: f64,
+    /// The largest bound on the speed of its points that this step has needed (m/s).
+    needed: f64,
+}
+
+/// Where a part of a step began, so that it can be tried again with another length.
+#[derive(Clone, Debug, Default)]
+struct Checkpoint {
+    qpos: Vec<f64>,
+    qvel: Vec<f64>,
+    remaining: f64,
+    mark: Mark,
+    pair_impulses: usize,
+    report: StepReport,
+}
+
+/// Steps one group after another. Each thread has its own.
+#[derive(Clone, Debug)]
+struct Runner {
+    stage: Stage<f64>,
+    solver: Solver,
+    composites: Composites,
+    /// Kept only if `records`.
+    trace: Trace,
+    records: bool,
+    report: StepReport,
+    travels: Vec<Travel>,
+    /// For each tree, the change of speed (m/s) to allow for beyond the usual.
+    surprises: Vec<f64>,
+    checkpoint: Checkpoint,
+    /// The positions at the last kick and the velocities after it, while a sweep has moved the stage.
+    kicked: (Vec<f64>, Vec<f64>),
+    /// The group's loaded constraints before the present part, and after it. Sorted by origin.
+    loads: Vec<Remembered>,
+    next_loads: Vec<Remembered>,
+    /// The memory that the groups so far leave for the next step.
+    remembered: Vec<Remembered>,
+    kick: Vec<f64>,
+    /// The constraints of the next solves, and those of a probe.
+    found: Vec<Found>,
+    probed: Vec<Found>,
+    points: Vec<Point>,
+    /// For each origin of the group, the range that it was last searched to (m).
+    margins: Vec<f64>,
+    /// The origins that may have an impact in the present part, each with its least gap.
+    watched: Vec<(Origin, f64)>,
+    suspects: Vec<Origin>,
+    islands: Components,
+    /// Each tree's place in its group, and the island that is being solved.
+    places: Vec<usize>,
+    island_trees: Vec<usize>,
+    island_rows: Vec<Row>,
+}
+
+impl Runner {
+    fn new(model: &Model) -> Self {
+        let state = || (vec![0.0; model.nq()], vec![0.0; model.nv()]);
+        let (qpos, qvel) = state();
+        Self {
+            stage: Stage::new(model),
+            solver: Solver::default(),
+            composites: Composites::new(model),
+            trace: Trace::default(),
+            records: false,
+            report: StepReport::default(),
+            travels: vec![Travel::default(); model.geoms.len()],
+            surprises: vec![0.0; model.trees.len()],
+            checkpoint: Checkpoint { qpos, qvel, ..Checkpoint::default() },
+            kicked: state(),
+            loads: Vec::new(),
+            next_loads: Vec::new(),
+            remembered: Vec::new(),
+            kick: vec![0.0; model.nv()],
+            found: Vec::new(),
+            probed: Vec::new(),
+            points: Vec::new(),
+            margins: Vec::new(),
+            watched: Vec::new(),
+            suspects: Vec::new(),
+            islands: Components::default(),
+            places: vec![0; model.trees.len()],
+            island_trees: Vec::new(),
+            island_rows: Vec::new(),
+        }
+    }
+}
+
+/// Copies the positions and velocities of some trees.
+fn copy_trees(
+    model: &Model,
+    trees: impl IntoIterator<Item = usize>,
+    from: (&[f64], &[f64]),
+    to: (&mut [f64], &mut [f64]),
+) {
+    for tree in trees.into_iter().map(|tree| &model.trees[tree]) {
+        to.0[tree.qpos.clone()].copy_from_slice(&from.0[tree.qpos.clone()]);
+        to.1[tree.dofs.clone()].copy_from_slice(&from.1[tree.dofs.clone()]);
+    }
+}
+
+/// Where the entries of one origin are in a sorted memory.
+#[inline]
+fn entries_of(memory: &[Remembered], origin: Origin) -> Range<usize> {
+    let start = memory.partition_point(|entry| entry.origin < origin);
+    start..start + memory[start..].iter().take_while(|entry| entry.origin == origin).count()
+}
+
+/// The trees that a constraint acts on, perhaps with repeats.
+#[inline]
+fn trees_of(model: &Model, origin: Origin) -> impl Iterator<Item = usize> {
+    let Origin::Contact(a, b) = origin;
+    [a, b].into_iter().filter_map(|geom| model.geom_tree(geom as usize))
+}

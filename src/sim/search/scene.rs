@@ -1,0 +1,188 @@
+//! Steps a whole scene: splits it into groups that cannot meet within the step, and steps each.
+
+use super::{Group, Runner, TOUCHING, trees_of};
+use crate::collision::Broadphase;
+use crate::math::union_find::Components;
+use crate::model::memory::Origin;
+use crate::model::{Model, State};
+use crate::sim::StepReport;
+use crate::sim::rows::SMOOTHING_RANGE;
+use crate::sim::stage::{Stage, World};
+use crate::sim::trace::{Mark, Trace};
+
+/// Rounds of shifting that a state which was set may need. Each is linear, and may cause new overlaps.
+const SEPARATION_ROUNDS: usize = 50;
+
+/// How often a step starts again because an impact threw something into the reach of another group.
+const RESTARTS: usize = 16;
+
+/// How far from its place at mid-step a geom can matter, in timesteps of travel: back to the start, on through
+/// the whole step after an impact has turned it round, and through the first drift of the next.
+const REACH: f64 = 2.0;
+
+/// The groups of a scene.
+#[derive(Clone, Debug, Default)]
+struct Groups {
+    /// Sorted.
+    origins: Vec<Origin>,
+    sets: Components,
+    /// The origins of the group that was last asked for.
+    current: Vec<Origin>,
+}
+
+impl Groups {
+    fn split(&mut self, model: &Model, pairs: &[[usize; 2]]) -> usize {
+        self.origins.clear();
+        self.origins.extend(pairs.iter().map(|&[a, b]| Origin::Contact(a as u32, b as u32)));
+        self.sets.find(model.trees.len(), self.origins.len(), |index| trees_of(model, self.origins[index]));
+        self.sets.count()
+    }
+
+    fn get(&mut self, index: usize) -> Group<'_> {
+        self.current.clear();
+        self.current.extend(self.sets.edges(index).iter().map(|&origin| self.origins[origin]));
+        Group { trees: self.sets.members(index), origins: &self.current }
+    }
+}
+
+/// Takes steps in plain numbers. It holds only scratch, so one step never depends on those before it.
+#[derive(Clone, Debug)]
+pub(crate) struct Stepper {
+    runner: Runner,
+    broadphase: Broadphase,
+    /// The pairs that the groups were made from, and those of a second look.
+    pairs: [Vec<[usize; 2]>; 2],
+    groups: Groups,
+    /// The positions once any overlap at the start is gone.
+    start_qpos: Vec<f64>,
+    /// For each geom, the speed that the groups allow it (m/s).
+    allowed: Vec<f64>,
+    order: Vec<usize>,
+}
+
+impl Stepper {
+    pub fn new(model: &Model) -> Self {
+        Self {
+            runner: Runner::new(model),
+            broadphase: Broadphase::default(),
+            pairs: Default::default(),
+            groups: Groups::default(),
+            start_qpos: Vec::new(),
+            allowed: vec![0.0; model.geoms.len()],
+            order: Vec::new(),
+        }
+    }
+
+    /// Where the last call ended.
+    pub fn stage(&self) -> &Stage<f64> {
+        &self.runner.stage
+    }
+
+    /// The record of the last call, if one was asked for.
+    pub fn trace(&self) -> &Trace {
+        &self.runner.trace
+    }
+
+    fn begin(&mut self, world: World<f64>, records: bool) {
+        let runner = &mut self.runner;
+        runner.stage.begin(world);
+        runner.trace.rewind(Mark::default());
+        (runner.records, runner.report) = (records, StepReport::default());
+        runner.surprises.fill(0.0);
+        runner.travels.iter_mut().for_each(|travel| *travel = super::Travel::default());
+    }
+
+    /// Moves the start state out of overlap, and returns the depth that it had (m).
+    pub fn separate(&mut self, world: World<f64>, records: bool) -> f64 {
+        self.begin(world, records);
+        let (model, mut first, mut margin) = (world.model, None, TOUCHING);
+        for _ in 0..SEPARATION_ROUNDS {
+            (0..model.trees.len()).for_each(|tree| self.runner.stage.place_moving(world, tree));
+            self.broadphase.find(model, &self.runner.stage.frames, |_| 0.5 * margin, &mut self.pairs[0]);
+            let groups = 0..self.groups.split(model, &self.pairs[0]);
+            let deepest =
+                groups.map(|index| self.runner.separate(world, self.groups.get(index), margin)).fold(0.0, f64::max);
+            first.get_or_insert(deepest);
+            if deepest == 0.0 {
+                break;
+            }
+            margin = margin.max(2.0 * deepest);
+        }
+        first.unwrap_or(0.0)
+    }
+
+    /// Takes one step from the start state. [`commit`](Self::commit) writes the result.
+    pub fn step(&mut self, world: World<f64>, records: bool) -> StepReport {
+        if world.start.memory.settled {
+            self.begin(world, records);
+        } else {
+            self.separate(world, records);
+        }
+        self.start_qpos.clone_from(&self.runner.stage.qpos);
+        let (mark, report) = (self.runner.trace.mark(), self.runner.report);
+        self.find_pairs(world, 0);
+        for restart in 0..=RESTARTS {
+            let runner = &mut self.runner;
+            runner.stage.qpos.copy_from_slice(&self.start_qpos);
+            runner.stage.pair_impulses.clear();
+            runner.remembered.clear();
+            runner.trace.rewind(mark);
+            runner.report = report.with_work_of(&runner.report);
+            for index in 0..self.groups.split(world.model, &self.pairs[0]) {
+                runner.advance(world, self.groups.get(index));
+            }
+            if restart == RESTARTS || !self.has_new_pairs(world) {
+                break;
+            }
+            self.pairs.swap(0, 1);
+        }
+        self.runner.report
+    }
+
+    /// Finds the pairs that could meet in this step, at the speeds that it has needed so far.
+    fn find_pairs(&mut self, world: World<f64>, list: usize) {
+        let (World { model, params, .. }, runner) = (world, &mut self.runner);
+        runner.stage.qpos.copy_from_slice(&self.start_qpos);
+        runner.stage.qvel.copy_from_slice(&world.start.qvel);
+        for tree in 0..model.trees.len() {
+            runner.stage.drift(model, tree, 0.5 * params.timestep);
+            runner.survey(world, tree);
+        }
+        self.allowed.iter_mut().zip(&runner.travels).for_each(|(allowed, travel)| *allowed = travel.needed);
+        let reach =
+            |geom: usize| REACH * params.timestep * self.allowed[geom] + 0.5 * SMOOTHING_RANGE * params.smoothing;
+        self.broadphase.find(model, &runner.stage.frames, reach, &mut self.pairs[list]);
+    }
+
+    /// Whether something went faster than its group allowed for, and so came within reach of something new. If so,
+    /// the stage is left with the start's velocities.
+    fn has_new_pairs(&mut self, world: World<f64>) -> bool {
+        if self.runner.travels.iter().zip(&self.allowed).all(|(travel, &allowed)| travel.needed <= allowed) {
+            return false;
+        }
+        let runner = &mut self.runner;
+        runner.kicked.0.copy_from_slice(&runner.stage.qpos);
+        runner.kicked.1.copy_from_slice(&runner.stage.qvel);
+        self.find_pairs(world, 1);
+        if self.pairs[0] != self.pairs[1] {
+            return true;
+        }
+        let runner = &mut self.runner;
+        runner.stage.qpos.copy_from_slice(&runner.kicked.0);
+        runner.stage.qvel.copy_from_slice(&runner.kicked.1);
+        false
+    }
+
+    /// Moves `state`, which the last step started from, to that step's end.
+    pub fn commit(&mut self, timestep: f64, state: &mut State) {
+        let runner = &mut self.runner;
+        state.time += timestep;
+        state.qpos.copy_from_slice(&runner.stage.qpos);
+        state.qvel.copy_from_slice(&runner.stage.qvel);
+        runner.stage.total_pair_impulses(&mut self.order, &mut state.pair_impulses);
+        state.memory.settled = true;
+        state.memory.kick.copy_from_slice(&runner.kick);
+        state.memory.constraints.clone_from(&runner.remembered);
+        state.memory.constraints.sort_unstable_by_key(|entry| (entry.origin, entry.feature));
+    }
+}

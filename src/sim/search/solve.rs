@@ -1,0 +1,147 @@
+//! Splits the constraints that were found into islands, and solves each.
+
+use super::{Found, Group, Runner, TOUCHING, trees_of};
+use crate::contact::Grip;
+use crate::contact::impact::SLOW;
+use crate::math::block::WIDTH;
+use crate::math::sparse::refill;
+use crate::model::memory::Remembered;
+use crate::sim::island::{Island, Sloped};
+use crate::sim::rows::{Attachment, Firmness, Purpose, tolerated_overlap};
+use crate::sim::stage::World;
+
+/// The most that the impulses of a short part are scaled up by, to guess those of a whole step.
+const LONGEST_EXTRAPOLATION: f64 = 100.0;
+
+impl Found {
+    /// How far it overlaps beyond what a kick may close (m).
+    pub(super) fn excess_overlap(&self, timestep: f64) -> f64 {
+        match self.row.firmness {
+            Firmness::Compliant => f64::NEG_INFINITY,
+            _ => -self.gap - tolerated_overlap(&self.row, self.speed, timestep),
+        }
+    }
+
+    /// Whether it takes part in an impact.
+    pub(super) fn is_touching(&self) -> bool {
+        self.row.firmness != Firmness::Compliant && (self.gap <= TOUCHING || self.row.held)
+    }
+}
+
+impl Attachment<f64> {
+    /// Writes a remembered impulse, times `scale`, to its rows.
+    #[inline]
+    fn recall(&self, remembered: &[f64; 6], scale: f64, impulses: &mut [f64]) {
+        for (k, p) in impulses[self.first_row..][..self.rows].iter_mut().enumerate() {
+            *p = scale * self.axes[k % 3].iter().zip(&remembered[k / 3 * 3..]).map(|(a, b)| a * b).sum::<f64>();
+        }
+    }
+
+    /// The impulse of its rows, times `scale`, in the form that is remembered.
+    #[inline]
+    fn memorize(&self, impulses: &[f64], scale: f64) -> [f64; 6] {
+        let mut remembered = [0.0; 6];
+        for (k, p) in impulses[self.first_row..][..self.rows].iter().enumerate() {
+            (0..3).for_each(|i| remembered[k / 3 * 3 + i] += scale * p * self.axes[k % 3][i]);
+        }
+        remembered
+    }
+}
+
+impl Runner {
+    /// Splits the group by the constraints in `found`, and returns the number of islands.
+    pub(super) fn find_islands(&mut self, world: World<f64>, group: Group) -> usize {
+        group.trees.iter().enumerate().for_each(|(place, &tree)| self.places[tree] = place);
+        let ends = |index: usize| trees_of(world.model, self.found[index].memory.origin).map(|tree| self.places[tree]);
+        self.islands.find(group.trees.len(), self.found.len(), ends);
+        self.islands.count()
+    }
+
+    /// The constraints of an island.
+    pub(super) fn found_in(&self, island: usize) -> impl Iterator<Item = &Found> {
+        self.islands.edges(island).iter().map(|&index| &self.found[index])
+    }
+
+    /// Solves an island and applies the result. A shift leaves out the compliant contacts.
+    pub(super) fn solve(&mut self, world: World<f64>, group: Group, index: usize, purpose: Purpose) {
+        self.island_trees.clear();
+        self.island_trees.extend(self.islands.members(index).iter().map(|&place| group.trees[place]));
+        self.island_rows.clear();
+        let rows = self.islands.edges(index).iter().map(|&found| self.found[found].row);
+        self.island_rows.extend(rows.filter(|row| purpose == Purpose::Kick || row.firmness != Firmness::Compliant));
+        let island = Island { purpose, trees: &self.island_trees, rows: &self.island_rows };
+        let Self { stage, solver, .. } = self;
+        stage.prepare(world, island);
+        match purpose {
+            // This starts from the rehearsal.
+            Purpose::Compress => {}
+            _ => {
+                solver.velocity.clone_from(&stage.before);
+                refill(&mut solver.impulses, stage.problem.rows, 0.0);
+            }
+        }
+        if purpose == Purpose::Kick {
+            let share = stage.duration / world.params.timestep;
+            for &tree in island.trees {
+                let guess = &mut solver.velocity.as_flattened_mut()[stage.first_nodes[tree] * WIDTH..];
+                for dof in world.model.trees[tree].dofs.clone() {
+                    guess[world.model.dofs[dof].padded] += share * world.start.memory.kick[dof];
+                }
+            }
+            for (&found, attachment) in self.islands.edges(index).iter().zip(&stage.attachments) {
+                attachment.recall(&self.found[found].memory.impulse, share, &mut solver.impulses);
+            }
+        }
+        let (problem, balance) = stage.equations(world, island);
+        let outcome = solver.solve(problem, &mut Sloped(balance, &mut self.composites));
+        stage.finish(world, island, &solver.velocity, &solver.impulses);
+        if self.records {
+            self.trace.add_solve(island, &solver.velocity, &solver.impulses);
+        }
+        self.report.add_solve(outcome.converged, outcome.residual, outcome.iterations);
+    }
+
+    /// Notes what the kick that was just solved leaves for the next one, and what its contacts did.
+    pub(super) fn remember_kick(&mut self, world: World<f64>, index: usize) {
+        let (stage, solver, h) = (&self.stage, &self.solver, world.params.timestep);
+        let scale = (h / stage.duration).min(LONGEST_EXTRAPOLATION);
+        for &tree in &self.island_trees {
+            let first = stage.first_nodes[tree];
+            let (before, after) = (stage.before[first..].as_flattened(), solver.velocity[first..].as_flattened());
+            for dof in world.model.trees[tree].dofs.clone() {
+                let at = world.model.dofs[dof].padded;
+                self.kick[dof] = scale * (after[at] - before[at]);
+            }
+        }
+        self.report.contacts += stage.attachments.len();
+        solver.for_each_loaded(&stage.problem, |first_row, grip| {
+            let at = stage.attachments.partition_point(|attachment| attachment.first_row < first_row);
+            let found = &self.found[self.islands.edges(index)[at]];
+            self.next_loads.push(Remembered {
+                impulse: stage.attachments[at].memorize(&solver.impulses, scale),
+                sag: h * solver.compliance() * scale * solver.impulses[first_row].abs(),
+                held: found.row.firmness == Firmness::Rigid,
+                ..found.memory
+            });
+            self.report.untimed_impacts |= found.is_fast && found.row.firmness == Firmness::Rigid;
+            self.report.sticking += usize::from(grip == Grip::Stuck);
+            self.report.slipping += usize::from(grip != Grip::Stuck);
+        });
+    }
+
+    /// Applies the impact law to an island whose constraints all touch.
+    pub(super) fn strike(&mut self, world: World<f64>, group: Group, index: usize) {
+        for purpose in [Purpose::Rehearse, Purpose::Compress, Purpose::Expand] {
+            self.solve(world, group, index, purpose);
+        }
+        // The rebound of one point may drive in another. That is stopped here, before the next drift sinks it.
+        if self.stage.attachments.iter().any(|attachment| self.solver.speeds[attachment.first_row] < -SLOW) {
+            self.solve(world, group, index, Purpose::Rehearse);
+            self.solve(world, group, index, Purpose::Compress);
+        }
+        self.report.impacts += 1;
+        for (&found, attachment) in self.islands.edges(index).iter().zip(&self.stage.attachments) {
+            self.found[found].speed = self.solver.speeds[attachment.first_row];
+        }
+    }
+}

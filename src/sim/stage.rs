@@ -1,0 +1,169 @@
+//! The moving copy of the state that a step works on, in any scalar.
+
+use std::any::TypeId;
+
+use nalgebra::Vector3;
+
+use super::rows::Attachment;
+use crate::collision::Frame;
+use crate::contact::Problem;
+use crate::dynamics::{Forces, Kinematics, drift};
+use crate::math::Real;
+use crate::math::block::Part;
+use crate::model::memory::PairImpulse;
+use crate::model::{Model, Params, State};
+
+/// What stays fixed during a step.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct World<'a, T: Real> {
+    pub model: &'a Model,
+    pub params: &'a Params<T>,
+    /// The state at the start of the step, which holds the inputs and the memory.
+    pub start: &'a State<T>,
+}
+
+/// Positions and velocities part-way through a step, with what has been worked out from them.
+///
+/// Arrays cover the whole model, but each operation touches only the trees that it is given.
+#[derive(Clone, Debug)]
+pub(crate) struct Stage<T: Real> {
+    pub qpos: Vec<T>,
+    pub qvel: Vec<T>,
+    pub kinematics: Kinematics<T>,
+    pub frames: Vec<Frame<T>>,
+    pub forces: Forces<T>,
+    /// The positions that each tree was last placed at, and whether it has been since the parameters were known.
+    placed_qpos: Vec<T>,
+    placed: Vec<bool>,
+    /// The time left in the step, and the length of the part that is under way (s).
+    pub remaining: T,
+    pub duration: T,
+    /// The island that is being solved: its constraints, where each acts, each tree's first node in it, and its
+    /// velocity before the solve.
+    pub problem: Problem<T>,
+    pub attachments: Vec<Attachment<T>>,
+    pub first_nodes: Vec<usize>,
+    pub before: Vec<Part<T>>,
+    /// The impact that is under way: the impulses that compressed, and the rows' velocities before and after them.
+    pub compression: Vec<T>,
+    pub speeds: [Vec<T>; 3],
+    /// In the order of the solves, with repeats.
+    pub pair_impulses: Vec<PairImpulse<T>>,
+}
+
+impl<T: Real> Stage<T> {
+    pub fn new(model: &Model) -> Self {
+        Self {
+            qpos: vec![T::zero(); model.nq()],
+            qvel: vec![T::zero(); model.nv()],
+            kinematics: Kinematics::new(model),
+            frames: vec![Frame::unplaced(); model.geoms.len()],
+            forces: Forces::new(model),
+            placed_qpos: vec![T::zero(); model.nq()],
+            placed: vec![false; model.trees.len()],
+            remaining: T::zero(),
+            duration: T::zero(),
+            problem: Problem::new(),
+            attachments: Vec::new(),
+            first_nodes: vec![0; model.trees.len()],
+            before: Vec::new(),
+            compression: Vec::new(),
+            speeds: Default::default(),
+            pair_impulses: Vec::new(),
+        }
+    }
+
+    /// Whether this has the sizes that `model` needs.
+    pub fn fits(&self, model: &Model) -> bool {
+        let sizes = [self.qpos.len(), self.qvel.len(), self.frames.len(), self.placed.len()];
+        sizes == [model.nq(), model.nv(), model.geoms.len(), model.trees.len()]
+            && [self.kinematics.bodies.len(), self.kinematics.twists.len()] == [model.bodies.len(), model.links.len()]
+    }
+
+    /// Takes the start state, and places what is fixed.
+    pub fn begin(&mut self, world: World<T>) {
+        self.qpos.copy_from_slice(&world.start.qpos);
+        self.qvel.copy_from_slice(&world.start.qvel);
+        self.placed.fill(false);
+        self.pair_impulses.clear();
+        self.kinematics.update_fixed(world.model, world.params);
+        for &body in &world.model.fixed_bodies {
+            self.place_geoms(world, world.model.bodies[body].geoms.clone());
+        }
+    }
+
+    #[inline]
+    fn place_geoms(&mut self, world: World<T>, geoms: std::ops::Range<usize>) {
+        for geom in geoms {
+            let body = &self.kinematics.bodies[world.model.geoms[geom].body];
+            self.frames[geom] = Frame::new(world.model, world.params, geom, body);
+        }
+    }
+
+    /// Brings a tree's poses up to date with its positions.
+    pub fn place(&mut self, world: World<T>, index: usize) {
+        let tree = &world.model.trees[index];
+        let (qpos, placed_qpos) = (&self.qpos[tree.qpos.clone()], &mut self.placed_qpos[tree.qpos.clone()]);
+        // Only plain numbers can be compared: equal values may carry different derivatives.
+        if TypeId::of::<T>() == TypeId::of::<f64>() {
+            let is_same = || qpos.iter().zip(&*placed_qpos).all(|(a, b)| a.value().to_bits() == b.value().to_bits());
+            if self.placed[index] && is_same() {
+                return;
+            }
+            placed_qpos.copy_from_slice(qpos);
+            self.placed[index] = true;
+        }
+        self.kinematics.update(world.model, world.params, tree, &self.qpos);
+        self.place_geoms(world, tree.geoms.clone());
+    }
+
+    /// Brings a tree's poses and twists up to date.
+    pub fn place_moving(&mut self, world: World<T>, tree: usize) {
+        self.place(world, tree);
+        self.kinematics.update_twists(world.model, &world.model.trees[tree], &self.qvel);
+    }
+
+    /// Moves a tree at its present velocity for `time`.
+    #[inline]
+    pub fn drift(&mut self, model: &Model, tree: usize, time: T) {
+        drift(model, &model.trees[tree], &mut self.qpos, |dof| self.qvel[dof] * time);
+    }
+
+    /// Starts a part of the step, and drifts through the share `lead` of it.
+    pub fn lead(&mut self, model: &Model, trees: &[usize], duration: T, lead: f64) {
+        self.duration = duration;
+        trees.iter().for_each(|&tree| self.drift(model, tree, duration * lead));
+    }
+
+    /// Drifts through the rest of the part that was started with the share `lead`.
+    pub fn trail(&mut self, model: &Model, trees: &[usize], lead: f64) {
+        trees.iter().for_each(|&tree| self.drift(model, tree, self.duration * (1.0 - lead)));
+        self.remaining -= self.duration;
+    }
+
+    /// Writes the impulse of each pair of geoms, summed over the step, in the order of the pairs.
+    pub fn total_pair_impulses(&self, order: &mut Vec<usize>, out: &mut Vec<PairImpulse<T>>) {
+        order.clear();
+        order.extend(0..self.pair_impulses.len());
+        order.sort_unstable_by_key(|&index| (self.pair_impulses[index].geoms, index));
+        out.clear();
+        for pair in order.iter().map(|&index| &self.pair_impulses[index]) {
+            add_pair_impulse(out, 0, pair.geoms, pair.normal, &pair.total);
+        }
+    }
+}
+
+/// Adds to the last entry of `list` if that is for the same pair and not before `first`, and else appends.
+#[inline]
+pub(super) fn add_pair_impulse<T: Real>(
+    list: &mut Vec<PairImpulse<T>>,
+    first: usize,
+    geoms: [usize; 2],
+    normal: T,
+    total: &Vector3<T>,
+) {
+    match list[first..].last_mut() {
+        Some(last) if last.geoms == geoms => (last.normal, last.total) = (last.normal + normal, last.total + total),
+        _ => list.push(PairImpulse { geoms, normal, total: *total }),
+    }
+}

@@ -1,0 +1,221 @@
+//! The public step, and what it reports.
+
+use std::any::Any;
+
+use super::replay::{Replay, Shadow};
+use super::search::Stepper;
+use super::stage::{Stage, World};
+use crate::error::{Error, Result, input_error};
+use crate::math::Real;
+use crate::model::layout::Kind;
+use crate::model::{Model, Params, State};
+
+/// Scratch memory for one model. Reuse it between steps; it never affects a result.
+#[derive(Clone, Debug)]
+pub struct Workspace<T: Real = f64> {
+    pub(crate) stepper: Stepper,
+    pub(crate) shadow: Shadow,
+    pub(crate) stage: Stage<T>,
+}
+
+impl<T: Real> Workspace<T> {
+    /// Scratch of the sizes that `model` needs.
+    pub fn new(model: &Model) -> Self {
+        Self { stepper: Stepper::new(model), shadow: Shadow::new(model), stage: Stage::new(model) }
+    }
+
+    /// Refuses parts that were made for different models.
+    pub(crate) fn check(&self, model: &Model, params: &Params<T>, state: &State<T>) -> Result<()> {
+        check_parts(model, params, state)?;
+        if !self.stage.fits(model) {
+            return Err(input_error!("the workspace was made for another model; use Workspace::new(model)"));
+        }
+        Ok(())
+    }
+
+    /// Runs the step that was last recorded again, with derivatives.
+    fn replay(&mut self, plain: World<f64>, world: World<T>) {
+        let trace = self.stepper.trace();
+        Replay { trace, plain, shadow: &mut self.shadow, world, stage: &mut self.stage }.run(0..trace.operations.len());
+    }
+}
+
+/// Refuses parameters or a state that belong to another model.
+pub(crate) fn check_parts<T: Real>(model: &Model, params: &Params<T>, state: &State<T>) -> Result<()> {
+    let stranger = match (params.fit(model), state.fits(model)) {
+        (true, true) => return Ok(()),
+        (false, _) => "parameters are",
+        (_, false) => "state is",
+    };
+    Err(input_error!("the {stranger} for another model; use the parts of one scene together"))
+}
+
+/// How a step went.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StepReport {
+    /// Whether every solve met its tolerance.
+    pub converged: bool,
+    /// The largest residual of any solve, in N s for each kilogram that the row moves.
+    pub residual: f64,
+    /// The linear solves that it took.
+    pub iterations: usize,
+    /// The contact points in the last solve, loaded or not.
+    pub contacts: usize,
+    /// The loaded contacts that stick.
+    pub sticking: usize,
+    /// The loaded contacts that do not.
+    pub slipping: usize,
+    /// The impacts whose time was located.
+    pub impacts: usize,
+    /// Whether some impact was taken without locating its time, so that gradients through it are rough.
+    pub untimed_impacts: bool,
+    /// The deepest overlap of rigid shapes that the step met (m), once any at the start was removed.
+    pub penetration: f64,
+}
+
+impl Default for StepReport {
+    /// The report of a step in which nothing happened.
+    fn default() -> Self {
+        Self {
+            converged: true,
+            residual: 0.0,
+            iterations: 0,
+            contacts: 0,
+            sticking: 0,
+            slipping: 0,
+            impacts: 0,
+            untimed_impacts: false,
+            penetration: 0.0,
+        }
+    }
+}
+
+impl StepReport {
+    pub(super) fn add_solve(&mut self, converged: bool, residual: f64, iterations: usize) {
+        self.converged &= converged;
+        self.iterations += iterations;
+        if residual > self.residual || residual.is_nan() {
+            self.residual = residual;
+        }
+    }
+
+    /// This report, with the work that went into a try which was given up.
+    pub(super) fn with_work_of(self, abandoned: &Self) -> Self {
+        Self { iterations: abandoned.iterations, ..self }
+    }
+}
+
+/// Refuses a state in which a value or a derivative is not finite.
+fn check_finite<T: Real>(model: &Model, stage: &Stage<T>, time: f64, what: &str) -> Result<()> {
+    if stage.qpos.iter().chain(&stage.qvel).all(|x| x.is_all_finite()) {
+        return Ok(());
+    }
+    let joint = model.joints.iter().find(|joint| {
+        stage.qpos[joint.qpos.clone()].iter().chain(&stage.qvel[joint.dofs.clone()]).any(|x| !x.is_all_finite())
+    });
+    let body = model.plain_name(Kind::Body, joint.map_or(0, |joint| joint.body));
+    Err(Error::Run(format!(
+        "the {what} of `{body}` stopped being finite at {time:.6} s; check its mass and inertia and the forces on it, \
+         or take a shorter timestep or run"
+    )))
+}
+
+/// Takes a step in plain numbers, without committing it.
+pub(crate) fn search(stepper: &mut Stepper, world: World<f64>, records: bool) -> Result<StepReport> {
+    let report = stepper.step(world, records);
+    check_finite(world.model, stepper.stage(), world.start.time, "motion")?;
+    if !report.residual.is_finite() {
+        return Err(Error::Run(format!(
+            "the equations of motion have no finite solution at {:.6} s; check that every joint moves some mass and \
+             inertia, and the size of the forces",
+            world.start.time
+        )));
+    }
+    Ok(report)
+}
+
+/// Advances `state` by one timestep.
+///
+/// With dual numbers the derivatives flow through distances, normals, friction, the times of impacts and the
+/// integration, and the values have the same bits as with `f64`. A value or derivative that is not finite is an
+/// error, and leaves `state` as it was.
+///
+/// ```
+/// use num_dual::Dual64;
+/// use stiction::{Blueprint, Body, BodyId, Geom, Joint, Quantity, Workspace, assign, step};
+///
+/// let mut blueprint = Blueprint::new();
+/// blueprint.world().geoms.push(Geom::plane("floor"));
+/// let block = Geom::cuboid("block", [0.1, 0.1, 0.02]);
+/// blueprint.add(BodyId::WORLD, Body::new("block").pos([0.0, 0.0, 0.02]).joint(Joint::free()).geom(block));
+/// let mut scene = blueprint.build()?;
+/// scene.set("block.vx", 1.0)?;
+///
+/// let (model, mut params, mut state) = (&scene.model, scene.params.cast(), scene.state.cast());
+/// assign(model, &mut params, &mut state, &[(Quantity::parse(model, "friction")?, Dual64::new(0.3, 1.0))])?;
+/// step(model, &params, &mut state, &mut Workspace::new(model))?;
+/// assert!((state.qvel()[0].eps + 9.81 * params.timestep()).abs() < 1e-6);
+/// # Ok::<(), stiction::Error>(())
+/// ```
+pub fn step<T: Real>(
+    model: &Model,
+    params: &Params<T>,
+    state: &mut State<T>,
+    work: &mut Workspace<T>,
+) -> Result<StepReport> {
+    work.check(model, params, state)?;
+    let (any_params, any_state): (&dyn Any, &mut dyn Any) = (params, state);
+    if let (Some(params), Some(state)) = (any_params.downcast_ref::<Params>(), any_state.downcast_mut::<State>()) {
+        let report = search(&mut work.stepper, World { model, params, start: state }, false)?;
+        work.stepper.commit(params.timestep, state);
+        return Ok(report);
+    }
+    let (plain_params, mut plain_state) = (params.cast(), state.cast());
+    let plain = World { model, params: &plain_params, start: &plain_state };
+    let report = search(&mut work.stepper, plain, true)?;
+    work.replay(plain, World { model, params, start: state });
+    check_finite(model, &work.stage, state.time, "derivative")?;
+    work.stepper.commit(params.timestep, &mut plain_state);
+    work.stage.adopt(plain_state, state);
+    Ok(report)
+}
+
+/// Moves the positions out of any overlap, as the first step would by itself, and returns the depth removed (m).
+pub fn remove_overlap<T: Real>(
+    model: &Model,
+    params: &Params<T>,
+    state: &mut State<T>,
+    work: &mut Workspace<T>,
+) -> Result<f64> {
+    work.check(model, params, state)?;
+    if state.memory.settled {
+        return Ok(0.0);
+    }
+    let (plain_params, plain_state) = (params.cast(), state.cast());
+    let plain = World { model, params: &plain_params, start: &plain_state };
+    let depth = work.stepper.separate(plain, true);
+    work.replay(plain, World { model, params, start: state });
+    check_finite(model, &work.stage, state.time, "position")?;
+    take_values(&mut state.qpos, &work.stage.qpos, &work.stepper.stage().qpos);
+    Ok(depth)
+}
+
+/// Writes the numbers that have the derivatives of `tangents` and the values of `values`.
+fn take_values<T: Real>(out: &mut [T], tangents: &[T], values: &[f64]) {
+    out.iter_mut().zip(tangents.iter().zip(values)).for_each(|(out, (x, &value))| *out = x.with_value(value));
+}
+
+impl<T: Real> Stage<T> {
+    /// Moves `state` to the end of a replayed step, with the values of `end`.
+    pub(crate) fn adopt(&self, end: State, state: &mut State<T>) {
+        take_values(&mut state.qpos, &self.qpos, &end.qpos);
+        take_values(&mut state.qvel, &self.qvel, &end.qvel);
+        self.total_pair_impulses(&mut Vec::new(), &mut state.pair_impulses);
+        for (pair, plain) in state.pair_impulses.iter_mut().zip(&end.pair_impulses) {
+            pair.normal = pair.normal.with_value(plain.normal);
+            pair.total = pair.total.zip_map(&plain.total, T::with_value);
+        }
+        (state.time, state.memory) = (end.time, end.memory);
+    }
+}

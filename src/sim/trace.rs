@@ -1,0 +1,108 @@
+//! The record of a step: every choice that the search made, and every solution that it found.
+//!
+//! Running the same operations in another scalar, with each solve replaced by its implicit derivative, gives the
+//! derivative of the step. No iteration is ever differentiated, and no branch is decided twice.
+
+use std::ops::Range;
+
+use super::island::Island;
+use super::rows::{Purpose, Row};
+use crate::math::block::Part;
+
+/// How long a part of a step lasts.
+#[derive(Clone, Debug)]
+pub(crate) enum Span {
+    /// To the end of the step.
+    Rest,
+    /// A time (s) that does not depend on anything.
+    Fixed(f64),
+    /// The time (s) at which the mean gap of these rows is zero.
+    Located(f64, Range<usize>),
+}
+
+/// One operation. Ranges index the lists of the [`Trace`].
+#[derive(Clone, Debug)]
+pub(crate) enum Operation {
+    /// The trees that the following drifts move, which have the whole step before them.
+    Group(Range<usize>),
+    /// The first drift of a part, through the share `lead` of it.
+    Lead {
+        span: Span,
+        lead: f64,
+    },
+    Solve(Solved),
+    /// The last drift of a part.
+    Trail {
+        lead: f64,
+    },
+}
+
+/// An island and its solution.
+#[derive(Clone, Debug)]
+pub(crate) struct Solved {
+    pub purpose: Purpose,
+    pub trees: Range<usize>,
+    pub rows: Range<usize>,
+    pub velocity: Range<usize>,
+    pub impulses: Range<usize>,
+}
+
+/// The operations of a step, with their data in flat lists.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Trace {
+    pub operations: Vec<Operation>,
+    pub trees: Vec<usize>,
+    pub rows: Vec<Row>,
+    pub velocities: Vec<Part>,
+    pub impulses: Vec<f64>,
+}
+
+/// The lengths of a trace's lists.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mark([usize; 5]);
+
+impl Mark {
+    /// The index of the first operation after the mark.
+    pub fn operation(self) -> usize {
+        self.0[0]
+    }
+}
+
+/// Appends to a list, and returns where the items went.
+pub(super) fn append<T: Copy>(list: &mut Vec<T>, items: &[T]) -> Range<usize> {
+    list.extend_from_slice(items);
+    list.len() - items.len()..list.len()
+}
+
+impl Trace {
+    pub fn mark(&self) -> Mark {
+        Mark([self.operations.len(), self.trees.len(), self.rows.len(), self.velocities.len(), self.impulses.len()])
+    }
+
+    /// Forgets all that came after `mark`.
+    pub fn rewind(&mut self, Mark([operations, trees, rows, velocities, impulses]): Mark) {
+        self.operations.truncate(operations);
+        self.trees.truncate(trees);
+        self.rows.truncate(rows);
+        self.velocities.truncate(velocities);
+        self.impulses.truncate(impulses);
+    }
+
+    pub fn add_solve(&mut self, island: Island, velocity: &[Part], impulses: &[f64]) {
+        self.operations.push(Operation::Solve(Solved {
+            purpose: island.purpose,
+            trees: append(&mut self.trees, island.trees),
+            rows: append(&mut self.rows, island.rows),
+            velocity: append(&mut self.velocities, velocity),
+            impulses: append(&mut self.impulses, impulses),
+        }));
+    }
+
+    pub fn island(&self, solved: &Solved) -> Island<'_> {
+        Island {
+            purpose: solved.purpose,
+            trees: &self.trees[solved.trees.clone()],
+            rows: &self.rows[solved.rows.clone()],
+        }
+    }
+}

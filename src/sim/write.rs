@@ -1,0 +1,198 @@
+//! Sets quantities, and moves them for derivatives.
+
+use nalgebra::Vector3;
+
+use super::step::check_parts;
+use crate::error::Result;
+use crate::math::Real;
+use crate::math::rotation::Quat;
+use crate::math::vector::dot;
+use crate::model::quantity::{BodyField, Frame, GeomField, JointField, Motion, Role, Target};
+use crate::model::surface::{Scope, Source};
+use crate::model::{Model, Params, Quantity, State};
+
+/// Sets quantities together.
+///
+/// The components of a rotation vector are gathered first, and quaternions are normalised last. After a position
+/// or velocity is set, the next step takes the state as a new start. If a value is refused, nothing changes.
+pub fn assign<T: Real>(
+    model: &Model,
+    params: &mut Params<T>,
+    state: &mut State<T>,
+    values: &[(Quantity, T)],
+) -> Result<()> {
+    assign_from(model, params, state, values, Source::Option)
+}
+
+/// As [`assign`], for contact properties that come from `source`.
+pub(crate) fn assign_from<T: Real>(
+    model: &Model,
+    params: &mut Params<T>,
+    state: &mut State<T>,
+    values: &[(Quantity, T)],
+    source: Source,
+) -> Result<()> {
+    check_parts(model, params, state)?;
+    for (quantity, value) in values {
+        quantity.check_model(model)?;
+        quantity
+            .check_value(model, if value.is_all_finite() { value.value() } else { value.value() * f64::INFINITY })?;
+    }
+    write(model, params, state, values, Some(source))?;
+    state.memory.settled &= values.iter().all(|(quantity, _)| quantity.role(model) != Role::State);
+    Ok(())
+}
+
+/// Adds an amount to each quantity, with no check of its domain.
+///
+/// A dual zero seeds a derivative, and a small `f64` makes a finite difference. A bare contact property shifts
+/// every pair equally. The contact memory is kept, so the next step is the one that would have followed.
+pub fn perturb<T: Real>(
+    model: &Model,
+    params: &mut Params<T>,
+    state: &mut State<T>,
+    amounts: &[(Quantity, T)],
+) -> Result<()> {
+    check_parts(model, params, state)?;
+    for (quantity, _) in amounts {
+        quantity.check_model(model)?;
+        quantity.check_variable(model)?;
+    }
+    write(model, params, state, amounts, None)
+}
+
+/// Sets values that come from `source`, or adds them if there is none.
+fn write<T: Real>(
+    model: &Model,
+    params: &mut Params<T>,
+    state: &mut State<T>,
+    values: &[(Quantity, T)],
+    source: Option<Source>,
+) -> Result<()> {
+    let put = |slot: &mut T, value: T| *slot = if source.is_some() { value } else { *slot + value };
+    if values.iter().any(|(quantity, _)| position_slot(model, &quantity.target).is_some()) {
+        state.qpos = moved_positions(model, &state.qpos, values, put)?;
+    }
+    for (quantity, value) in values {
+        let put = |slot: &mut T| put(slot, *value);
+        match &quantity.target {
+            Target::Frame(Frame::Body(body), motion) => match (model.free_joint(*body), motion) {
+                (Some(joint), Motion::Velocity(axis)) => put(&mut state.qvel[joint.dofs.start + axis]),
+                (Some(joint), Motion::Spin(axis)) => put(&mut state.qvel[joint.dofs.start + 3 + axis]),
+                _ => {}
+            },
+            Target::Applied(body, part, axis) => put(&mut state.applied[*body][*part][*axis]),
+            Target::Body(body, field) => {
+                let own = &mut params.bodies[*body];
+                match *field {
+                    BodyField::Mass => put(&mut own.mass),
+                    BodyField::Center(axis) => put(&mut own.center[axis]),
+                    BodyField::Inertia(row, column) => {
+                        put(&mut own.inertia[(row, column)]);
+                        own.inertia[(column, row)] = own.inertia[(row, column)];
+                    }
+                    BodyField::MassScale => put(&mut own.mass_scale),
+                    BodyField::Place(axis) => put(&mut own.place[axis]),
+                }
+            }
+            Target::Joint(index, field) => {
+                let (first, own) = (model.joints[*index].dofs.start, &mut params.joints[*index]);
+                match field {
+                    JointField::Position | JointField::Rotation(_) => {}
+                    JointField::Velocity(axis) => put(&mut state.qvel[first + axis]),
+                    JointField::Tau => put(&mut state.tau[first]),
+                    JointField::Damping => put(&mut own.damping),
+                    JointField::Stiffness => put(&mut own.stiffness),
+                    JointField::Armature => put(&mut own.armature),
+                }
+            }
+            Target::Geoms(geoms, field) => {
+                for own in &mut params.geoms[geoms.clone()] {
+                    put(match *field {
+                        GeomField::Radius => &mut own.size.x,
+                        GeomField::HalfSize(axis) => &mut own.size[axis],
+                        GeomField::Scale => &mut own.scale,
+                        GeomField::Shift(axis) => &mut own.shift[axis],
+                    });
+                }
+            }
+            Target::Surface(scope, property) => match source {
+                Some(source) => params.surfaces.set(*property, scope, *value, source),
+                None => params.surfaces.shift(*property, scope, *value),
+            },
+            Target::Gravity(axis) => put(&mut params.gravity[*axis]),
+            // The timestep carries no derivative.
+            Target::Timestep => params.timestep = value.value(),
+            Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => {}
+        }
+    }
+    Ok(())
+}
+
+/// For a position: its index in `qpos`, or else that of its quaternion with the axis of the rotation vector.
+fn position_slot(model: &Model, target: &Target) -> Option<(usize, Option<usize>)> {
+    match *target {
+        Target::Frame(Frame::Body(body), motion) => {
+            let first = model.free_joint(body)?.qpos.start;
+            match motion {
+                Motion::Position(axis) => Some((first + axis, None)),
+                Motion::Quaternion(part) => Some((first + 3 + part, None)),
+                Motion::Rotation(axis) => Some((first + 3, Some(axis))),
+                Motion::Velocity(_) | Motion::Spin(_) => None,
+            }
+        }
+        Target::Joint(joint, JointField::Position) => Some((model.joints[joint].qpos.start, None)),
+        Target::Joint(joint, JointField::Rotation(axis)) => Some((model.joints[joint].qpos.start, Some(axis))),
+        _ => None,
+    }
+}
+
+/// The positions once the values among `values` that are positions have been put.
+fn moved_positions<T: Real>(
+    model: &Model,
+    old: &[T],
+    values: &[(Quantity, T)],
+    put: impl Fn(&mut T, T),
+) -> Result<Vec<T>> {
+    let slots =
+        || values.iter().filter_map(|(quantity, value)| Some((position_slot(model, &quantity.target)?, *value)));
+    let mut turned: Vec<(usize, Vector3<T>)> = Vec::new();
+    for ((first, axis), value) in slots() {
+        let Some(axis) = axis else { continue };
+        let at = turned.iter().position(|(known, _)| *known == first).unwrap_or_else(|| {
+            turned.push((first, Quat::read(&old[first..]).log()));
+            turned.len() - 1
+        });
+        put(&mut turned[at].1[axis], value);
+    }
+    let mut qpos = old.to_vec();
+    for (first, vector) in turned {
+        let (before, after) = (Quat::read(&old[first..]), Quat::exp(&vector));
+        let is_unmoved = vector.iter().zip(&before.log()).all(|(a, b)| a.value() == b.value());
+        let is_flipped = is_unmoved && (before.w * after.w + dot(&before.v, &after.v)).value() < 0.0;
+        // A rotation that has only gained a derivative keeps its bits.
+        for ((slot, new), old) in qpos[first..].iter_mut().zip(after.to_array()).zip(before.to_array()) {
+            *slot = if is_unmoved { new.chain(old.value(), if is_flipped { -1.0 } else { 1.0 }) } else { new };
+        }
+    }
+    slots().filter(|((_, axis), _)| axis.is_none()).for_each(|((at, _), value)| put(&mut qpos[at], value));
+    model.normalize_quaternions(&mut qpos)?;
+    Ok(qpos)
+}
+
+/// A warning, if `quantity` is a contact property that counts in no pair that can touch.
+pub(crate) fn masked_warning<T: Real>(model: &Model, params: &Params<T>, quantity: &Quantity) -> Option<String> {
+    let Target::Surface(scope, property) = &quantity.target else { return None };
+    params.surfaces.is_masked(model, *property, scope).then(|| {
+        let word = property.word();
+        let remedy = match scope {
+            Scope::Geoms(_) => format!(
+                "the other geom's value wins, by priority or by being larger, or condim leaves it out. Set `{word}` for \
+                 every pair, or `GEOM1+GEOM2.{word}` for one"
+            ),
+            Scope::Everything => "no two geoms can touch, each pair has a value of its own, or condim leaves it out".to_owned(),
+            Scope::Pairs(..) => "these geoms cannot touch, or their condim leaves it out".to_owned(),
+        };
+        format!("`{quantity}` is masked in every pair, and has no effect: {remedy}.")
+    })
+}
