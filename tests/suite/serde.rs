@@ -75,3 +75,21 @@ fn a_state_of_another_model_is_refused() {
     let (scene, mut other) = (Scene::from_xml(SCENE).unwrap(), Scene::from_xml("<mujoco/>").unwrap());
     assert!(step(&scene.model, &scene.params, &mut other.state, &mut Workspace::new(&scene.model)).is_err());
 }
+
+/// The files hold [`SCENE`] after 50 steps. They stand for what users have stored, so they are never written anew:
+/// a new format gets a folder of its own.
+#[test]
+fn files_of_the_first_format_still_open() {
+    let model: Model = serde_json::from_str(include_str!("../data/format-1/model.json")).unwrap();
+    let params: Params = serde_json::from_str(include_str!("../data/format-1/params.json")).unwrap();
+    let mut state: State = serde_json::from_str(include_str!("../data/format-1/state.json")).unwrap();
+    advance(&model, &params, &mut state, 100);
+
+    let mut fresh = Scene::from_xml(SCENE).unwrap();
+    advance(&fresh.model, &fresh.params, &mut fresh.state, 150);
+    let [resumed, expected] =
+        [&state, &fresh.state].map(|state| [state.qpos(), state.qvel(), &[state.time()]].concat());
+    assert_eq!(resumed.len(), expected.len());
+    // Not bit for bit, since a later solver may round otherwise.
+    assert!(resumed.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-6), "{resumed:?} is not {expected:?}");
+}
