@@ -10,6 +10,9 @@ use stiction::{Blueprint, Body, BodyId, Geom, Joint, Run, Scene};
 const TARGET: [f64; 2] = [2.0, 0.6];
 const SECONDS: f64 = 0.8;
 
+/// A downward throw (m/s). L-BFGS is local: a gentle lob leads to a minimum at which the bounce stays too low.
+const FIRST_GUESS: [f64; 2] = [1.0, -3.0];
+
 struct Throw {
     scene: Scene,
     run: Run,
@@ -66,7 +69,7 @@ fn main() -> Result<(), Error> {
     let throw = Throw::new()?;
     let solver = LBFGS::new(MoreThuenteLineSearch::new(), 5);
     let result = Executor::new(&throw, solver)
-        .configure(|state| state.param(vec![1.0, -1.0]).max_iters(50).target_cost(1e-14))
+        .configure(|state| state.param(FIRST_GUESS.to_vec()).max_iters(50).target_cost(1e-14))
         .run()?;
     let velocity = result.state.get_best_param().ok_or_else(|| Error::msg("the solver made no step"))?;
 
