@@ -2,9 +2,11 @@
 
 mod cli;
 mod common;
+mod cone;
 mod contact;
 mod gradients;
 mod identify;
+mod impacts;
 mod mjcf;
 mod mjcf_fitted;
 mod serde;

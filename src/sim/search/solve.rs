@@ -13,6 +13,9 @@ use crate::sim::stage::World;
 /// The most that the impulses of a short part are scaled up by, to guess those of a whole step.
 const LONGEST_EXTRAPOLATION: f64 = 100.0;
 
+/// Rounds of one impact. The last is inelastic, which ends it even for a body that rattles between two walls.
+const MOST_REBOUNDS: usize = 32;
+
 impl Found {
     /// How far it overlaps beyond what a kick may close (m).
     pub(super) fn excess_overlap(&self, timestep: f64) -> f64 {
@@ -131,13 +134,16 @@ impl Runner {
 
     /// Applies the impact law to an island whose constraints all touch.
     pub(super) fn strike(&mut self, world: World<f64>, group: Group, index: usize) {
-        for purpose in [Purpose::Rehearse, Purpose::Compress, Purpose::Expand] {
-            self.solve(world, group, index, purpose);
-        }
-        // The rebound of one point may drive in another. That is stopped here, before the next drift sinks it.
-        if self.stage.attachments.iter().any(|attachment| self.solver.speeds[attachment.first_row] < -SLOW) {
+        // The rebound of one point may drive in another, which is a further impact at the same instant.
+        for round in 1..=MOST_REBOUNDS {
             self.solve(world, group, index, Purpose::Rehearse);
             self.solve(world, group, index, Purpose::Compress);
+            if round < MOST_REBOUNDS {
+                self.solve(world, group, index, Purpose::Expand);
+            }
+            if self.stage.attachments.iter().all(|attachment| self.solver.speeds[attachment.first_row] >= -SLOW) {
+                break;
+            }
         }
         self.report.impacts += 1;
         for (&found, attachment) in self.islands.edges(index).iter().zip(&self.stage.attachments) {
