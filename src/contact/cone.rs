@@ -49,6 +49,22 @@ pub fn project<T: Real>(z: &Vector3<T>, mu: T) -> Vector3<T> {
     Vector3::new(normal, z.y * scale, z.z * scale)
 }
 
+/// The slope of [`project`] by `z`, which is symmetric.
+#[inline]
+pub(super) fn projection_slope(z: &Vector3<f64>, mu: f64) -> Matrix3<f64> {
+    let length = tangent_length(z);
+    let normal = (z.x + mu * length) / (mu * mu + 1.0);
+    if length < mu * z.x {
+        return Matrix3::identity();
+    } else if normal <= 0.0 {
+        return Matrix3::zeros();
+    }
+    let inverse = if length > 0.0 { 1.0 / length } else { 0.0 };
+    let (along, across) =
+        (Vector3::new(1.0, mu * z.y * inverse, mu * z.z * inverse), Vector3::new(0.0, -z.z, z.y) * inverse);
+    along * along.transpose() / (mu * mu + 1.0) + across * across.transpose() * (mu * normal * inverse)
+}
+
 /// `(x + root) / 2` and `root = sqrt(x² + 4k)`, without cancellation for negative `x`.
 #[inline(always)]
 pub(super) fn soft_positive_part<T: Real>(x: T, k: T) -> (T, T) {

@@ -24,7 +24,7 @@ const COMPLIANCE: f64 = 1e-6;
 
 /// The regulariser of stuck rows, as a share of the compliance. Where friction and normal loads can trade against
 /// each other, the iteration contracts by this factor.
-pub(super) const STUCK_GIVE: f64 = 1e-2;
+const STUCK_GIVE: f64 = 1e-2;
 
 /// The least regulariser of any row, as a share of its own inverse mass. It bounds the condition number.
 const LEAST_GIVE: f64 = 1e-11;

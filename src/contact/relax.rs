@@ -1,28 +1,43 @@
 //! The slow, sure method for when Newton's fails: a sequence of convex problems.
 //!
-//! With the friction radii fixed, and every row anchored on its last impulse by a small compliance, each impulse
-//! is a monotone function of its own velocity. The balance of momentum is then the gradient of a convex function,
-//! which Newton's method with an exact line search minimises from anywhere. Each round moves the anchors and the
-//! radii, and offers the result to the fast method again.
+//! A contact obeys `p = project(p - r (u + mu |u_t| n))`. With the *lift* `mu |u_t|` held fixed, and every row anchored
+//! on its last impulse by a small compliance, each impulse is a monotone function of its own velocity. The balance
+//! of momentum is then the gradient of a convex function, which Newton's method with an exact line search minimises
+//! from anywhere. Torsional and rolling friction, and that of compliant contacts, keep a fixed radius instead. Each
+//! round moves the anchors, lifts and radii, and offers its result to the fast method again.
+//!
+//! Every round's impulses lie in their cones and dissipate, so even an unconverged step is physically possible.
 
-use super::law::{Constraint, friction_groups};
-use super::linear::{Local, STUCK_GIVE};
+use nalgebra::Vector3;
+
+use super::cone;
+use super::law::{Constraint, Law, friction_groups};
+use super::linear::Local;
 use super::problem::{Problem, each_family};
 use super::solver::{Momentum, Solver, TOLERANCE, worst};
 use crate::math::block::{Part, WIDTH};
 use crate::math::sparse::refill;
 
 /// Rounds before the solve is reported as unconverged.
-const MOST_ROUNDS: usize = 60;
+const MOST_ROUNDS: usize = 100;
 
 /// Newton steps on one convex problem.
 const MOST_CONVEX_STEPS: usize = 50;
 
 /// Steps of the fast method after each round.
-const TRIAL_STEPS: usize = 6;
+const TRIAL_STEPS: usize = 8;
 
 /// The anchors' compliance in the first round, as a multiple of the island's. A soft problem takes few steps.
 const FIRST_GIVE: f64 = 1e4;
+
+/// The same in the last rounds.
+const LAST_GIVE: f64 = 1e2;
+
+/// The most by which the lifts overshoot their plain update.
+const LONGEST_STRIDE: f64 = 64.0;
+
+/// The share of its plain update that a load takes. In full, a load and its friction can swing against each other.
+const LOAD_DAMPING: f64 = 0.7;
 
 /// The state of the convex sequence.
 #[derive(Clone, Debug, Default)]
@@ -30,8 +45,10 @@ pub(super) struct Relaxation {
     /// The iterate that the next round starts from; its impulses are the anchors.
     velocity: Vec<Part>,
     anchors: Vec<f64>,
-    /// At each constraint's first row, the normal impulse that sets its friction radii.
+    /// At each constraint's first row, the normal impulse that sets the radii of friction outside the cone.
     loads: Vec<f64>,
+    /// At each contact's first row, the value that stands for `mu |u_t|`, and how far it was from the last round's.
+    lifts: Vec<[f64; 2]>,
     /// The momentum balance, linear about the round's start.
     balance: Vec<Part>,
     /// `H` and `J` times the search direction.
@@ -44,6 +61,37 @@ impl Relaxation {
     pub fn keep(&mut self, velocity: &[Part], impulses: &[f64]) {
         velocity.clone_into(&mut self.velocity);
         impulses.clone_into(&mut self.anchors);
+    }
+
+    /// Moves the lifts towards those of the last round's `speeds`, and the loads towards its impulses.
+    ///
+    /// Near a jam the lifts creep in one direction for hundreds of rounds, so the stride doubles while they keep
+    /// their heading, and halves when they turn back. Returns the stride that it took.
+    fn update(&mut self, problem: &Problem<f64>, speeds: &[f64], stride: f64) -> f64 {
+        let contacts = || problem.points.constraints.iter().chain(&problem.patches.constraints);
+        let (mut along, mut old_squared, mut new_squared) = (0.0, 0.0, 0.0);
+        for &Constraint { row, friction, .. } in contacts() {
+            let [lift, last_change] = &mut self.lifts[row];
+            let change = friction[0] * f64::hypot(speeds[row + 1], speeds[row + 2]) - *lift;
+            if self.anchors[row] > 0.0 {
+                along += change * *last_change;
+                old_squared += *last_change * *last_change;
+                new_squared += change * change;
+            }
+            *last_change = change;
+        }
+        let cosine = along / f64::sqrt(old_squared * new_squared);
+        let stride = match () {
+            () if cosine > 0.9 && new_squared > 0.25 * old_squared => f64::min(2.0 * stride, LONGEST_STRIDE),
+            () if cosine < -0.5 => f64::max(0.5 * stride, 0.25).min(1.0),
+            () => 1.0,
+        };
+        for &Constraint { row, .. } in contacts() {
+            let [lift, change] = &mut self.lifts[row];
+            *lift = f64::max(*lift + *change * if self.anchors[row] > 0.0 { stride } else { 1.0 }, 0.0);
+            self.loads[row] += LOAD_DAMPING * (self.anchors[row].max(0.0) - self.loads[row]);
+        }
+        stride
     }
 }
 
@@ -65,7 +113,19 @@ fn respond<const D: usize>(
     let wanted = anchor[0] - balance.excess * gain;
     p[0] = wanted.max(balance.bounds[0]).min(balance.bounds[1]);
     stiffness[0][0] = if p[0] == wanted { balance.by_velocity.max(0.0) * gain } else { 0.0 };
-    for (group, rows) in friction_groups::<D>() {
+    let mut groups = friction_groups::<D>();
+    if D > 1 && matches!(constraint.law, Law::Rigid { .. } | Law::Smoothed { .. }) {
+        let (mu, gain) = (constraint.friction[0], 1.0 / (give[0] + local.scales.compliance));
+        let excess = balance.excess + relaxation.lifts[constraint.row][0];
+        let z = Vector3::from_fn(|i, _| anchor[i] - gain * if i == 0 { excess } else { u[i] });
+        let (projected, slope) = (cone::project(&z, mu), cone::projection_slope(&z, mu));
+        for i in 0..3 {
+            p[i] = projected[i];
+            (0..3).for_each(|j| stiffness[i][j] = gain * slope[(i, j)]);
+        }
+        groups.next();
+    }
+    for (group, rows) in groups {
         let (radius, gain) = (constraint.friction[group] * load, 1.0 / give[group + 1]);
         if radius <= 0.0 {
             continue;
@@ -88,8 +148,8 @@ impl Solver {
         let relaxation = &mut self.relaxation;
         relaxation.loads.clear();
         relaxation.loads.extend(relaxation.anchors.iter().map(|p| p.max(0.0)));
-        let (mut give, mut damping) = (FIRST_GIVE * self.system.compliance, 1.0);
-        let (mut last_change, mut least) = (f64::INFINITY, f64::INFINITY);
+        refill(&mut relaxation.lifts, problem.rows, [0.0; 2]);
+        let (mut give, mut stride, mut least) = (FIRST_GIVE * self.system.compliance, 1.0, f64::INFINITY);
         for _ in 0..MOST_ROUNDS {
             self.velocity.clone_from(&self.relaxation.velocity);
             momentum.slope(false, &mut self.system.matrix);
@@ -104,15 +164,11 @@ impl Solver {
                 self.relaxation.best.0.clone_from(&self.velocity);
                 self.relaxation.best.1.clone_from(&self.impulses);
             }
-            let change = self.move_radii(problem, damping);
-            if change > 0.9 * last_change {
-                damping = f64::max(0.7 * damping, 0.25);
-            }
-            last_change = change;
+            stride = self.relaxation.update(problem, &self.speeds, stride);
             if self.newton(problem, momentum, TRIAL_STEPS) {
                 return true;
             }
-            give = f64::max(0.1 * give, STUCK_GIVE * self.system.compliance);
+            give = f64::max(0.1 * give, LAST_GIVE * self.system.compliance);
         }
         if least.is_finite() {
             self.velocity.clone_from(&self.relaxation.best.0);
@@ -120,20 +176,6 @@ impl Solver {
         }
         self.evaluate(problem, momentum, false);
         self.residual < TOLERANCE
-    }
-
-    /// Moves the loads behind the radii towards the anchors, and returns how far they were from them.
-    fn move_radii(&mut self, problem: &Problem<f64>, damping: f64) -> f64 {
-        let mut change = 0.0;
-        each_family!(let family = (&problem); let locals = (&self.system.locals); {
-            for (constraint, local) in family.constraints.iter().zip(locals) {
-                let load = &mut self.relaxation.loads[constraint.row];
-                let difference = self.relaxation.anchors[constraint.row].max(0.0) - *load;
-                *load += damping * difference;
-                change += (difference / local.scales.masses[0]).powi(2);
-            }
-        });
-        f64::sqrt(change)
     }
 
     /// Solves one convex problem, and leaves its velocity and impulses as the iterate.
