@@ -57,6 +57,7 @@ macro_rules! operator {
         impl<const N: usize> $op for Lanes<N> {
             type Output = Self;
             #[inline(always)]
+            #[allow(clippy::suspicious_arithmetic_impl, reason = "the rules of differentiation mix operators")]
             fn $method(self, $b: Self) -> Self {
                 let $a = self;
                 $dual
@@ -71,7 +72,6 @@ macro_rules! operator {
         impl<const N: usize> $op<f64> for Lanes<N> {
             type Output = Self;
             #[inline(always)]
-            #[allow(clippy::suspicious_arithmetic_impl, reason = "the rules of differentiation mix operators")]
             fn $method(self, $b: f64) -> Self {
                 let $a = self;
                 $plain
