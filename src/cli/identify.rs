@@ -89,9 +89,10 @@ fn describe_progress(progress: &Progress) -> (f64, String) {
     const SHARE_OF_REST: f64 = 0.25;
 
     let (words, from, to) = match progress.stage {
-        Stage::WarmUp => ("warming up", 0.0, 0.15),
-        Stage::Coarse => ("coarse steps", 0.15, 0.6),
-        Stage::Final => ("fitting", 0.6, 1.0),
+        Stage::WarmUp => ("warming up", 0.0, 0.05),
+        Stage::StartsHeld => ("starts held", 0.05, 0.4),
+        Stage::Coarse => ("coarse steps", 0.4, 0.7),
+        Stage::Final => ("fitting", 0.7, 1.0),
     };
     let share = to - (to - from) * (1.0 - SHARE_OF_REST).powf(progress.iterations as f64);
     let values =

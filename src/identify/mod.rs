@@ -85,6 +85,8 @@ impl FitOptions {
 pub enum Stage {
     /// Short windows with their starts held. Its values are biased, and only bring the fit near.
     WarmUp,
+    /// Whole recordings with their starts held. It is left out where there are few.
+    StartsHeld,
     /// Whole recordings at a longer timestep. It is left out where it would save little.
     Coarse,
     /// Whole recordings at the scene's timestep.

@@ -87,10 +87,15 @@ impl<'a> Segment<'a> {
         let from = |first: usize| (first, Start::estimate(scene, log, &(first..rows.end), sensors));
         let mut candidates = (rows.start..rows.start + rows.len() / 2).map(from);
         let smooth = candidates.find(|(_, start)| !start.smooth_tracks.contains(&Some(false)));
-        let (first, mut start) = smooth.unwrap_or_else(|| from(rows.start));
-        start.hold();
-        start.smooth_tracks.fill(None);
-        Self::new(log, first..rows.end, start)
+        let (first, start) = smooth.unwrap_or_else(|| from(rows.start));
+        Self::new(log, first..rows.end, start).held()
+    }
+
+    /// The same rows with the start held. The first rows then have nothing to pin, and weigh as the others do.
+    pub fn held(mut self) -> Self {
+        self.start.hold();
+        self.terms.iter_mut().for_each(|term| term.is_head = false);
+        self
     }
 
     fn new(log: &'a Log<'a>, rows: Range<usize>, start: Start) -> Self {

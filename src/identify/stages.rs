@@ -17,8 +17,11 @@ use crate::optim::{Iterate, LevenbergMarquardt, Point, Quadratic, from_argmin};
 /// The rows of a window: long enough to show the parameters, and too short for chaos to take over.
 const WINDOW_ROWS: usize = 40;
 /// The warm-up only has to get near, so it takes no more windows than this, evenly spread.
-const MOST_WINDOWS: usize = 200;
+const MOST_WINDOWS: usize = 100;
 const WARM_UP_ITERATIONS: usize = 5;
+/// From this many recordings on, the errors of their estimated starts average out well enough to hold them for a while.
+const MANY_RECORDINGS: usize = 10;
+const HELD_ITERATIONS: usize = 8;
 /// A coarse stage must save this factor in steps to be worth its iterations.
 const LEAST_SAVING: f64 = 1.5;
 /// The share of its standard error by which a parameter may still move when the fit stops.
@@ -86,13 +89,17 @@ impl Course<'_> {
         let early = Setup { pace: early, ..self.setup };
 
         let (mut point, mut iterations) = (self.warm_up(early), 0);
-        let most = self.options.max_iterations;
+        if self.logs.len() >= MANY_RECORDINGS {
+            point.shared = self.with_starts_held(early, point.shared);
+        }
+        let (most, mut last) = (self.options.max_iterations, self.solver());
         if early.pace == Pace::Coarse
-            && let Ok(reached) = self.descend(Stage::Coarse, early, self.wholes, point.clone(), most / 2)
+            && let Ok(reached) = self.descend(Stage::Coarse, self.solver(), early, self.wholes, point.clone(), most / 2)
         {
+            last = if reached.converged { last.confirming() } else { last };
             (point, iterations) = (reached.point, reached.iterations);
         }
-        let reached = self.descend(Stage::Final, self.setup, self.wholes, point, most - iterations)?;
+        let reached = self.descend(Stage::Final, last, self.setup, self.wholes, point, most - iterations)?;
         Ok(Reached { iterations: iterations + reached.iterations, ..reached })
     }
 
@@ -102,7 +109,9 @@ impl Course<'_> {
         let windows = self.windows();
         let start = uncorrected(guesses.clone(), &windows);
         let cold = uncorrected(guesses, self.wholes);
-        let Ok(reached) = self.descend(Stage::WarmUp, setup, &windows, start, WARM_UP_ITERATIONS) else { return cold };
+        let Ok(reached) = self.descend(Stage::WarmUp, self.solver(), setup, &windows, start, WARM_UP_ITERATIONS) else {
+            return cold;
+        };
         let mut warm = uncorrected(reached.point.shared, self.wholes);
         for (value, parameter) in warm.shared.iter_mut().zip(setup.parameters) {
             if parameter.is_on_bound(*value) {
@@ -111,6 +120,20 @@ impl Course<'_> {
         }
         // A window starts what is not measured as in the scene, which can be far from the truth by then.
         if Objective::new(setup, self.wholes, self.sensors).prefers(&cold, &warm) { cold } else { warm }
+    }
+
+    /// Fits whole recordings with their starts held. Once a chaotic recording's start has been fitted, it suits the
+    /// parameters of that moment and any long move of theirs looks bad, so the long moves are made first.
+    fn with_starts_held(&self, setup: Setup, shared: DVector<f64>) -> DVector<f64> {
+        let held: Vec<Segment> =
+            self.logs.iter().map(|log| Segment::whole(setup.scene, log, self.sensors).held()).collect();
+        let start = uncorrected(shared.clone(), &held);
+        let reached = self.descend(Stage::StartsHeld, self.solver().probing(), setup, &held, start, HELD_ITERATIONS);
+        reached.map_or(shared, |reached| reached.point.shared)
+    }
+
+    fn solver(&self) -> LevenbergMarquardt {
+        LevenbergMarquardt::new(self.setup.parameters.iter().map(|each| each.bounds).collect(), TOLERANCE)
     }
 
     fn windows(&self) -> Vec<Segment<'_>> {
@@ -127,8 +150,15 @@ impl Course<'_> {
         chosen.map(|(log, rows)| Segment::window(self.setup.scene, log, rows.clone(), self.sensors)).collect()
     }
 
-    fn descend(&self, stage: Stage, setup: Setup, segments: &[Segment], start: Point, most: usize) -> Result<Reached> {
-        let solver = LevenbergMarquardt::new(setup.parameters.iter().map(|each| each.bounds).collect(), TOLERANCE);
+    fn descend(
+        &self,
+        stage: Stage,
+        solver: LevenbergMarquardt,
+        setup: Setup,
+        segments: &[Segment],
+        start: Point,
+        most: usize,
+    ) -> Result<Reached> {
         let mut executor = Executor::new(Objective::new(setup, segments, self.sensors), solver)
             .configure(|state| state.param(start.clone()).max_iters(most as u64))
             .ctrlc(false);

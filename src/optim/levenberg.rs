@@ -30,6 +30,8 @@ const LOCAL_TRIALS: usize = 4;
 const MOST_DOUBLINGS: usize = 20;
 /// The factor by which a step that raised the cost is shortened.
 const SHORTENING: f64 = 4.0;
+/// The lengths of the probes on a rough cost, as shares of the step limit.
+const PROBES: [f64; 2] = [1.0 / 4.0, 1.0 / 16.0];
 /// From this many blocks on, the scatter of their gradients says how well a variable is known.
 const MANY_BLOCKS: usize = 10;
 
@@ -47,6 +49,10 @@ pub(crate) struct LevenbergMarquardt {
     dampings: Vec<f64>,
     /// The blocks' models at the start of the last iteration.
     models: Vec<Quadratic>,
+    /// Whether to probe along each variable when the Gauss-Newton step leads nowhere.
+    probes: bool,
+    /// Whether the shared variables stood still in the last iteration.
+    was_still: bool,
     has_stopped: bool,
 }
 
@@ -68,7 +74,26 @@ struct SharedModel {
 
 impl LevenbergMarquardt {
     pub fn new(bounds: Vec<(f64, f64)>, tolerance: f64) -> Self {
-        Self { bounds, tolerance, dampings: Vec::new(), models: Vec::new(), has_stopped: false }
+        Self {
+            bounds,
+            tolerance,
+            dampings: Vec::new(),
+            models: Vec::new(),
+            probes: false,
+            was_still: false,
+            has_stopped: false,
+        }
+    }
+
+    /// For a rough cost. Its slopes describe the bumps and not the trend, so Gauss-Newton steps are far too short and
+    /// the first bump stops them. Longer probes along each variable see the trend. The solver stops when they fail.
+    pub fn probing(self) -> Self {
+        Self { probes: true, ..self }
+    }
+
+    /// For a start at which a solver of nearly the same problem stopped, so that one still iteration confirms it.
+    pub fn confirming(self) -> Self {
+        Self { was_still: true, ..self }
     }
 
     /// The blocks' models at the start of the last iteration.
@@ -139,6 +164,25 @@ impl LevenbergMarquardt {
         let costs: Vec<f64> =
             local.par_iter().enumerate().map(|(block, own)| problem.cost(block, &shared, own)).collect();
         (Point { shared, local }, costs.iter().sum())
+    }
+
+    /// Probes to both sides along each variable in turn, and moves wherever the cost is lower.
+    fn probe(
+        &self,
+        problem: &impl BlockProblem,
+        model: &SharedModel,
+        blocks: &[Settled],
+        mut best: (Point, f64),
+    ) -> (Point, f64) {
+        for index in (0..model.limits.len()).filter(|&index| model.has_influence[index]) {
+            let mut trials = PROBES.iter().flat_map(|&share| [share, -share]).map(|share| {
+                let mut step = DVector::zeros(model.limits.len());
+                step[index] = share * model.limits[index];
+                self.trial(problem, &best.0, blocks, &step)
+            });
+            best = trials.find(|(_, cost)| *cost < best.1).unwrap_or(best);
+        }
+        best
     }
 
     /// Shortens the step until the cost falls, or doubles it while the cost falls. None if it never does.
@@ -237,8 +281,16 @@ impl<P: BlockProblem> Solver<P, Iterate> for LevenbergMarquardt {
         let has_settled = before - cost <= SETTLED_GAIN * before.max(1.0);
 
         let model = self.shared_model(&blocks, problem.step_limits(shared));
-        let (next, cost) = self.search(problem, &model, &point, &blocks, cost).unwrap_or_else(|| (point.clone(), cost));
-        self.has_stopped = has_settled && model.is_still(&(&next.shared - &point.shared));
+        let mut best = self.search(problem, &model, &point, &blocks, cost).unwrap_or_else(|| (point.clone(), cost));
+        let mut is_still = model.is_still(&(&best.0.shared - shared));
+        if self.probes && model.reach(&(&best.0.shared - shared)) < PROBES[PROBES.len() - 1] {
+            let unprobed = best.1;
+            best = self.probe(problem, &model, &blocks, best);
+            is_still = best.1 >= unprobed;
+        }
+        let (next, cost) = best;
+        self.has_stopped = is_still && (has_settled || self.was_still);
+        self.was_still = is_still;
         Ok((state.param(next).cost(cost), None))
     }
 
