@@ -18,6 +18,8 @@ pub(crate) const NO_INFLUENCE: f64 = 1e-8;
 const LEAST_MOVE: f64 = 1e-7;
 /// The blocks' own variables have settled once moving them gains less than this share of the cost.
 const SETTLED_GAIN: f64 = 0.01;
+/// The same, once the shared variables have stood still before. Rough blocks keep gaining up to about a tenth.
+const CREEPING_GAIN: f64 = 0.2;
 /// A gain below this, in squared units of the noise, is not worth an evaluation.
 const LEAST_GAIN: f64 = 1e-6;
 /// The damping of a block's own variables at the start, in its metric: a hundredth of one more measurement.
@@ -278,7 +280,8 @@ impl<P: BlockProblem> Solver<P, Iterate> for LevenbergMarquardt {
             .collect();
         let before: f64 = self.models.iter().map(|model| model.cost).sum();
         let cost: f64 = blocks.iter().map(|block| block.cost).sum();
-        let has_settled = before - cost <= SETTLED_GAIN * before.max(1.0);
+        let settled_gain = if self.was_still { CREEPING_GAIN } else { SETTLED_GAIN };
+        let has_settled = before - cost <= settled_gain * before.max(1.0);
 
         let model = self.shared_model(&blocks, problem.step_limits(shared));
         let mut best = self.search(problem, &model, &point, &blocks, cost).unwrap_or_else(|| (point.clone(), cost));
@@ -289,7 +292,7 @@ impl<P: BlockProblem> Solver<P, Iterate> for LevenbergMarquardt {
             is_still = best.1 >= unprobed;
         }
         let (next, cost) = best;
-        self.has_stopped = is_still && (has_settled || self.was_still);
+        self.has_stopped = is_still && has_settled;
         self.was_still = is_still;
         Ok((state.param(next).cost(cost), None))
     }
@@ -346,7 +349,8 @@ mod tests {
     }
 
     fn minimum(most_rate: f64) -> Point {
-        let start = Point { shared: dvector![0.1, 3.0], local: vec![dvector![0.5]; 3] };
+        // With the floor above the data there is another minimum, at a rate of zero.
+        let start = Point { shared: dvector![0.4, -0.5], local: vec![dvector![0.5]; 3] };
         let solver = LevenbergMarquardt::new(vec![(0.0, most_rate), (-10.0, 10.0)], 0.01);
         let result = Executor::new(Decays, solver).configure(|state| state.param(start).max_iters(50)).run().unwrap();
         assert_eq!(result.state.get_termination_reason(), Some(&TerminationReason::SolverConverged));
