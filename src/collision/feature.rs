@@ -14,17 +14,46 @@ pub(crate) struct Feature {
     pub swapped: bool,
 }
 
+/// A point of a unit core with a unit direction: an edge along that direction, or a plane with that outward normal.
+///
+/// Directions are along the core's axes wherever it is stretched unevenly, so size does not change them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Ray {
+    pub point: Vector3<f64>,
+    pub direction: Vector3<f64>,
+}
+
+/// The first feature named is the first shape's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
-    /// A face of the first shape, by a point on it and its outward normal, and a vertex of the second.
     FaceVertex {
-        on_face: Vector3<f64>,
-        normal: Vector3<f64>,
+        face: Ray,
         vertex: Vector3<f64>,
     },
     VertexVertex {
         first: Vector3<f64>,
         second: Vector3<f64>,
+    },
+    /// The vertex must not lie on the edge.
+    EdgeVertex {
+        edge: Ray,
+        vertex: Vector3<f64>,
+    },
+    /// Edges that are not parallel, with `first × second` pointing from the first shape to the second.
+    EdgeEdge {
+        first: Ray,
+        second: Ray,
+    },
+    /// Where an edge crosses a plane that bounds the face. Both planes pass through the face's point.
+    Crossing {
+        face: Ray,
+        side: Vector3<f64>,
+        edge: Ray,
+    },
+    /// Where the normal through a corner of the face meets a face of the second shape.
+    Corner {
+        corner: Ray,
+        face: Ray,
     },
 }
 
@@ -61,22 +90,47 @@ impl Feature {
     pub fn evaluate<T: Real>(&self, a: &Frame<T>, b: &Frame<T>) -> Touch<T> {
         let (a, b) = if self.swapped { (b, a) } else { (a, b) };
         let between = b.pos - a.pos;
+        let radii = a.radius + b.radius;
+        let placed =
+            |frame: &Frame<T>, ray: &Ray| (frame.arm(&ray.point), apply_to_constant(&frame.rot, &ray.direction));
+        let apart = |line: Vector3<T>, arm: Vector3<T>| {
+            let length = norm(&line);
+            // Centres that coincide have no direction between them, and any will do.
+            let normal = if length.value() > 0.0 { line * length.recip() } else { Vector3::ith(2, T::one()) };
+            (length - radii, normal, arm)
+        };
         // The gap between the surfaces, and the second core's point from that geom's origin.
         let (gap, normal, arm) = match &self.kind {
-            Kind::FaceVertex { on_face, normal, vertex } => {
+            Kind::FaceVertex { face: Ray { point: on_face, direction: normal }, vertex } => {
                 let height = dot(&a.local(on_face), &normal.map(T::constant));
                 let (normal, corner) = (apply_to_constant(&a.rot, normal), b.local(vertex));
                 let tilt = apply_transposed(&b.rot, &normal);
-                let base = dot(&normal, &between) - height - (a.radius + b.radius);
+                let base = dot(&normal, &between) - height - radii;
                 (careful_sum([base, tilt.x * corner.x, tilt.y * corner.y, tilt.z * corner.z]), normal, b.arm(vertex))
             }
-            Kind::VertexVertex { first, second } => {
-                let arm = b.arm(second);
-                let line = between + arm - a.arm(first);
-                let length = norm(&line);
-                // Centres that coincide have no direction between them, and any will do.
-                let normal = if length.value() > 0.0 { line * length.recip() } else { Vector3::ith(2, T::one()) };
-                (length - (a.radius + b.radius), normal, arm)
+            Kind::VertexVertex { first, second } => apart(between + b.arm(second) - a.arm(first), b.arm(second)),
+            Kind::EdgeVertex { edge, vertex } => {
+                let ((start, along), arm) = (placed(a, edge), b.arm(vertex));
+                let line = between + arm - start;
+                apart(line - along * dot(&along, &line), arm)
+            }
+            Kind::EdgeEdge { first, second } => {
+                let ((start, along), (arm, across)) = (placed(a, first), placed(b, second));
+                let (line, cross) = (between + arm - start, along.cross(&across));
+                let normal = cross * norm(&cross).recip();
+                let side = along.cross(&normal);
+                (dot(&normal, &line) - radii, normal, arm - across * (dot(&side, &line) / dot(&side, &across)))
+            }
+            Kind::Crossing { face, side, edge } => {
+                let ((start, normal), (arm, along)) = (placed(a, face), placed(b, edge));
+                let (line, side) = (between + arm - start, apply_to_constant(&a.rot, side));
+                let travel = -dot(&side, &line) / dot(&side, &along);
+                (dot(&normal, &line) + dot(&normal, &along) * travel - radii, normal, arm + along * travel)
+            }
+            Kind::Corner { corner, face } => {
+                let ((start, normal), (arm, facing)) = (placed(a, corner), placed(b, face));
+                let height = dot(&facing, &(between + arm - start)) / dot(&facing, &normal);
+                (height - radii, normal, start + normal * height - between)
             }
         };
         let point = b.pos + arm - normal * (b.radius + gap * 0.5);

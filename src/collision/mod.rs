@@ -6,6 +6,7 @@
 mod broadphase;
 mod feature;
 mod narrowphase;
+mod piece;
 mod solid;
 
 pub(crate) use broadphase::Broadphase;

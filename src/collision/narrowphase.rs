@@ -2,7 +2,7 @@
 
 use nalgebra::Vector3;
 
-use super::feature::Kind;
+use super::feature::{Kind, Ray};
 use super::{Feature, Solid, Touch};
 use crate::math::vector::{apply_transposed, column};
 use crate::model::Shape;
@@ -27,7 +27,10 @@ pub(crate) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
             out.push(Point { id, feature, touch });
         }
     };
-    let on_plane = |vertex: Vector3<f64>| Kind::FaceVertex { on_face: Vector3::zeros(), normal: Vector3::z(), vertex };
+    let on_plane = |vertex: Vector3<f64>| Kind::FaceVertex {
+        face: Ray { point: Vector3::zeros(), direction: Vector3::z() },
+        vertex,
+    };
     match (a.shape, b.shape) {
         (Shape::Plane, Shape::Sphere { .. }) => offer(0, on_plane(Vector3::zeros())),
         (Shape::Plane, Shape::Box { .. }) => {

@@ -32,7 +32,9 @@ impl<T: Real> Frame<T> {
         let (stretch, radius) = match layout.shape {
             Shape::Plane => (Vector3::zeros(), T::zero()),
             Shape::Sphere { .. } => (Vector3::zeros(), own.size.x * own.scale),
-            Shape::Box { .. } => (own.size * own.scale, T::zero()),
+            Shape::Capsule { .. } => (Vector3::ith(2, own.size.y * own.scale), own.size.x * own.scale),
+            Shape::Cylinder { .. } => (Vector3::new(own.size.x, own.size.x, own.size.y) * own.scale, T::zero()),
+            Shape::Box { .. } | Shape::Ellipsoid { .. } => (own.size * own.scale, T::zero()),
         };
         let rot = layout.turn.as_ref().map_or(body.rot, |turn| compose(&body.rot, turn));
         Self { pos: body.point(&(own.shift + lift(&layout.pos))), rot, stretch, radius }
@@ -102,7 +104,8 @@ impl Shape {
     /// On how many points it usually rests on a flat surface.
     pub(crate) fn resting_points(&self) -> u8 {
         match self {
-            Self::Sphere { .. } => 1,
+            Self::Sphere { .. } | Self::Ellipsoid { .. } => 1,
+            Self::Capsule { .. } | Self::Cylinder { .. } => 2,
             Self::Plane | Self::Box { .. } => 4,
         }
     }

@@ -1,6 +1,7 @@
 //! Scalars, rotations, spatial algebra and the sparse factorisation.
 
 pub(crate) mod block;
+pub(crate) mod hull;
 mod lanes;
 mod real;
 pub(crate) mod rotation;

@@ -296,6 +296,25 @@ pub enum Shape {
         /// Half its length along each axis.
         half_sizes: [f64; 3],
     },
+    /// A cylinder along z with round ends.
+    Capsule {
+        /// Its radius.
+        radius: f64,
+        /// Half the length between the centres of its ends.
+        half_length: f64,
+    },
+    /// A cylinder along z with flat ends.
+    Cylinder {
+        /// Its radius.
+        radius: f64,
+        /// Half its length.
+        half_length: f64,
+    },
+    /// An ellipsoid.
+    Ellipsoid {
+        /// Half its length along each axis.
+        half_sizes: [f64; 3],
+    },
 }
 
 /// A shape fixed to a body, which collides and may give the body its mass.
@@ -390,6 +409,21 @@ impl Geom {
     /// A [`Shape::Sphere`].
     pub fn sphere(name: &str, radius: f64) -> Self {
         Self::new(name, Shape::Sphere { radius })
+    }
+
+    /// A [`Shape::Capsule`].
+    pub fn capsule(name: &str, radius: f64, half_length: f64) -> Self {
+        Self::new(name, Shape::Capsule { radius, half_length })
+    }
+
+    /// A [`Shape::Cylinder`].
+    pub fn cylinder(name: &str, radius: f64, half_length: f64) -> Self {
+        Self::new(name, Shape::Cylinder { radius, half_length })
+    }
+
+    /// A [`Shape::Ellipsoid`].
+    pub fn ellipsoid(name: &str, half_sizes: [f64; 3]) -> Self {
+        Self::new(name, Shape::Ellipsoid { half_sizes })
     }
 
     /// A [`Shape::Box`].

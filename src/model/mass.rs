@@ -22,6 +22,18 @@ fn solid(shape: &Shape) -> Inertial {
     let (volume, gyration_squared) = match *shape {
         Shape::Plane => (0.0, [0.0; 3]),
         Shape::Sphere { radius } => (4.0 / 3.0 * PI * radius.powi(3), [0.4 * radius * radius; 3]),
+        Shape::Ellipsoid { half_sizes: [x, y, z] } => {
+            (4.0 / 3.0 * PI * x * y * z, [y * y + z * z, x * x + z * z, x * x + y * y].map(|sum| sum / 5.0))
+        }
+        Shape::Cylinder { radius: r, half_length: l } => {
+            (2.0 * PI * r * r * l, [r * r / 4.0 + l * l / 3.0, r * r / 4.0 + l * l / 3.0, r * r / 2.0])
+        }
+        Shape::Capsule { radius: r, half_length: l } => {
+            let (middle, ends) = (2.0 * PI * r * r * l, 4.0 / 3.0 * PI * r.powi(3));
+            let across = middle * (r * r / 4.0 + l * l / 3.0) + ends * (0.4 * r * r + l * l + 0.75 * l * r);
+            let along = (middle * 0.5 + ends * 0.4) * r * r;
+            (middle + ends, [across, across, along].map(|moment| moment / (middle + ends)))
+        }
         Shape::Box { half_sizes: [x, y, z] } => {
             (8.0 * x * y * z, [y * y + z * z, x * x + z * z, x * x + y * y].map(|sum| sum / 3.0))
         }

@@ -32,6 +32,7 @@ fn fields() -> Vec<(String, Field)> {
         ("stiffness", Field::Joint(JointField::Stiffness)),
         ("armature", Field::Joint(JointField::Armature)),
         ("radius", Field::Geom(GeomField::Radius)),
+        ("half_length", Field::Geom(GeomField::HalfLength)),
         ("scale", Field::Geom(GeomField::Scale)),
     ]
     .map(|(word, field)| (word.to_owned(), field))
@@ -256,7 +257,8 @@ fn single_target(model: &Model, owner: &Reference, word: &str) -> Result<Target>
             let geoms = owner.geoms(model)?;
             if !model.geoms[geoms.clone()].iter().all(|geom| has_field(&geom.shape, field)) {
                 return Err(input_error!(
-                    "that shape has no `{word}`; a sphere has `radius` and a box `hx`, `hy` and `hz`"
+                    "that shape has no `{word}`; round ones have `radius` and `half_length`, boxes and ellipsoids \
+                     `hx`, `hy` and `hz`, and all have `scale`"
                 ));
             }
             Target::Geoms(geoms, field)
@@ -281,8 +283,9 @@ fn motion_target(model: &Model, owner: &Reference, motion: Motion) -> Result<Tar
 
 fn has_field(shape: &Shape, field: GeomField) -> bool {
     match field {
-        GeomField::Radius => matches!(shape, Shape::Sphere { .. }),
-        GeomField::HalfSize(_) => matches!(shape, Shape::Box { .. }),
+        GeomField::Radius => matches!(shape, Shape::Sphere { .. } | Shape::Capsule { .. } | Shape::Cylinder { .. }),
+        GeomField::HalfLength => matches!(shape, Shape::Capsule { .. } | Shape::Cylinder { .. }),
+        GeomField::HalfSize(_) => matches!(shape, Shape::Box { .. } | Shape::Ellipsoid { .. }),
         GeomField::Scale | GeomField::Shift(_) => true,
     }
 }

@@ -143,7 +143,10 @@ impl Params<f64> {
             size: match geom.shape {
                 Shape::Plane => Vector3::zeros(),
                 Shape::Sphere { radius } => Vector3::new(radius, 0.0, 0.0),
-                Shape::Box { half_sizes } => half_sizes.into(),
+                Shape::Capsule { radius, half_length } | Shape::Cylinder { radius, half_length } => {
+                    Vector3::new(radius, half_length, 0.0)
+                }
+                Shape::Box { half_sizes } | Shape::Ellipsoid { half_sizes } => half_sizes.into(),
             },
             scale: 1.0,
             shift: Vector3::zeros(),

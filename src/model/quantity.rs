@@ -81,6 +81,7 @@ pub(crate) enum JointField {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum GeomField {
     Radius,
+    HalfLength,
     HalfSize(usize),
     Scale,
     Shift(usize),
@@ -157,7 +158,9 @@ impl Quantity {
             }
             Target::Body(_, BodyField::Inertia(row, column)) if row == column => Domain::Positive,
             Target::Body(_, BodyField::Mass | BodyField::MassScale) | Target::Timestep => Domain::Positive,
-            Target::Geoms(_, GeomField::Radius | GeomField::HalfSize(_) | GeomField::Scale) => Domain::Positive,
+            Target::Geoms(_, GeomField::Radius | GeomField::HalfLength | GeomField::HalfSize(_) | GeomField::Scale) => {
+                Domain::Positive
+            }
             _ => Domain::Any,
         }
     }

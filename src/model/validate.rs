@@ -127,7 +127,10 @@ fn geom(geom: &Geom, moves: bool) -> Result<()> {
         Shape::Plane if moves => return Err(input_error!("a plane cannot move; put it in the world, or use a box")),
         Shape::Plane => {}
         Shape::Sphere { radius } => positive("size", &[*radius])?,
-        Shape::Box { half_sizes } => positive("size", half_sizes)?,
+        Shape::Capsule { radius, half_length } | Shape::Cylinder { radius, half_length } => {
+            positive("size", &[*radius, *half_length])?
+        }
+        Shape::Box { half_sizes } | Shape::Ellipsoid { half_sizes } => positive("size", half_sizes)?,
     }
     if ![1, 3, 4, 6].contains(&geom.condim) {
         return Err(input_error!("condim is {}; give 1, 3, 4 or 6", geom.condim));

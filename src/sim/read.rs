@@ -94,6 +94,7 @@ impl<'a, T: Real> Reader<'a, T> {
                 let own = &params.geoms[geoms.start];
                 match *field {
                     GeomField::Radius => own.size.x,
+                    GeomField::HalfLength => own.size.y,
                     GeomField::HalfSize(axis) => own.size[axis],
                     GeomField::Scale => own.scale,
                     GeomField::Shift(axis) => own.shift[axis],

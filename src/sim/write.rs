@@ -110,6 +110,7 @@ fn write<T: Real>(
                 for own in &mut params.geoms[geoms.clone()] {
                     put(match *field {
                         GeomField::Radius => &mut own.size.x,
+                        GeomField::HalfLength => &mut own.size.y,
                         GeomField::HalfSize(axis) => &mut own.size[axis],
                         GeomField::Scale => &mut own.scale,
                         GeomField::Shift(axis) => &mut own.shift[axis],
