@@ -3,9 +3,9 @@
 use nalgebra::Vector3;
 
 use super::feature::{Kind, Ray};
+use super::piece::{Core, Piece};
 use super::{Feature, Solid, Touch};
 use crate::math::vector::{apply_transposed, column};
-use crate::model::Shape;
 
 /// One point of a pair's manifold.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,14 @@ pub(crate) struct Point {
 
 /// Appends the points of a pair whose gaps are at most `margin`.
 pub(crate) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<Point>) {
-    let swapped = second.is_plane();
+    if let (Some(a), Some(b)) = (first.piece(), second.piece()) {
+        collide_pieces(&a, &b, margin, out);
+    }
+}
+
+/// Appends the points of two convex pieces whose gaps are at most `margin`.
+pub(crate) fn collide_pieces(first: &Piece, second: &Piece, margin: f64, out: &mut Vec<Point>) {
+    let swapped = matches!(second.core, Core::Plane);
     let (a, b) = if swapped { (second, first) } else { (first, second) };
     let mut offer = |id: u64, kind: Kind| {
         let feature = Feature { kind, swapped };
@@ -31,9 +38,9 @@ pub(crate) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
         face: Ray { point: Vector3::zeros(), direction: Vector3::z() },
         vertex,
     };
-    match (a.shape, b.shape) {
-        (Shape::Plane, Shape::Sphere { .. }) => offer(0, on_plane(Vector3::zeros())),
-        (Shape::Plane, Shape::Box { .. }) => {
+    match (a.core, b.core) {
+        (Core::Plane, Core::Point) => offer(0, on_plane(Vector3::zeros())),
+        (Core::Plane, Core::Box) => {
             let normal = column(&a.frame.rot, 2);
             let slopes = apply_transposed(&b.frame.rot, &normal).component_mul(&b.frame.stretch);
             let height = normal.dot(&(b.frame.pos - a.frame.pos));
@@ -44,7 +51,7 @@ pub(crate) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
                 }
             }
         }
-        (Shape::Sphere { .. }, Shape::Sphere { .. }) => {
+        (Core::Point, Core::Point) => {
             offer(0, Kind::VertexVertex { first: Vector3::zeros(), second: Vector3::zeros() });
         }
         _ => {}
@@ -53,7 +60,12 @@ pub(crate) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
 
 /// The closest features of a pair, at any range. Two planes have none.
 pub(crate) fn nearest(first: &Solid, second: &Solid) -> Option<Point> {
+    nearest_pieces(&first.piece()?, &second.piece()?)
+}
+
+/// The closest features of two convex pieces, at any range.
+pub(crate) fn nearest_pieces(first: &Piece, second: &Piece) -> Option<Point> {
     let mut points = Vec::new();
-    collide(first, second, f64::INFINITY, &mut points);
+    collide_pieces(first, second, f64::INFINITY, &mut points);
     points.into_iter().min_by(|a, b| a.touch.gap.total_cmp(&b.touch.gap))
 }

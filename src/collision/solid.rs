@@ -2,6 +2,7 @@
 
 use nalgebra::{Matrix3, Vector3};
 
+use super::piece::{Core, Piece};
 use crate::dynamics::Pose;
 use crate::math::Real;
 use crate::math::vector::{apply, compose, lift, values};
@@ -79,6 +80,20 @@ impl<'a> Solid<'a> {
     #[inline(always)]
     pub fn is_plane(&self) -> bool {
         matches!(self.shape, Shape::Plane)
+    }
+
+    /// The one piece of a convex shape.
+    #[inline(always)]
+    pub fn piece(&self) -> Option<Piece<'a>> {
+        let core = match self.shape {
+            Shape::Plane => Core::Plane,
+            Shape::Sphere { .. } => Core::Point,
+            Shape::Capsule { .. } => Core::Segment,
+            Shape::Box { .. } => Core::Box,
+            Shape::Cylinder { .. } => Core::Cylinder,
+            Shape::Ellipsoid { .. } => Core::Ball,
+        };
+        Some(Piece { core, frame: self.frame })
     }
 
     /// The farthest that the core reaches from the origin (m): how fast spin can move the surface.
