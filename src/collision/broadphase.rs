@@ -57,14 +57,30 @@ impl Broadphase {
                 }
             }
         }
-        self.boxes.sort_unstable_by(|a, b| a.low.x.total_cmp(&b.low.x));
+        let axis = widest_axis(&self.boxes);
+        self.boxes.sort_unstable_by(|a, b| a.low[axis].total_cmp(&b.low[axis]));
+        let (second, third) = ((axis + 1) % 3, (axis + 2) % 3);
         for (index, a) in self.boxes.iter().enumerate() {
-            for b in self.boxes[index + 1..].iter().take_while(|b| b.low.x <= a.high.x) {
-                if (1..3).all(|k| a.low[k] <= b.high[k] && b.low[k] <= a.high[k]) {
+            for b in self.boxes[index + 1..].iter().take_while(|b| b.low[axis] <= a.high[axis]) {
+                let overlaps = |k: usize| (a.low[k] <= b.high[k]) & (b.low[k] <= a.high[k]);
+                if overlaps(second) & overlaps(third) {
                     offer(a.geom, b.geom);
                 }
             }
         }
         out.sort_unstable();
     }
+}
+
+/// The axis along which the boxes are most spread out for their size, so that the fewest overlap on it.
+fn widest_axis(boxes: &[Bounds]) -> usize {
+    /// With this many boxes or fewer, choosing costs more than it saves.
+    const FEW: usize = 16;
+
+    if boxes.len() <= FEW {
+        return 0;
+    }
+    let mean = boxes.iter().map(|bounds| bounds.low).sum::<Vector3<f64>>() / boxes.len() as f64;
+    let spread: Vector3<f64> = boxes.iter().map(|bounds| (bounds.low - mean).abs()).sum();
+    spread.component_div(&boxes.iter().map(|bounds| bounds.high - bounds.low).sum()).imax()
 }

@@ -1,5 +1,7 @@
 //! Connected components, without allocating once warm.
 
+use std::ops::Range;
+
 /// Splits members into connected sets, and sorts the edges between them by set.
 ///
 /// Sets are numbered by their first member, and members and edges keep their order within a set.
@@ -31,8 +33,12 @@ impl Buckets {
         }
     }
 
+    fn span(&self, bucket: usize) -> Range<usize> {
+        bucket.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[bucket]
+    }
+
     fn get(&self, bucket: usize) -> &[usize] {
-        &self.items[bucket.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[bucket]]
+        &self.items[self.span(bucket)]
     }
 }
 
@@ -76,6 +82,11 @@ impl Components {
 
     pub fn members(&self, set: usize) -> &[usize] {
         self.members.get(set)
+    }
+
+    /// Where a set's edges are among those of all the sets in turn.
+    pub fn edge_span(&self, set: usize) -> Range<usize> {
+        self.edges.span(set)
     }
 
     pub fn edges(&self, set: usize) -> &[usize] {

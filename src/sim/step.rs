@@ -100,6 +100,17 @@ impl StepReport {
         }
     }
 
+    /// Adds the report of other groups of the same step.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.add_solve(other.converged, other.residual, other.iterations);
+        self.contacts += other.contacts;
+        self.sticking += other.sticking;
+        self.slipping += other.slipping;
+        self.impacts += other.impacts;
+        self.untimed_impacts |= other.untimed_impacts;
+        self.penetration = self.penetration.max(other.penetration);
+    }
+
     /// This report, with the work that went into a try which was given up.
     pub(super) fn with_work_of(self, abandoned: &Self) -> Self {
         Self { iterations: abandoned.iterations, ..self }

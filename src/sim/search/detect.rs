@@ -1,7 +1,9 @@
 //! Bounds how fast things can close, and finds the constraints that are within reach.
 
+use rayon::prelude::*;
+
 use super::{Found, Runner, TOUCHING, entries_of};
-use crate::collision::{Solid, collide};
+use crate::collision::{Point, Solid, collide};
 use crate::contact::impact::SLOW;
 use crate::math::vector::{apply_transposed, column};
 use crate::model::memory::{Origin, Remembered};
@@ -18,6 +20,16 @@ const SLOP: f64 = 1e-3;
 
 /// How far a contact point may move, as a share of the smaller shape's inner radius, and still be the same one.
 const SAME_POINT: f32 = 0.05;
+
+/// The pairs that make it worth waking a thread.
+const PAIRS_FOR_A_TASK: usize = 96;
+
+/// The constraints that a search found, with its scratch.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Probe {
+    points: Vec<Point>,
+    pub found: Vec<Found>,
+}
 
 /// How two things may approach within a step.
 #[derive(Clone, Copy, Debug)]
@@ -85,16 +97,46 @@ impl Runner {
         (approach.speed * world.params.timestep + TOUCHING).max(SMOOTHING_RANGE * world.params.smoothing)
     }
 
-    /// Writes to `probed` the constraints of one origin whose gap is at most `margin`. Its trees must be placed,
+    /// Writes to `probe` the constraints of one origin whose gap is at most `margin`. Its trees must be placed,
     /// with their twists.
     pub(super) fn probe(&mut self, world: World<f64>, origin: Origin, margin: f64) {
+        let mut probe = std::mem::take(&mut self.probe);
+        probe.found.clear();
+        self.probe_into(world, origin, margin, &mut probe);
+        self.probe = probe;
+    }
+
+    /// Probes every origin of a group to the range of a kick, and returns probes that hold the constraints in order.
+    pub(super) fn probe_group(&mut self, world: World<f64>, origins: &[Origin]) -> Vec<Probe> {
+        let mut probes = std::mem::take(&mut self.probes);
+        probes.resize_with(probes.len().max(origins.len().div_ceil(PAIRS_FOR_A_TASK)), Probe::default);
+        probes.iter_mut().for_each(|probe| probe.found.clear());
+        self.approaches.clear();
+        for &origin in origins {
+            self.approaches.push(self.approach(world, origin));
+        }
+        let task = |(task, probe): (usize, &mut Probe)| {
+            for (&origin, &approach) in
+                origins.iter().zip(&self.approaches).skip(task * PAIRS_FOR_A_TASK).take(PAIRS_FOR_A_TASK)
+            {
+                self.probe_into(world, origin, Self::margin(world, approach), probe);
+            }
+        };
+        if origins.len() > 2 * PAIRS_FOR_A_TASK && rayon::current_num_threads() > 1 {
+            probes.par_iter_mut().enumerate().for_each(task);
+        } else {
+            probes.iter_mut().enumerate().for_each(task);
+        }
+        probes
+    }
+
+    fn probe_into(&self, world: World<f64>, origin: Origin, margin: f64, Probe { points, found }: &mut Probe) {
         let (World { model, params, .. }, Origin::Contact(a, b)) = (world, origin);
         let geoms @ [a, b] = [a as usize, b as usize];
         let solids = geoms.map(|geom| Solid::new(model, &self.stage.frames, geom));
-        self.probed.clear();
-        self.points.clear();
-        collide(&solids[0], &solids[1], margin, &mut self.points);
-        if self.points.is_empty() {
+        points.clear();
+        collide(&solids[0], &solids[1], margin, points);
+        if points.is_empty() {
             return;
         }
         let is_compliant = params.surfaces.of_pair(model, Property::ContactStiffness, a, b) > 0.0;
@@ -104,13 +146,13 @@ impl Runner {
         let smaller = if size(&solids[0]) <= size(&solids[1]) { &solids[0] } else { &solids[1] };
         let known = &self.loads[entries_of(&self.loads, origin)];
         let same_point = SAME_POINT * smaller.inner_radius() as f32;
-        for point in &self.points {
+        for point in points.iter() {
             let touch = &point.touch;
             let velocity =
                 |geom: usize| self.stage.kinematics.motion_at(model, model.geoms[geom].body, &touch.point).linear;
             let speed = touch.normal.dot(&(velocity(b) - velocity(a)));
             let local = apply_transposed(&smaller.frame.rot, &(touch.point - smaller.frame.pos)).map(|x| x as f32);
-            let is_orphan = |entry: &&Remembered| self.points.iter().all(|other| other.id != entry.feature);
+            let is_orphan = |entry: &&Remembered| points.iter().all(|other| other.id != entry.feature);
             let is_near = |entry: &&Remembered| (nalgebra::Vector3::from(entry.point) - local).amax() < same_point;
             let last = known.iter().find(|entry| entry.feature == point.id);
             let last = last.or_else(|| known.iter().filter(is_near).find(is_orphan));
@@ -125,7 +167,7 @@ impl Runner {
                 () => Firmness::Rigid,
             };
             let subject = Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 };
-            self.probed.push(Found {
+            found.push(Found {
                 row: Row { subject, firmness, held, allowance: slop(params.timestep) + sag },
                 memory: Remembered { origin, feature: point.id, point: local.into(), impulse, sag, held },
                 gap: touch.gap,

@@ -159,12 +159,9 @@ impl Runner {
     fn detect(&mut self, world: World<f64>, group: Group, caution: Caution) -> bool {
         self.found.clear();
         self.watched.clear();
-        self.margins.clear();
-        let mut is_deep = false;
-        for &origin in group.origins {
-            let approach = self.approach(world, origin);
-            self.margins.push(Self::margin(world, approach));
-            self.probe(world, origin, Self::margin(world, approach));
+        let (probes, mut is_deep) = (self.probe_group(world, group.origins), false);
+        let mut probed = probes.iter().flat_map(|probe| &probe.found).peekable();
+        for (&origin, approach) in group.origins.iter().zip(&self.approaches) {
             let is_left_to_kick = |found: &Found| match caution {
                 _ if !found.is_fast || found.row.firmness == Firmness::Smoothed => true,
                 Caution::Events => false,
@@ -173,7 +170,7 @@ impl Runner {
             };
             let is_guarded = caution == Caution::Exhausted || world.params.smoothing > 0.0;
             let mut least_gap = if approach.is_swift && !is_guarded { 0.0 } else { f64::INFINITY };
-            for found in &self.probed {
+            while let Some(found) = probed.next_if(|found| found.memory.origin == origin) {
                 if !is_left_to_kick(found) {
                     least_gap = least_gap.min(found.gap);
                     continue;
@@ -188,6 +185,7 @@ impl Runner {
                 self.watched.push((origin, least_gap));
             }
         }
+        self.probes = probes;
         is_deep
     }
 
@@ -212,10 +210,11 @@ impl Runner {
         let h = world.params.timestep;
         widened
             && group.origins.iter().enumerate().any(|(index, &origin)| {
-                let (known, margin) = (self.margins[index], Self::margin(world, self.approach(world, origin)));
+                let (known, margin) =
+                    (Self::margin(world, self.approaches[index]), Self::margin(world, self.approach(world, origin)));
                 margin > known && {
                     self.probe(world, origin, margin);
-                    self.probed.iter().any(|found| found.gap > known && found.gap + h * found.speed < 0.0)
+                    self.probe.found.iter().any(|found| found.gap > known && found.gap + h * found.speed < 0.0)
                 }
             })
     }
@@ -226,7 +225,7 @@ impl Runner {
         self.found.clear();
         for &origin in group.origins {
             self.probe(world, origin, self.approach(world, origin).speed * world.params.timestep);
-            self.found.extend(self.probed.iter().filter(|found| found.is_touching()));
+            self.found.extend(self.probe.found.iter().filter(|found| found.is_touching()));
         }
         for island in 0..self.find_islands(world, group) {
             if self.found_in(island).any(|found| found.is_fast) {
@@ -247,8 +246,9 @@ impl Runner {
         for &origin in group.origins {
             trees_of(world.model, origin).for_each(|tree| self.stage.place(world, tree));
             self.probe(world, origin, margin);
-            self.found
-                .extend(self.probed.iter().map(|found| Found { row: Row { allowance: 0.0, ..found.row }, ..*found }));
+            self.found.extend(
+                self.probe.found.iter().map(|found| Found { row: Row { allowance: 0.0, ..found.row }, ..*found }),
+            );
         }
         if self.found.iter().all(|found| found.excess_overlap(0.0) <= 0.1 * TOUCHING) {
             return 0.0;

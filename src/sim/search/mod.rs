@@ -12,12 +12,12 @@ use std::ops::Range;
 
 use nalgebra::Vector3;
 
+use self::detect::{Approach, Probe};
 pub(crate) use self::scene::Stepper;
 use super::StepReport;
 use super::rows::Row;
 use super::stage::Stage;
 use super::trace::{Mark, Trace};
-use crate::collision::Point;
 use crate::contact::Solver;
 use crate::dynamics::Composites;
 use crate::math::union_find::Components;
@@ -94,12 +94,13 @@ struct Runner {
     /// The memory that the groups so far leave for the next step.
     remembered: Vec<Remembered>,
     kick: Vec<f64>,
-    /// The constraints of the next solves, and those of a probe.
+    /// The constraints of the next solves.
     found: Vec<Found>,
-    probed: Vec<Found>,
-    points: Vec<Point>,
-    /// For each origin of the group, the range that it was last searched to (m).
-    margins: Vec<f64>,
+    /// For one origin, and for a whole group.
+    probe: Probe,
+    probes: Vec<Probe>,
+    /// For each origin of the group, what was assumed when it was last searched.
+    approaches: Vec<Approach>,
     /// The origins that may have an impact in the present part, each with its least gap.
     watched: Vec<(Origin, f64)>,
     suspects: Vec<Origin>,
@@ -130,9 +131,9 @@ impl Runner {
             remembered: Vec::new(),
             kick: vec![0.0; model.nv()],
             found: Vec::new(),
-            probed: Vec::new(),
-            points: Vec::new(),
-            margins: Vec::new(),
+            probe: Probe::default(),
+            probes: Vec::new(),
+            approaches: Vec::new(),
             watched: Vec::new(),
             suspects: Vec::new(),
             islands: Components::default(),

@@ -1,6 +1,8 @@
 //! Steps a whole scene: splits it into groups that cannot meet within the step, and steps each.
 
-use super::{Group, Runner, TOUCHING, trees_of};
+use rayon::prelude::*;
+
+use super::{Group, Runner, TOUCHING, copy_trees, trees_of};
 use crate::collision::Broadphase;
 use crate::math::union_find::Components;
 use crate::model::memory::Origin;
@@ -20,28 +22,46 @@ const RESTARTS: usize = 16;
 /// the whole step after an impact has turned it round, and through the first drift of the next.
 const REACH: f64 = 2.0;
 
+/// The groups that each thread must get for a second thread to pay.
+const GROUPS_FOR_A_THREAD: usize = 32;
+
 /// The groups of a scene.
 #[derive(Clone, Debug, Default)]
 struct Groups {
-    /// Sorted.
-    origins: Vec<Origin>,
     sets: Components,
-    /// The origins of the group that was last asked for.
-    current: Vec<Origin>,
+    /// Sorted, and then again by group.
+    origins: Vec<Origin>,
+    by_group: Vec<Origin>,
 }
 
 impl Groups {
+    /// Splits the trees by the pairs that may meet, and returns the number of groups.
     fn split(&mut self, model: &Model, pairs: &[[usize; 2]]) -> usize {
         self.origins.clear();
         self.origins.extend(pairs.iter().map(|&[a, b]| Origin::Contact(a as u32, b as u32)));
         self.sets.find(model.trees.len(), self.origins.len(), |index| trees_of(model, self.origins[index]));
+        self.by_group.clear();
+        let edges = (0..self.sets.count()).flat_map(|set| self.sets.edges(set));
+        self.by_group.extend(edges.map(|&origin| self.origins[origin]));
         self.sets.count()
     }
 
-    fn get(&mut self, index: usize) -> Group<'_> {
-        self.current.clear();
-        self.current.extend(self.sets.edges(index).iter().map(|&origin| self.origins[origin]));
-        Group { trees: self.sets.members(index), origins: &self.current }
+    fn get(&self, index: usize) -> Group<'_> {
+        Group { trees: self.sets.members(index), origins: &self.by_group[self.sets.edge_span(index)] }
+    }
+}
+
+impl Runner {
+    /// Takes over what `other` knows of some trees.
+    fn take_trees(&mut self, model: &Model, other: &Self, trees: &[usize]) {
+        let (from, to) = (&other.stage, &mut self.stage);
+        copy_trees(model, trees.iter().copied(), (&from.qpos, &from.qvel), (&mut to.qpos, &mut to.qvel));
+        for &index in trees {
+            let tree = &model.trees[index];
+            self.surprises[index] = other.surprises[index];
+            self.travels[tree.geoms.clone()].copy_from_slice(&other.travels[tree.geoms.clone()]);
+            self.kick[tree.dofs.clone()].copy_from_slice(&other.kick[tree.dofs.clone()]);
+        }
     }
 }
 
@@ -49,6 +69,8 @@ impl Groups {
 #[derive(Clone, Debug)]
 pub(crate) struct Stepper {
     runner: Runner,
+    /// For other threads, made when they are first needed.
+    helpers: Vec<Runner>,
     broadphase: Broadphase,
     /// The pairs that the groups were made from, and those of a second look.
     pairs: [Vec<[usize; 2]>; 2],
@@ -64,6 +86,7 @@ impl Stepper {
     pub fn new(model: &Model) -> Self {
         Self {
             runner: Runner::new(model),
+            helpers: Vec::new(),
             broadphase: Broadphase::default(),
             pairs: Default::default(),
             groups: Groups::default(),
@@ -128,15 +151,41 @@ impl Stepper {
             runner.remembered.clear();
             runner.trace.rewind(mark);
             runner.report = report.with_work_of(&runner.report);
-            for index in 0..self.groups.split(world.model, &self.pairs[0]) {
-                runner.advance(world, self.groups.get(index));
-            }
+            self.advance_groups(world);
             if restart == RESTARTS || !self.has_new_pairs(world) {
                 break;
             }
             self.pairs.swap(0, 1);
         }
         self.runner.report
+    }
+
+    /// Steps every group. No group reads what another writes, so the threads do not change a bit of the result.
+    fn advance_groups(&mut self, world: World<f64>) {
+        let count = self.groups.split(world.model, &self.pairs[0]);
+        let (runner, groups, most) = (&mut self.runner, &self.groups, count / GROUPS_FOR_A_THREAD);
+        let threads = if most < 2 || runner.records { 1 } else { most.min(rayon::current_num_threads()) };
+        if threads == 1 {
+            return (0..count).for_each(|index| runner.advance(world, groups.get(index)));
+        }
+        let share =
+            |thread: usize| (thread * count / threads..(thread + 1) * count / threads).map(|index| groups.get(index));
+        self.helpers.resize_with(threads, || Runner::new(world.model));
+        self.helpers.par_iter_mut().enumerate().for_each(|(thread, helper)| {
+            helper.stage.begin(world);
+            helper.remembered.clear();
+            helper.report = StepReport::default();
+            for group in share(thread) {
+                helper.take_trees(world.model, runner, group.trees);
+                helper.advance(world, group);
+            }
+        });
+        for (thread, helper) in self.helpers.iter().enumerate() {
+            share(thread).for_each(|group| runner.take_trees(world.model, helper, group.trees));
+            runner.remembered.extend_from_slice(&helper.remembered);
+            runner.stage.pair_impulses.extend_from_slice(&helper.stage.pair_impulses);
+            runner.report.absorb(&helper.report);
+        }
     }
 
     /// Finds the pairs that could meet in this step, at the speeds that it has needed so far.

@@ -101,9 +101,9 @@ impl Runner {
         for _ in 0..MOST_SAMPLES {
             trees_of(world.model, origin).for_each(|tree| self.place_on_path(world, tree, time));
             self.probe(world, origin, approach.speed * (end - time) + NEAR);
-            let clearance = self.probed.iter().map(|found| found.gap).reduce(f64::min)?;
+            let clearance = self.probe.found.iter().map(|found| found.gap).reduce(f64::min)?;
             let mut next = time + (clearance.max(0.0) + approach.depth) / approach.speed;
-            if let Some(first) = earliest(self.probed.iter()) {
+            if let Some(first) = earliest(self.probe.found.iter()) {
                 let closing = time - first.gap / first.speed;
                 if first.gap < NEAR && closing <= end {
                     return Some(closing);
@@ -176,7 +176,7 @@ impl Runner {
             let origin = self.suspects[index];
             trees_of(world.model, origin).for_each(|tree| self.stage.place_moving(world, tree));
             self.probe(world, origin, self.approach(world, origin).speed * time + NEAR);
-            self.found.extend_from_slice(&self.probed);
+            self.found.extend_from_slice(&self.probe.found);
         }
     }
 }
