@@ -4,6 +4,7 @@ use nalgebra::Vector3;
 
 use super::Frame;
 use crate::math::hull::Hull;
+use crate::math::vector::{apply, apply_transposed};
 
 /// A convex unit core.
 #[derive(Clone, Copy, Debug)]
@@ -31,4 +32,52 @@ pub(crate) enum Core<'a> {
 pub(crate) struct Piece<'a> {
     pub core: Core<'a>,
     pub frame: &'a Frame<f64>,
+}
+
+impl Core<'_> {
+    /// A point that is farthest along `direction`. A plane gives its origin.
+    #[inline]
+    pub fn support(&self, direction: &Vector3<f64>) -> Vector3<f64> {
+        let sign = |x: f64| if x < 0.0 { -1.0 } else { 1.0 };
+        match self {
+            Self::Plane | Self::Point => Vector3::zeros(),
+            Self::Segment => Vector3::new(0.0, 0.0, sign(direction.z)),
+            Self::Box => direction.map(sign),
+            Self::Cylinder => {
+                let outward = direction.xy().try_normalize(1e-150).unwrap_or_else(nalgebra::Vector2::x);
+                outward.push(sign(direction.z))
+            }
+            Self::Ball => direction.try_normalize(1e-150).unwrap_or_else(Vector3::x),
+            Self::Hull(hull) => hull.vertices[hull.farthest(direction)],
+            Self::Triangle([a, b, c]) => {
+                *[b, c].into_iter().fold(a, |best, next| if (next - best).dot(direction) > 0.0 { next } else { best })
+            }
+        }
+    }
+}
+
+impl Piece<'_> {
+    /// A point of the surface, rounding included, that is farthest along a unit `direction`. Both are in the world.
+    #[inline]
+    pub fn support(&self, direction: &Vector3<f64>) -> Vector3<f64> {
+        let Frame { pos, rot, stretch, radius } = self.frame;
+        let unit = self.core.support(&apply_transposed(rot, direction).component_mul(stretch));
+        pos + self.frame.arm(&unit) + direction * *radius
+    }
+
+    /// Visits the outward unit normal of each flat face, in the world. A triangle has two.
+    pub fn for_each_face_normal(&self, mut visit: impl FnMut(Vector3<f64>)) {
+        let mut visit = |normal: Vector3<f64>| visit(apply(&self.frame.rot, &normal));
+        let both = |normal: Vector3<f64>| [normal, -normal];
+        match self.core {
+            Core::Point | Core::Segment | Core::Ball => {}
+            Core::Plane => visit(Vector3::z()),
+            Core::Box => (0..3).flat_map(|axis| both(Vector3::ith(axis, 1.0))).for_each(visit),
+            Core::Cylinder => both(Vector3::z()).into_iter().for_each(visit),
+            Core::Hull(hull) => hull.faces.iter().map(|face| face.normal).for_each(visit),
+            Core::Triangle([a, b, c]) => {
+                (b - a).cross(&(c - a)).try_normalize(0.0).into_iter().flat_map(both).for_each(visit);
+            }
+        }
+    }
 }

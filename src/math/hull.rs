@@ -1,9 +1,241 @@
 //! Convex polyhedra.
 
+use std::collections::BTreeMap;
+
 use nalgebra::Vector3;
+use parry3d_f64::math::Vector;
+use parry3d_f64::transformation::try_convex_hull;
+
+/// Points are flat if they are thinner than this share of their extent: the rounding of single precision.
+const FLAT: f64 = 1e-7;
+
+/// How far a corner may be from a plane or a line, as a share of the hull's extent, and count as on it.
+/// Well above rounding, and below the overlap of a resting contact.
+const COPLANAR: f64 = 1e-12;
+
+/// Up to this many vertices, looking at all is quicker than climbing along edges.
+const FEW_VERTICES: usize = 24;
+
+/// A flat side of a [`Hull`].
+#[derive(Clone, Debug)]
+pub(crate) struct Face {
+    /// Outward, of unit length.
+    pub normal: Vector3<f64>,
+    /// Indices of vertices, anticlockwise from outside.
+    pub corners: Vec<u32>,
+}
 
 /// The convex hull of some points.
 #[derive(Clone, Debug)]
 pub(crate) struct Hull {
     pub vertices: Vec<Vector3<f64>>,
+    pub faces: Vec<Face>,
+    /// For each vertex, those that share an edge with it.
+    pub neighbours: Vec<Vec<u32>>,
+    /// For each vertex, the faces that meet there.
+    pub faces_at: Vec<Vec<u32>>,
+    /// The centroid of the volume.
+    pub center: Vector3<f64>,
+    /// Of the largest ball about `center` that fits inside.
+    pub inner_radius: f64,
+    /// Of the smallest ball about the origin that holds the hull.
+    pub outer_radius: f64,
+    /// The lowest and the highest coordinates.
+    pub bounds: [Vector3<f64>; 2],
+}
+
+impl Hull {
+    /// The hull of the points, unless they are flat or not finite.
+    pub fn new(points: &[Vector3<f64>]) -> Option<Self> {
+        let extent = solid_extent(points)?;
+        let cloud: Vec<Vector> = points.iter().map(|point| Vector::new(point.x, point.y, point.z)).collect();
+        // Parry asserts on some inconsistencies that rounding can cause.
+        let (found, triangles) = std::panic::catch_unwind(|| try_convex_hull(&cloud)).ok()?.ok()?;
+        let found: Vec<_> = found.iter().map(|point| Vector3::new(point.x, point.y, point.z)).collect();
+        let mut faces = merge(&found, &triangles, COPLANAR * extent);
+
+        let (mut vertices, mut renamed) = (Vec::new(), vec![None; found.len()]);
+        for corner in faces.iter_mut().flat_map(|face| &mut face.corners) {
+            *corner = *renamed[*corner as usize].get_or_insert_with(|| {
+                vertices.push(found[*corner as usize]);
+                vertices.len() as u32 - 1
+            });
+        }
+        let (mut neighbours, mut faces_at) = (vec![Vec::new(); vertices.len()], vec![Vec::new(); vertices.len()]);
+        for (index, Face { corners, .. }) in faces.iter().enumerate() {
+            for (&from, &to) in corners.iter().zip(corners.iter().cycle().skip(1)) {
+                neighbours[from as usize].push(to);
+                neighbours[to as usize].push(from);
+                faces_at[from as usize].push(index as u32);
+            }
+        }
+        for list in &mut neighbours {
+            list.sort_unstable();
+            list.dedup();
+        }
+        let apex = *vertices.first()?;
+        let bounds = vertices.iter().fold([apex; 2], |[low, high], vertex| [low.inf(vertex), high.sup(vertex)]);
+        let outer_radius = vertices.iter().map(|vertex| vertex.norm()).fold(0.0, f64::max);
+        let mut hull =
+            Self { vertices, faces, neighbours, faces_at, center: apex, inner_radius: 0.0, outer_radius, bounds };
+        let (mut volume, mut moment) = (0.0, Vector3::zeros());
+        for triangle in hull.triangles() {
+            let [a, b, c] = triangle.map(|corner| corner - apex);
+            let part = a.dot(&b.cross(&c));
+            volume += part;
+            moment += (a + b + c) * (part / 4.0);
+        }
+        hull.center += moment / volume;
+        let height = |face: &Face| face.normal.dot(&(hull.vertices[face.corners[0] as usize] - hull.center));
+        hull.inner_radius = hull.faces.iter().map(height).fold(f64::INFINITY, f64::min);
+        (volume > 0.0 && hull.inner_radius > 0.0).then_some(hull)
+    }
+
+    /// The surface as triangles, anticlockwise from outside.
+    pub fn triangles(&self) -> impl Iterator<Item = [Vector3<f64>; 3]> + '_ {
+        self.faces.iter().flat_map(move |Face { corners, .. }| {
+            corners[1..].windows(2).map(move |pair| [corners[0], pair[0], pair[1]].map(|k| self.vertices[k as usize]))
+        })
+    }
+
+    /// The index of a vertex that is farthest along `direction`.
+    pub fn farthest(&self, direction: &Vector3<f64>) -> usize {
+        let higher = |best: (usize, f64), index: usize| {
+            let height = self.vertices[index].dot(direction);
+            if height > best.1 { (index, height) } else { best }
+        };
+        let stride = self.vertices.len().div_ceil(FEW_VERTICES);
+        let mut best = (0..self.vertices.len()).step_by(stride).fold((0, f64::NEG_INFINITY), higher);
+        if stride == 1 {
+            return best.0;
+        }
+        loop {
+            let next = self.neighbours[best.0].iter().map(|&index| index as usize).fold(best, higher);
+            if next.0 == best.0 {
+                return best.0;
+            }
+            best = next;
+        }
+    }
+}
+
+/// Roughly the diameter of the points, if they are finite and span a volume.
+fn solid_extent(points: &[Vector3<f64>]) -> Option<f64> {
+    let first = points.first()?;
+    let mut axes = [Vector3::zeros(); 3];
+    let mut extent = 0.0_f64;
+    for axis in 0..3 {
+        let rest = |point| axes.iter().fold(point - first, |rest: Vector3<f64>, done| rest - done * done.dot(&rest));
+        let longest = points.iter().map(rest).max_by(|a, b| a.norm_squared().total_cmp(&b.norm_squared()))?;
+        extent = extent.max(longest.norm());
+        axes[axis] = longest.try_normalize(FLAT * extent)?;
+    }
+    points.iter().all(|point| point.norm_squared().is_finite()).then_some(extent)
+}
+
+/// Joins coplanar triangles into faces. Each face grows from its largest triangle, whose plane is the surest.
+fn merge(points: &[Vector3<f64>], triangles: &[[u32; 3]], tolerance: f64) -> Vec<Face> {
+    let at = |index: u32| points[index as usize];
+    let edges = |[a, b, c]: [u32; 3]| [(a, b), (b, c), (c, a)];
+    let areas: Vec<_> = triangles.iter().map(|&[a, b, c]| (at(b) - at(a)).cross(&(at(c) - at(a)))).collect();
+    let owners: BTreeMap<_, _> =
+        triangles.iter().enumerate().flat_map(|(index, &triangle)| edges(triangle).map(|edge| (edge, index))).collect();
+    let mut order: Vec<usize> = (0..triangles.len()).collect();
+    order.sort_by(|&a, &b| areas[b].norm_squared().total_cmp(&areas[a].norm_squared()));
+    let (mut faces, mut taken) = (Vec::new(), vec![false; triangles.len()]);
+    for seed in order {
+        let Some(normal) = areas[seed].try_normalize(0.0).filter(|_| !taken[seed]) else { continue };
+        let is_level = |&corner: &u32| normal.dot(&(at(corner) - at(triangles[seed][0]))).abs() <= tolerance;
+        let (mut open, mut members) = (vec![seed], Vec::new());
+        taken[seed] = true;
+        while let Some(index) = open.pop() {
+            members.extend(triangles[index]);
+            for &next in edges(triangles[index]).iter().filter_map(|&(from, to)| owners.get(&(to, from))) {
+                if !taken[next] && triangles[next].iter().all(is_level) {
+                    taken[next] = true;
+                    open.push(next);
+                }
+            }
+        }
+        let corners = outline(points, members, &normal, tolerance);
+        if corners.len() >= 3 {
+            faces.push(Face { normal, corners });
+        }
+    }
+    faces
+}
+
+/// The corners of coplanar points, anticlockwise about `normal`, by Andrew's monotone chain.
+fn outline(points: &[Vector3<f64>], mut members: Vec<u32>, normal: &Vector3<f64>, tolerance: f64) -> Vec<u32> {
+    let at = |index: u32| points[index as usize];
+    // How far `b` sticks out from the line between its neighbours, times that line's length.
+    let bulge = |a: u32, b: u32, c: u32| (at(b) - at(a)).cross(&(at(c) - at(a))).dot(normal);
+    // Sorting along a skew direction keeps rounding from shuffling the points of an edge that follows an axis.
+    let along = normal.cross(&Vector3::new(1.0, std::f64::consts::E, std::f64::consts::PI));
+    members.sort_by(|&a, &b| along.dot(&at(a)).total_cmp(&along.dot(&at(b))).then(a.cmp(&b)));
+    members.dedup();
+    let mut corners: Vec<u32> = Vec::new();
+    for _ in 0..2 {
+        let start = corners.len();
+        for &next in &members {
+            while let [.., a, b] = corners[start..]
+                && bulge(a, b, next) <= tolerance * (at(next) - at(a)).norm()
+            {
+                corners.pop();
+            }
+            corners.push(next);
+        }
+        corners.pop();
+        members.reverse();
+    }
+    corners
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    #[test]
+    fn a_turned_lattice_has_the_hull_of_a_box() {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        for trial in 0..200 {
+            let turn = Vector3::from_fn(|_, _| rng.random_range(-2.0..2.0)) * f64::from(trial.min(1));
+            let (turn, shift) = (nalgebra::Rotation3::new(turn), Vector3::new(5.0, 0.0, 1.0));
+            let node = |k: i32| Vector3::new(k % 5 - 2, k / 5 % 5 * 2 - 4, k / 25 * 3 - 6).cast::<f64>();
+            let hull = Hull::new(&(0..125).map(|k| turn * node(k) + shift).collect::<Vec<_>>()).unwrap();
+            assert_eq!((hull.vertices.len(), hull.faces.len(), hull.triangles().count()), (8, 6, 12), "{trial}");
+            assert!((hull.center - shift).norm() < 1e-12 && (hull.inner_radius - 2.0).abs() < 1e-12);
+        }
+    }
+
+    #[test]
+    fn climbing_finds_the_farthest_point() {
+        let mut rng = ChaCha8Rng::seed_from_u64(2);
+        let mut direction = || Vector3::<f64>::from_fn(|_, _| rng.random_range(-1.0..1.0)).normalize();
+        let ball: Vec<_> = (0..500).map(|_| direction()).collect();
+        let turn = nalgebra::Rotation3::new(direction());
+        let ring =
+            |k: i32| Vector3::new((f64::from(k / 4) * 0.1).cos(), (f64::from(k / 4) * 0.1).sin(), f64::from(k % 4));
+        let drum: Vec<_> = (0..248).map(|k| turn * ring(k)).collect();
+        let rounded: Vec<_> = drum.iter().map(|point| point.map(|x| f64::from(x as f32))).collect();
+        for points in [ball, drum, rounded] {
+            let hull = Hull::new(&points).unwrap();
+            for along in (0..500).map(|_| direction()).chain(hull.faces.iter().map(|face| -face.normal)) {
+                let highest = points.iter().map(|point| point.dot(&along)).fold(f64::MIN, f64::max);
+                assert!(highest - hull.vertices[hull.farthest(&along)].dot(&along) < 1e-11);
+            }
+        }
+    }
+
+    #[test]
+    fn points_without_volume_have_no_hull() {
+        let [x, y, z] = [Vector3::x(), Vector3::y(), Vector3::z()];
+        let flat = [x, y, z, x + y - z];
+        for points in [&[][..], &[x; 5], &[x, y, z], &flat, &[x, y, z, -x, x * f64::NAN], &[x, y, z, x * 1e300]] {
+            assert!(Hull::new(points).is_none());
+        }
+    }
 }
