@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Exclude, Pair};
+
 /// The quaternion `w x y z` of no rotation.
 const IDENTITY: [f64; 4] = [1.0, 0.0, 0.0, 0.0];
 
@@ -20,6 +22,7 @@ macro_rules! setters {
         }
     };
 }
+pub(super) use setters;
 
 /// A scene before it is checked and compiled by [`build`](Blueprint::build).
 ///
@@ -45,6 +48,14 @@ pub struct Blueprint {
     pub gravity: [f64; 3],
     /// Named start states.
     pub keyframes: Vec<Keyframe>,
+    /// Whether geoms collide at all.
+    pub contact: bool,
+    /// Whether a body is kept from colliding with its parent, unless that is fixed.
+    pub filter_parent: bool,
+    /// Geoms that collide whatever the filters say.
+    pub pairs: Vec<Pair>,
+    /// Bodies that do not collide.
+    pub excludes: Vec<Exclude>,
     /// The world, then every body after its parent.
     pub(crate) bodies: Vec<Body>,
 }
@@ -65,6 +76,10 @@ impl Default for Blueprint {
             timestep: 0.002,
             gravity: [0.0, 0.0, -9.81],
             keyframes: Vec::new(),
+            contact: true,
+            filter_parent: true,
+            pairs: Vec::new(),
+            excludes: Vec::new(),
             bodies: vec![Body::new("world")],
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nalgebra::Vector3;
 
 use super::layout::{BodyLayout, Dof, GeomLayout, JointLayout, Link, SiteLayout, Tree};
-use super::{Blueprint, Body, BodyId, Joint, JointKind, Model, Params, State, validate};
+use super::{Blueprint, Body, BodyId, Joint, JointKind, Model, Params, State, pairs, validate};
 use crate::error::Result;
 use crate::math::block::WIDTH;
 use crate::math::rotation::Quat;
@@ -31,7 +31,8 @@ impl Blueprint {
         let mut warnings = Vec::new();
         validate::blueprint(&self, &mut warnings)?;
         self.bodies = depth_first(self.bodies);
-        let model = lay_out(Arc::new(self));
+        let mut model = lay_out(Arc::new(self));
+        pairs::resolve(&mut model)?;
         let (params, state) = (Params::new(&model), State::new(&model));
         validate::model(&model, &params)?;
         Ok(Scene { model, params, state, warnings })
@@ -71,6 +72,8 @@ fn lay_out(blueprint: Arc<Blueprint>) -> Model {
         nodes: Vec::new(),
         fixed_bodies: Vec::new(),
         rest_qpos: Vec::new(),
+        pairs: Vec::new(),
+        excludes: Vec::new(),
     };
     for body in &blueprint.bodies {
         add_body(&mut model, body);
@@ -117,6 +120,7 @@ fn add_body(model: &mut Model, body: &Body) {
         priority: geom.priority,
         contype: geom.contype,
         conaffinity: geom.conaffinity,
+        collides: model.blueprint.contact && geom.contype | geom.conaffinity != 0,
     }));
     model.sites.extend(body.sites.iter().map(|site| SiteLayout {
         name: site.name.clone(),

@@ -29,6 +29,10 @@ pub struct Model {
     pub(crate) fixed_bodies: Vec<usize>,
     /// The positions at which every body is as it was written.
     pub(crate) rest_qpos: Vec<f64>,
+    /// The geoms of each written pair with its index in the blueprint. Sorted, lower geom first.
+    pub(crate) pairs: Vec<([usize; 2], usize)>,
+    /// The bodies of each exclude. Sorted, lower body first.
+    pub(crate) excludes: Vec<[usize; 2]>,
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +80,8 @@ pub(crate) struct GeomLayout {
     pub priority: i32,
     pub contype: u32,
     pub conaffinity: u32,
+    /// Whether it may touch anything: it has a mask, or is in a written pair.
+    pub collides: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -201,17 +207,5 @@ impl Model {
     /// The tree that moves a geom.
     pub(crate) fn geom_tree(&self, geom: usize) -> Option<usize> {
         self.bodies[self.geoms[geom].body].tree
-    }
-
-    /// Whether two geoms may touch: their masks agree, they can move against each other, and neither body is
-    /// the moving parent of the other.
-    pub(crate) fn may_touch(&self, first: usize, second: usize) -> bool {
-        let (a, b) = (&self.geoms[first], &self.geoms[second]);
-        if a.contype & b.conaffinity == 0 && b.contype & a.conaffinity == 0 {
-            return false;
-        }
-        let (weld_a, weld_b) = (self.bodies[a.body].weld, self.bodies[b.body].weld);
-        let is_parent = |weld: usize, child: usize| weld != 0 && self.bodies[self.bodies[child].parent].weld == weld;
-        weld_a != weld_b && !is_parent(weld_a, weld_b) && !is_parent(weld_b, weld_a)
     }
 }

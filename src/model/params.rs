@@ -159,7 +159,7 @@ impl Params<f64> {
             bodies: bodies.collect(),
             joints: joints.collect(),
             geoms: geoms.collect(),
-            surfaces: Surfaces::new(blueprint),
+            surfaces: Surfaces::new(model),
         }
     }
 }

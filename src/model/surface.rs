@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blueprint, Model};
+use super::Model;
 use crate::math::Real;
 
 /// A property of contact.
@@ -108,6 +108,9 @@ pub(crate) struct Surfaces<T> {
 
 /// The `condim` of a pair.
 pub(crate) fn condim(model: &Model, a: usize, b: usize) -> u8 {
+    if let Some(pair) = model.written_pair(a, b) {
+        return pair.condim;
+    }
     let (a, b) = (&model.geoms[a], &model.geoms[b]);
     match a.priority.cmp(&b.priority) {
         Ordering::Greater => a.condim,
@@ -117,7 +120,8 @@ pub(crate) fn condim(model: &Model, a: usize, b: usize) -> u8 {
 }
 
 impl Surfaces<f64> {
-    pub fn new(blueprint: &Blueprint) -> Self {
+    pub fn new(model: &Model) -> Self {
+        let blueprint = &model.blueprint;
         let entry = |value: f64| Entry { value, source: Source::Attribute };
         let table = |property: Property| {
             let geoms = blueprint.bodies.iter().flat_map(|body| &body.geoms).map(|geom| match property {
@@ -127,7 +131,22 @@ impl Surfaces<f64> {
                 Property::Restitution => Some(geom.restitution),
                 Property::ContactStiffness | Property::ContactDamping => None,
             });
-            Table { bare: entry(0.0), geoms: geoms.map(|x| x.map(entry)).collect(), pairs: vec![], shifts: vec![] }
+            let pairs = model.pairs.iter().filter_map(|&(geoms, index)| {
+                let pair = &blueprint.pairs[index];
+                let value = match property {
+                    Property::Friction => pair.friction,
+                    Property::TorsionalFriction => pair.torsional_friction,
+                    Property::RollingFriction => pair.rolling_friction,
+                    Property::Restitution | Property::ContactStiffness | Property::ContactDamping => return None,
+                };
+                Some((geoms, entry(value)))
+            });
+            Table {
+                bare: entry(0.0),
+                geoms: geoms.map(|x| x.map(entry)).collect(),
+                pairs: pairs.collect(),
+                shifts: vec![],
+            }
         };
         Self { tables: Property::ALL.map(table) }
     }
@@ -207,12 +226,19 @@ impl<T: Real> Surfaces<T> {
     /// Whether the value of `scope` counts in no pair that can touch.
     pub fn is_masked(&self, model: &Model, property: Property, scope: &Scope) -> bool {
         let table = &self.tables[property as usize];
-        !model.touching_pairs().any(|[a, b]| {
+        // Two cheap answers spare a visit to every pair of a large scene.
+        let condims =
+            model.geoms.iter().map(|geom| geom.condim).chain(model.blueprint.pairs.iter().map(|pair| pair.condim));
+        let all_have_values = *scope == Scope::Everything && table.geoms.iter().all(Option::is_some);
+        if all_have_values || condims.max() < Some(property.least_condim()) {
+            return true;
+        }
+        !model.touching_pairs_in(scope).any(|[a, b]| {
             let counts = || match (scope, table.resolve(model, a, b).1) {
                 (Scope::Everything, shares) => shares.is_some() && table.geoms[a].or(table.geoms[b]).is_none(),
                 (_, shares) => share_of(scope, a, b, shares) > 0.0,
             };
-            scope.covers(a, b) && condim(model, a, b) >= property.least_condim() && counts()
+            condim(model, a, b) >= property.least_condim() && counts()
         })
     }
 
@@ -259,13 +285,5 @@ impl<T: Real> Table<T> {
             }
         };
         (value, Some(shares))
-    }
-}
-
-impl Model {
-    /// Every pair of geoms that may touch, lower geom first.
-    pub(crate) fn touching_pairs(&self) -> impl Iterator<Item = [usize; 2]> {
-        let count = self.geoms.len();
-        (0..count).flat_map(move |a| (a + 1..count).map(move |b| [a, b])).filter(|&[a, b]| self.may_touch(a, b))
     }
 }

@@ -42,6 +42,10 @@ pub(super) fn fraction(name: &str, values: &[f64]) -> Result<()> {
     require(name, values, |x| (0.0..=1.0).contains(&x), "a number from 0 to 1")
 }
 
+pub(super) fn condim(condim: u8) -> Result<()> {
+    if [1, 3, 4, 6].contains(&condim) { Ok(()) } else { Err(input_error!("condim is {condim}; give 1, 3, 4 or 6")) }
+}
+
 fn direction(name: &str, values: &[f64]) -> Result<()> {
     finite(name, values)?;
     if values.iter().all(|x| x.abs() < 1e-10) {
@@ -132,9 +136,7 @@ fn geom(geom: &Geom, moves: bool) -> Result<()> {
         }
         Shape::Box { half_sizes } | Shape::Ellipsoid { half_sizes } => positive("size", half_sizes)?,
     }
-    if ![1, 3, 4, 6].contains(&geom.condim) {
-        return Err(input_error!("condim is {}; give 1, 3, 4 or 6", geom.condim));
-    }
+    condim(geom.condim)?;
     pose(&geom.pos, &geom.quat)?;
     not_negative("mass", geom.mass.as_slice())?;
     not_negative("density", &[geom.density])?;

@@ -17,9 +17,12 @@ const SHAPES: [(&str, Option<MakeShape>); 9] = [
     ("plane", Some(|_, _| Shape::Plane)),
     ("sphere", Some(|[radius, ..], _| Shape::Sphere { radius })),
     ("box", Some(|size, half| Shape::Box { half_sizes: half.map_or(size, |half| [size[0], size[0], half]) })),
-    ("capsule", None),
-    ("cylinder", None),
-    ("ellipsoid", None),
+    ("capsule", Some(|[radius, length, _], half| Shape::Capsule { radius, half_length: half.unwrap_or(length) })),
+    ("cylinder", Some(|[radius, length, _], half| Shape::Cylinder { radius, half_length: half.unwrap_or(length) })),
+    (
+        "ellipsoid",
+        Some(|size, half| Shape::Ellipsoid { half_sizes: half.map_or(size, |half| [size[0], size[0], half]) }),
+    ),
     ("mesh", None),
     ("hfield", None),
     ("sdf", None),
@@ -170,12 +173,12 @@ fn shape(source: &Layered, half_length: Option<f64>) -> Result<Shape> {
         None => SHAPES[1],
     };
     let Some(make) = make else {
-        return Err(element.error(format_args!("of type `{word}` is not supported; use a plane, sphere or box")));
+        return Err(element.error(format_args!("of type `{word}` is not supported; use a primitive shape")));
     };
     if let Some(mesh) = source.attribute("mesh") {
         return Err(mesh.error(format_args!("is not supported; give the {word} a `size` instead")));
     }
-    if half_length.is_some() && word != "box" {
+    if half_length.is_some() && ["plane", "sphere"].contains(&word) {
         return Err(element.error(format_args!("of type `{word}` cannot take `fromto`; give it a `pos`")));
     }
     Ok(make(source.partial("size", [0.0; 3])?, half_length))

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod compiler;
+mod contact;
 mod defaults;
 mod numerics;
 mod schema;
@@ -51,6 +52,7 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
     };
     reader.read_options(root)?;
     reader.read_bodies(root)?;
+    reader.read_contact(root)?;
     reader.read_keyframes(root)?;
 
     let Reader { blueprint, mut origins, warnings, .. } = reader;
@@ -63,7 +65,11 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
 impl Reader<'_> {
     fn read_options(&mut self, root: Element) -> Result<()> {
         for section in root.children("option") {
-            section.children("flag").for_each(Element::mark_read);
+            for flags in section.children("flag").map(Layered::bare) {
+                let is_on = |flag: Attribute| flag.keyword(&[("enable", true), ("disable", false)]);
+                flags.set("contact", &mut self.blueprint.contact, is_on)?;
+                flags.set("filterparent", &mut self.blueprint.filter_parent, is_on)?;
+            }
             let source = Layered::bare(section);
             source.set("timestep", &mut self.blueprint.timestep, Attribute::number)?;
             source.set("gravity", &mut self.blueprint.gravity, Attribute::array)?;

@@ -105,6 +105,15 @@ const RULES: &[Rule] = &[
         quiet: "type size rgba group material mesh user",
         ..EMPTY
     },
+    Rule { names: "contact", children: "pair exclude", ..EMPTY },
+    Rule {
+        names: "pair",
+        physical: "class geom1 geom2 condim friction margin gap adhesion",
+        solver: "solref solreffriction solimp",
+        quiet: "name",
+        ..EMPTY
+    },
+    Rule { names: "exclude", physical: "body1 body2", quiet: "name", ..EMPTY },
     Rule { names: "keyframe", children: "key", ..EMPTY },
     Rule { names: "key", physical: "name time qpos qvel ctrl act mpos mquat plastic", ..EMPTY },
     Rule { names: "custom", children: "numeric text tuple", ..EMPTY },
