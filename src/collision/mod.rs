@@ -6,6 +6,7 @@
 mod broadphase;
 mod feature;
 mod narrowphase;
+mod pairs;
 mod piece;
 mod solid;
 

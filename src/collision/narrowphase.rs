@@ -1,11 +1,7 @@
 //! The contact points of one pair of shapes.
 
-use nalgebra::Vector3;
-
-use super::feature::{Kind, Ray};
-use super::piece::{Core, Piece};
-use super::{Feature, Solid, Touch};
-use crate::math::vector::{apply_transposed, column};
+use super::piece::Piece;
+use super::{Feature, Solid, Touch, pairs};
 
 /// One point of a pair's manifold.
 #[derive(Clone, Copy, Debug)]
@@ -25,37 +21,7 @@ pub(crate) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
 
 /// Appends the points of two convex pieces whose gaps are at most `margin`.
 pub(crate) fn collide_pieces(first: &Piece, second: &Piece, margin: f64, out: &mut Vec<Point>) {
-    let swapped = matches!(second.core, Core::Plane);
-    let (a, b) = if swapped { (second, first) } else { (first, second) };
-    let mut offer = |id: u64, kind: Kind| {
-        let feature = Feature { kind, swapped };
-        let touch = feature.evaluate(first.frame, second.frame);
-        if touch.gap <= margin {
-            out.push(Point { id, feature, touch });
-        }
-    };
-    let on_plane = |vertex: Vector3<f64>| Kind::FaceVertex {
-        face: Ray { point: Vector3::zeros(), direction: Vector3::z() },
-        vertex,
-    };
-    match (a.core, b.core) {
-        (Core::Plane, Core::Point) => offer(0, on_plane(Vector3::zeros())),
-        (Core::Plane, Core::Box) => {
-            let normal = column(&a.frame.rot, 2);
-            let slopes = apply_transposed(&b.frame.rot, &normal).component_mul(&b.frame.stretch);
-            let height = normal.dot(&(b.frame.pos - a.frame.pos));
-            for id in 0..8 {
-                let corner = Vector3::from_fn(|axis, _| if id >> axis & 1 == 1 { 1.0 } else { -1.0 });
-                if height + slopes.dot(&corner) <= margin + 1e-9 {
-                    offer(id, on_plane(corner));
-                }
-            }
-        }
-        (Core::Point, Core::Point) => {
-            offer(0, Kind::VertexVertex { first: Vector3::zeros(), second: Vector3::zeros() });
-        }
-        _ => {}
-    }
+    pairs::collide(first, second, margin, &mut |point| out.push(point));
 }
 
 /// The closest features of a pair, at any range. Two planes have none.
@@ -65,7 +31,11 @@ pub(crate) fn nearest(first: &Solid, second: &Solid) -> Option<Point> {
 
 /// The closest features of two convex pieces, at any range.
 pub(crate) fn nearest_pieces(first: &Piece, second: &Piece) -> Option<Point> {
-    let mut points = Vec::new();
-    collide_pieces(first, second, f64::INFINITY, &mut points);
-    points.into_iter().min_by(|a, b| a.touch.gap.total_cmp(&b.touch.gap))
+    let mut least: Option<Point> = None;
+    pairs::collide(first, second, f64::INFINITY, &mut |point| {
+        if least.is_none_or(|least| point.touch.gap < least.touch.gap - pairs::ROUNDING) {
+            least = Some(point);
+        }
+    });
+    least
 }

@@ -1,0 +1,32 @@
+//! A plane against the vertices of a sphere's, capsule's or box's core.
+
+use nalgebra::Vector3;
+
+use super::{Pair, Sink, along, box_vertex, over_plane};
+use crate::math::vector::{apply_transposed, column};
+
+pub(super) fn sphere(pair: Pair, sink: Sink) {
+    vertices(pair, [Vector3::zeros()].into_iter(), sink);
+}
+
+pub(super) fn capsule(pair: Pair, sink: Sink) {
+    vertices(pair, [along(2, -1.0), along(2, 1.0)].into_iter(), sink);
+}
+
+pub(super) fn cuboid(pair: Pair, sink: Sink) {
+    vertices(pair, (0..8).map(box_vertex), sink);
+}
+
+#[inline(always)]
+fn vertices(pair: Pair, vertices: impl Iterator<Item = Vector3<f64>>, sink: Sink) {
+    let normal = column(&pair.a.rot, 2);
+    let slopes = apply_transposed(&pair.b.rot, &normal).component_mul(&pair.b.stretch);
+    let height = normal.dot(&(pair.b.pos - pair.a.pos));
+    for vertex in vertices {
+        let distance = height + slopes.dot(&vertex);
+        if distance <= pair.reach() {
+            let kind = over_plane(Vector3::zeros(), Vector3::z(), vertex);
+            pair.offer(&pair.candidate(&Vector3::zeros(), &vertex, kind, distance), sink);
+        }
+    }
+}
