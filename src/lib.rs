@@ -15,6 +15,8 @@ mod sim;
 
 #[doc(hidden)]
 pub use cli::run_command;
+#[doc(hidden)]
+pub use collision::manifolds as bench_manifolds;
 pub use contact::cone;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, StepJacobians, Variable, Verdict};
 pub use error::{Error, Result};

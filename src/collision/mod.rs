@@ -3,6 +3,7 @@
 //! A search in `f64` finds the closest [`Feature`]s of a pair. Evaluating a feature then gives the distance,
 //! normal and point in any scalar, so their derivatives are those of the geometry, normal included.
 
+mod bench;
 mod broadphase;
 mod feature;
 mod narrowphase;
@@ -10,6 +11,7 @@ mod pairs;
 mod piece;
 mod solid;
 
+pub use bench::manifolds;
 pub(crate) use broadphase::Broadphase;
 pub(crate) use feature::{Feature, Touch};
 pub(crate) use narrowphase::{Point, collide, nearest};

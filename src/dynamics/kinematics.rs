@@ -19,7 +19,7 @@ pub(crate) struct Pose<T: Real> {
 }
 
 impl<T: Real> Pose<T> {
-    fn identity() -> Self {
+    pub fn identity() -> Self {
         Self { pos: Vector3::zeros(), quat: Quat::identity(), rot: Matrix3::identity() }
     }
 

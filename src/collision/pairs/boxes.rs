@@ -89,10 +89,12 @@ fn across_edges(views @ [forth, back]: [&Placed; 2], axis: &EdgeAxis, sink: Sink
     if !is_within && axis.separation > TIE {
         return past_faces(views, polygon.as_ref().map(|polygon| (placed, polygon)), axis.separation, sink);
     }
-    forth.pair.offer(&closest, sink);
+    let touch = forth.pair.touch(&closest.feature);
+    sink(Point { id: closest.id, feature: closest.feature, touch });
     let Some(polygon) = &polygon else { return };
+    let middle = apply_transposed(&placed.pair.a.rot, &(touch.point - placed.pair.a.pos));
     offer_polygon(placed, polygon, sink, |index, candidate| {
-        if candidate.id == closest.id {
+        if candidate.id == closest.id || polygon.is_at(index, &middle) {
             None
         } else if candidate.distance >= axis.separation - TIE {
             Some(candidate)
@@ -144,15 +146,15 @@ fn past_faces(views: [&Placed; 2], clipped: Option<(&Placed, &Polygon)>, separat
     // A vertex that is lower than the separation is on the far side of the reference face's box.
     let is_above = |height: f64| height >= separation - 2.0 * TIE;
     if let Some((placed, polygon)) = clipped.filter(|(_, polygon)| polygon.heights().any(is_above)) {
-        let is_closer = polygon.heights().all(|height| !is_above(height) || first.distance < height - TIE);
+        let frame = placed.pair.a;
+        let middle = apply_transposed(&frame.rot, &(pair.a.pos - frame.pos + middle));
+        let is_closer = (polygon.heights().enumerate())
+            .all(|(index, height)| !is_above(height) || first.distance < height - TIE || polygon.is_at(index, &middle));
         if is_closer {
             pair.offer(&first, sink);
         }
-        let frame = placed.pair.a;
-        let middle = apply_transposed(&frame.rot, &(pair.a.pos - frame.pos + middle));
         return offer_polygon(placed, polygon, sink, |index, other| {
-            let apart = (polygon.place(index) - polygon.normal() * (0.5 * other.distance) - middle).amax();
-            let is_replaced = is_closer && (other.id == first.id || apart < SHORT);
+            let is_replaced = is_closer && (other.id == first.id || polygon.is_at(index, &middle));
             (is_above(other.distance) && !is_replaced).then_some(other)
         });
     }

@@ -3,7 +3,7 @@
 use nalgebra::Vector3;
 
 use super::axes::Placed;
-use super::{BORDER, Candidate, along, largest, others, over_plane, side_of, to_unit};
+use super::{BORDER, Candidate, SHORT, along, largest, others, over_plane, side_of, to_unit};
 use crate::collision::feature::{Kind, Ray};
 use crate::math::vector::{apply_transposed, column};
 
@@ -110,6 +110,11 @@ impl<'a> Polygon<'a> {
             1 => Vector3::new(y, z, x),
             _ => Vector3::new(x, y, z),
         }
+    }
+
+    /// Whether a vertex's point of contact is the one at `point`, in the frame of `a`.
+    pub fn is_at(&self, index: usize, point: &Vector3<f64>) -> bool {
+        (self.place(index) - self.normal() * (0.5 * self.vertices[index].place[2]) - point).amax() < SHORT
     }
 
     /// Where a vertex is on the unit core of `b`.

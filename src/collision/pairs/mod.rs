@@ -16,7 +16,7 @@ use nalgebra::{Matrix3, Vector3};
 
 use super::feature::{Kind, Ray};
 use super::piece::{Core, Piece};
-use super::{Feature, Frame, Point};
+use super::{Feature, Frame, Point, Touch};
 use crate::math::vector::{apply_transposed, column, from_columns};
 
 /// Distances (m) that differ by less are tied, and a fixed order decides. Above the rounding of positions a
@@ -128,13 +128,17 @@ impl Pair<'_> {
         Candidate { id, feature: Feature { kind, swapped: self.swapped }, distance }
     }
 
+    fn touch(&self, feature: &Feature) -> Touch<f64> {
+        let (first, second) = if self.swapped { (self.b, self.a) } else { (self.a, self.b) };
+        feature.evaluate(first, second)
+    }
+
     /// Passes on a point that is within the margin.
     #[inline]
     fn offer(&self, candidate: &Candidate, sink: Sink) {
         if candidate.distance <= self.reach() {
-            let (first, second) = if self.swapped { (self.b, self.a) } else { (self.a, self.b) };
             let Candidate { id, feature, .. } = *candidate;
-            sink(Point { id, feature, touch: feature.evaluate(first, second) });
+            sink(Point { id, feature, touch: self.touch(&feature) });
         }
     }
 }

@@ -157,13 +157,12 @@ fn distances_match_a_brute_force_search() {
         for_cases(1000, make, |case, _| {
             let (expected, touch) = (case.brute_force(), case.nearest().touch);
             assert!((touch.gap - expected).abs() < 3e-8, "{} for {expected}: {case:?}", touch.gap);
-            // A distance that is right to a tie fixes the normal only to the root of one.
-            let along_normal = case.separation(&touch.normal);
-            assert!(
-                (along_normal - expected).abs() < 1e-3,
-                "{along_normal} along the normal of {:?}: {case:?}",
-                case.nearest()
-            );
+            // A distance that is right to a tie fixes the normal only to the root of a tie over the line between the
+            // cores, which is to nothing where round shapes overlap so far that their cores all but meet.
+            let radii = case.frames[0].radius + case.frames[1].radius;
+            if radii == 0.0 || (expected + radii).abs() > 1e-4 {
+                assert!((case.separation(&touch.normal) - expected).abs() < 1e-3, "{:?}: {case:?}", case.nearest());
+            }
             let least = case.manifold(expected + 1e-7).iter().map(|point| point.touch.gap).reduce(f64::min);
             assert!(least.is_some_and(|least| (least - touch.gap).abs() < 1e-13), "{case:?}");
             assert!(case.manifold(expected - 1e-7).is_empty(), "{case:?}");
