@@ -36,7 +36,8 @@ pub(super) fn collide(pair: Pair, sink: Sink) {
     let segment = Segment { direction: column(&placed.turn, 2), half_length: pair.b.stretch.z, placed };
     match edge_axis {
         _ if separation > pair.reach() => {}
-        _ if separation > TIE => segment.outside(sink),
+        // From here on, every point of the segment is more than a tie beyond some face.
+        _ if separation > 2.0 * TIE => segment.outside(sink),
         Some(axis) => pair.offer(&segment.placed.edge_edge(&axis).0, sink),
         None => segment.under_face(largest(&separations), sink),
     }

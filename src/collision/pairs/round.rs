@@ -3,7 +3,8 @@
 use nalgebra::Vector3;
 
 use super::{
-    BORDER, Candidate, PARALLEL, Pair, SHALLOW, SHORT, Sink, TIE, along, largest, over_plane, side_of, to_unit,
+    BORDER, Candidate, PARALLEL, Pair, ROUNDING, SHALLOW, SHORT, Sink, TIE, along, largest, over_plane, side_of,
+    to_unit,
 };
 use crate::collision::feature::{Kind, Ray};
 
@@ -35,16 +36,17 @@ pub(super) fn capsules(pair: Pair, sink: Sink) {
     }
     let back = pair.reversed();
     let (offset, axis, back_offset, back_axis) = (pair.offset(), pair.axis(2), back.offset(), back.axis(2));
-    let heading = side_of(axis.z);
+    let (heading, is_alongside) = (side_of(axis.z), axis.z.abs() >= ALONGSIDE);
+    let tie = if is_alongside { TIE } else { ROUNDING };
     // Of the two ends that point the same way, the one nearer to the other segment bounds the stretch they share.
     let [low, high] = [-1.0, 1.0].map(|end| {
         let of_b = point_segment(&pair, &(offset + axis * (end * heading * half_b)), along(2, end * heading));
         let of_a = point_segment(&back, &(back_offset + back_axis * (end * half_a)), along(2, end));
-        if of_a.distance < of_b.distance - TIE { of_a } else { of_b }
+        if of_a.distance < of_b.distance - tie { of_a } else { of_b }
     });
-    let (near, far) = if high.distance < low.distance - TIE { (high, low) } else { (low, high) };
+    let (near, far) = if high.distance < low.distance - tie { (high, low) } else { (low, high) };
     let middle = crossing(&pair, &offset, &axis);
-    if axis.z.abs() < ALONGSIDE {
+    if !is_alongside {
         return pair.offer(&middle.unwrap_or(near), sink);
     }
     pair.offer(&near, sink);
