@@ -3,6 +3,7 @@
 use nalgebra::Vector3;
 
 use super::Frame;
+use super::convex::Curved;
 use crate::math::Real;
 use crate::math::vector::{apply_to_constant, apply_transposed, dot, norm, scaled};
 
@@ -55,6 +56,8 @@ pub(crate) enum Kind {
         corner: Ray,
         face: Ray,
     },
+    /// A rim, a cylinder's side or an ellipsoid against anything.
+    Curved(Curved),
 }
 
 /// Where two shapes are closest.
@@ -126,6 +129,10 @@ impl Feature {
                 let (line, side) = (between + arm - start, apply_to_constant(&a.rot, side));
                 let travel = -dot(&side, &line) / dot(&side, &along);
                 (dot(&normal, &line) + dot(&normal, &along) * travel - radii, normal, arm + along * travel)
+            }
+            Kind::Curved(curved) => {
+                let touch = curved.evaluate(a, b);
+                return Touch { normal: if self.swapped { -touch.normal } else { touch.normal }, ..touch };
             }
             Kind::Corner { corner, face } => {
                 let ((start, normal), (arm, facing)) = (placed(a, corner), placed(b, face));

@@ -5,6 +5,7 @@
 
 mod bench;
 mod broadphase;
+mod convex;
 mod feature;
 mod narrowphase;
 mod pairs;

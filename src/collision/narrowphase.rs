@@ -1,7 +1,7 @@
 //! The contact points of one pair of shapes.
 
 use super::piece::Piece;
-use super::{Feature, Solid, Touch, pairs};
+use super::{Feature, Solid, Touch, convex, pairs};
 
 /// One point of a pair's manifold.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +21,9 @@ pub(crate) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
 
 /// Appends the points of two convex pieces whose gaps are at most `margin`.
 pub(crate) fn collide_pieces(first: &Piece, second: &Piece, margin: f64, out: &mut Vec<Point>) {
+    if convex::handles(first, second) {
+        return convex::collide(first, second, margin, out);
+    }
     pairs::collide(first, second, margin, &mut |point| out.push(point));
 }
 
@@ -31,6 +34,9 @@ pub(crate) fn nearest(first: &Solid, second: &Solid) -> Option<Point> {
 
 /// The closest features of two convex pieces, at any range.
 pub(crate) fn nearest_pieces(first: &Piece, second: &Piece) -> Option<Point> {
+    if convex::handles(first, second) {
+        return convex::nearest(first, second);
+    }
     let mut least: Option<Point> = None;
     pairs::collide(first, second, f64::INFINITY, &mut |point| {
         if least.is_none_or(|least| point.touch.gap < least.touch.gap - pairs::ROUNDING) {

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use nalgebra::Vector3;
-use parry3d_f64::math::Vector;
-use parry3d_f64::transformation::try_convex_hull;
 
 /// Points are flat if they are thinner than this share of their extent: the rounding of single precision.
 const FLAT: f64 = 1e-7;
 
 /// How far a corner may be from a plane or a line, as a share of the hull's extent, and count as on it.
-/// Well above rounding, and below the overlap of a resting contact.
-const COPLANAR: f64 = 1e-12;
+/// Above the spacing of the grid, and below the overlap of a resting contact.
+const COPLANAR: f64 = 1e-11;
+
+/// Steps of the grid in the points' extent. Volumes on it fit in an `i128`.
+const GRID: f64 = (1_u64 << 40) as f64;
 
 /// Up to this many vertices, looking at all is quicker than climbing along edges.
 const FEW_VERTICES: usize = 24;
@@ -48,16 +49,12 @@ impl Hull {
     /// The hull of the points, unless they are flat or not finite.
     pub fn new(points: &[Vector3<f64>]) -> Option<Self> {
         let extent = solid_extent(points)?;
-        let cloud: Vec<Vector> = points.iter().map(|point| Vector::new(point.x, point.y, point.z)).collect();
-        // Parry asserts on some inconsistencies that rounding can cause.
-        let (found, triangles) = std::panic::catch_unwind(|| try_convex_hull(&cloud)).ok()?.ok()?;
-        let found: Vec<_> = found.iter().map(|point| Vector3::new(point.x, point.y, point.z)).collect();
-        let mut faces = merge(&found, &triangles, COPLANAR * extent);
+        let mut faces = merge(points, &wrap(points, extent)?, COPLANAR * extent);
 
-        let (mut vertices, mut renamed) = (Vec::new(), vec![None; found.len()]);
+        let (mut vertices, mut renamed) = (Vec::new(), vec![None; points.len()]);
         for corner in faces.iter_mut().flat_map(|face| &mut face.corners) {
             *corner = *renamed[*corner as usize].get_or_insert_with(|| {
-                vertices.push(found[*corner as usize]);
+                vertices.push(points[*corner as usize]);
                 vertices.len() as u32 - 1
             });
         }
@@ -133,10 +130,59 @@ fn solid_extent(points: &[Vector3<f64>]) -> Option<f64> {
     points.iter().all(|point| point.norm_squared().is_finite()).then_some(extent)
 }
 
+/// The hull's triangles, anticlockwise from outside, by Quickhull.
+///
+/// Points are rounded to a fine grid, on which every test is exact. Hulls in floating point, parry's among them, can
+/// fail on the many coplanar points of a machined part.
+fn wrap(points: &[Vector3<f64>], extent: f64) -> Option<Vec<[u32; 3]>> {
+    let grid: Vec<_> = points.iter().map(|point| ((point - points[0]) / extent * GRID).map(|x| x as i128)).collect();
+    let (at, all) = (|index: u32| grid[index as usize], 0..points.len() as u32);
+    let area = |[a, b, c]: [u32; 3]| (at(b) - at(a)).cross(&(at(c) - at(a)));
+    let height = |triangle: [u32; 3], point: u32| area(triangle).dot(&(at(point) - at(triangle[0])));
+    let b = all.clone().max_by_key(|&b| at(b).dot(&at(b)))?;
+    let c = all.clone().max_by_key(|&c| area([0, b, c]).iter().map(|x| x.abs()).max())?;
+    let d = all.clone().max_by_key(|&d| height([0, b, c], d).abs()).filter(|&d| height([0, b, c], d) != 0)?;
+    let (b, c) = if height([0, b, c], d) > 0 { (c, b) } else { (b, c) };
+
+    // Each triangle, while it is on the hull, has some of the points that are above it.
+    let mut triangles: Vec<([u32; 3], Option<Vec<u32>>)> = Vec::new();
+    let mut owners = BTreeMap::new();
+    let (mut fresh, mut loose) = (vec![[0, b, c], [b, 0, d], [c, b, d], [0, c, d]], all.collect::<Vec<_>>());
+    let mut next = 0;
+    loop {
+        for triangle in fresh.drain(..) {
+            owners.extend(edges(triangle).map(|edge| (edge, triangles.len())));
+            triangles.push((triangle, Some(loose.extract_if(.., |point| height(triangle, *point) > 0).collect())));
+        }
+        loose.clear();
+        let Some((triangle, above)) = triangles.get(next) else { break };
+        if let Some(&apex) = above.iter().flatten().max_by_key(|&&point| height(*triangle, point)) {
+            let mut open = vec![next];
+            while let Some(index) = open.pop() {
+                let Some(above) = triangles[index].1.take() else { continue };
+                loose.extend(above);
+                for (from, to) in edges(triangles[index].0) {
+                    let neighbour = *owners.get(&(to, from))?;
+                    if height(triangles[neighbour].0, apex) > 0 {
+                        open.push(neighbour);
+                    } else {
+                        fresh.push([from, to, apex]);
+                    }
+                }
+            }
+        }
+        next += 1;
+    }
+    Some(triangles.into_iter().filter_map(|(triangle, above)| above.map(|_| triangle)).collect())
+}
+
+fn edges([a, b, c]: [u32; 3]) -> [(u32, u32); 3] {
+    [(a, b), (b, c), (c, a)]
+}
+
 /// Joins coplanar triangles into faces. Each face grows from its largest triangle, whose plane is the surest.
 fn merge(points: &[Vector3<f64>], triangles: &[[u32; 3]], tolerance: f64) -> Vec<Face> {
     let at = |index: u32| points[index as usize];
-    let edges = |[a, b, c]: [u32; 3]| [(a, b), (b, c), (c, a)];
     let areas: Vec<_> = triangles.iter().map(|&[a, b, c]| (at(b) - at(a)).cross(&(at(c) - at(a)))).collect();
     let owners: BTreeMap<_, _> =
         triangles.iter().enumerate().flat_map(|(index, &triangle)| edges(triangle).map(|edge| (edge, index))).collect();

@@ -32,15 +32,15 @@ pub(super) fn find(pair: &Pair, range: f64) -> Option<Point> {
         return pair.solve(&elements, &outward(side, &plane.normal), MAX_GAIN);
     }
     let range = range + pair.radii() + pair.noise;
-    let mut search = Search { pair, floor: f64::NEG_INFINITY, best: None, error: ACCEPTED.max(pair.noise) };
+    let mut search = Search::new(pair);
     let estimate = if let Some(exact) = direct::estimate(pair) {
         (exact.separation <= range).then_some(exact)?
     } else {
-        let rough = gjk::estimate(pair, range, (ROUGH * pair.size).min(ACCEPTED).max(pair.noise))?;
+        let rough = gjk::estimate(pair, range, (ROUGH * pair.size).min(ACCEPTED).max(pair.noise), polish)?;
         if search.try_near(&rough) {
             return search.best;
         }
-        gjk::estimate(pair, range, pair.noise)?
+        gjk::estimate(pair, range, pair.noise, polish)?
     };
     let tips = gjk::Difference::farthest(pair, &estimate.normal);
     if !search.try_near(&estimate) && search.best.is_none() {
@@ -55,6 +55,12 @@ pub(super) fn find(pair: &Pair, range: f64) -> Option<Point> {
     })
 }
 
+fn polish(pair: &Pair, estimate: &Estimate) -> Option<Vector> {
+    let mut search = Search::new(pair);
+    search.try_near(estimate);
+    search.best.map(|point| point.touch.normal)
+}
+
 struct Search<'a> {
     pair: &'a Pair<'a>,
     /// The greatest separation seen (m).
@@ -64,7 +70,11 @@ struct Search<'a> {
     error: f64,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(pair: &'a Pair<'a>) -> Self {
+        Self { pair, floor: f64::NEG_INFINITY, best: None, error: ACCEPTED.max(pair.noise) }
+    }
+
     /// Tries the elements near an estimate, and returns whether a pair of them is exact.
     fn try_near(&mut self, estimate: &Estimate) -> bool {
         let (pair, normal) = (self.pair, &estimate.normal);

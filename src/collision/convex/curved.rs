@@ -111,7 +111,8 @@ impl System {
     fn new(patches: &[Patch; 2], normal: Vector, frames: [&Frame<f64>; 2]) -> Self {
         let is_curved = |side: &usize| !matches!(patches[*side], Patch::Vertex(_) | Patch::Edge(_));
         let scale = (0..2).filter(is_curved).map(|side| frames[side].stretch.max()).fold(f64::INFINITY, f64::min);
-        let line = frames[1].pos - frames[0].pos + frames[1].arm(patches[1].point()) - frames[0].arm(patches[0].point());
+        let line =
+            frames[1].pos - frames[0].pos + frames[1].arm(patches[1].point()) - frames[0].arm(patches[0].point());
         let (across, jacobian) = (tangents(&normal), Matrix6::identity());
         let mut system = Self { normal, across, tangents: [None; 4], is_bent: [false; 4], scale, jacobian };
         for k in 0..2 {

@@ -36,7 +36,8 @@ fn cylinder_point(pair: &Pair, side: usize) -> Estimate {
 /// The differences form a prism: two triangles, joined by three parallelograms. For a point they form one triangle.
 fn triangle_segment(pair: &Pair, side: usize) -> Option<Estimate> {
     let (triangle, segment) = (&pair.bodies[side], &pair.bodies[1 - side]);
-    let end = |end: u32| [0, 1, 2].map(|k| Difference::new(pair, ordered(side, triangle.vertex(k), segment.vertex(end))));
+    let end =
+        |end: u32| [0, 1, 2].map(|k| Difference::new(pair, ordered(side, triangle.vertex(k), segment.vertex(end))));
     let near = end(0);
     let mut simplex = Simplex::triangle(&near[0], &near[1], &near[2]);
     let edges = [0, 1, 2].map(|k| near[(k + 1) % 3].at - near[k].at);

@@ -3,7 +3,7 @@
 //! A polytope inside the set of differences grows at its face nearest to the origin, until that face is on the
 //! surface. Its size is bounded, and it stops early rather than become inconsistent through rounding.
 
-use super::gjk::{Difference, Estimate, Simplex, area};
+use super::gjk::{Difference, Estimate, Polish, Simplex, area};
 use super::pair::Pair;
 use super::{Vector, tangents};
 
@@ -15,6 +15,9 @@ const MAX_FACES: usize = 2 * MAX_CORNERS - 4;
 
 /// The most edges of the hole that one new corner opens.
 const MAX_HORIZON: usize = 96;
+
+/// The doubt about the depth (m) above which it is worth searching from every face.
+const UNSETTLED: f64 = 1e-8;
 
 #[derive(Clone, Copy, Default)]
 struct Face {
@@ -114,7 +117,7 @@ impl Polytope {
 
 /// Improves an estimate whose simplex holds the origin, with the `enclosing` corner if there is one, or nearly does.
 #[inline(never)]
-pub(super) fn expand(pair: &Pair, best: &mut Estimate, enclosing: Option<Difference>, tolerance: f64) {
+pub(super) fn expand(pair: &Pair, best: &mut Estimate, enclosing: Option<Difference>, tolerance: f64, polish: Polish) {
     let (corners, faces) = ([Difference::default(); MAX_CORNERS], [Face::default(); MAX_FACES]);
     let mut polytope = Polytope { corners, corner_count: 0, faces, face_count: 0 };
     for corner in best.simplex.corners().iter().chain(&enclosing) {
@@ -135,9 +138,22 @@ pub(super) fn expand(pair: &Pair, best: &mut Estimate, enclosing: Option<Differe
     let target = best.normal * -best.separation;
     let miss = |simplex: &Simplex| (simplex.nearest - target).norm_squared();
     let level = offset.max(-best.separation) + tolerance;
-    let simplices = polytope.faces().iter().filter(|face| face.offset <= level).map(|face| {
+    let simplex = |face: &Face| {
         let [a, b, c] = face.corners.map(|index| &polytope.corners[usize::from(index)]);
         Simplex::triangle(a, b, c)
-    });
+    };
+    let simplices = polytope.faces().iter().filter(|face| face.offset <= level).map(simplex);
     best.simplex = simplices.min_by(|a, b| miss(a).total_cmp(&miss(b))).unwrap_or(best.simplex);
+
+    // If the polytope stopped short, any face that is nearer than the best plane may hide a shallower way out.
+    for face in polytope.faces() {
+        let before = best.separation;
+        if face.offset < -before - tolerance.max(UNSETTLED) {
+            let start = Estimate { simplex: simplex(face), normal: face.normal, separation: f64::NEG_INFINITY };
+            best.probe(pair, &polish(pair, &start).unwrap_or(face.normal));
+            if best.separation > before + pair.noise {
+                best.simplex = start.simplex;
+            }
+        }
+    }
 }

@@ -14,6 +14,9 @@ const OCTAGON: [[f64; 2]; 8] = {
     [[1.0, 0.0], [D, D], [0.0, 1.0], [-D, D], [-1.0, 0.0], [-D, -D], [0.0, -1.0], [D, -D]]
 };
 
+/// The slope below which both ends of an edge are farthest, so that rounding does not choose between them.
+const LEVEL_EDGE: f64 = 1e-9;
+
 /// A flat face of a body.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Facet<'a> {
@@ -56,7 +59,13 @@ impl<'a> Facet<'a> {
             }
             Core::Hull(hull) => {
                 let lean = |index: u32| hull.faces[index as usize].normal.dot(&local);
-                let faces = hull.faces_at[hull.farthest(&local)].iter().copied();
+                let top = hull.farthest(&local) as u32;
+                let is_level = |&other: &u32| {
+                    let edge = hull.vertices[other as usize] - hull.vertices[top as usize];
+                    edge.dot(&local).powi(2) <= LEVEL_EDGE * LEVEL_EDGE * edge.norm_squared()
+                };
+                let tops = hull.neighbours[top as usize].iter().copied().filter(is_level).chain([top]);
+                let faces = tops.flat_map(|vertex| hull.faces_at[vertex as usize].iter().copied());
                 let index = faces.max_by(|&a, &b| lean(a).total_cmp(&lean(b)))?;
                 let face = &hull.faces[index as usize];
                 (index, hull.vertices[face.corners[0] as usize], face.normal)

@@ -132,8 +132,11 @@ impl Estimate {
     }
 }
 
+/// Finds the normal of the exact features near an estimate.
+pub(super) type Polish = fn(&Pair, &Estimate) -> Option<Vector>;
+
 /// The cores' signed distance to within `tolerance` (m), unless it is above `range` (m).
-pub(super) fn estimate(pair: &Pair, range: f64, tolerance: f64) -> Option<Estimate> {
+pub(super) fn estimate(pair: &Pair, range: f64, tolerance: f64, polish: Polish) -> Option<Estimate> {
     let normal = (pair.bodies[1].middle() - pair.bodies[0].middle()).try_normalize(0.0).unwrap_or_else(Vector::z);
     let first = Difference::farthest(pair, &normal);
     let mut best = Estimate { simplex: Simplex::point(&first), normal, separation: -normal.dot(&first.at) };
@@ -160,7 +163,7 @@ pub(super) fn estimate(pair: &Pair, range: f64, tolerance: f64) -> Option<Estima
         }
     }
     if best.separation <= 0.0 {
-        epa::expand(pair, &mut best, enclosing, tolerance);
+        epa::expand(pair, &mut best, enclosing, tolerance, polish);
     }
     (best.separation <= range).then_some(best)
 }

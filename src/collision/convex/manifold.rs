@@ -14,13 +14,13 @@ use crate::collision::feature::{Kind, Ray};
 use crate::collision::piece::Core;
 use crate::math::vector::{apply, apply_transposed};
 
-/// The cosine of the angle from the normal within which a face can be the base, or a cap can land.
+/// The cosine of the angle from the normal within which a face can be the base, a cap can land, or a point belong.
 const FACING: f64 = 0.7;
 
 /// Cosines that differ by less are a tie, which the larger face wins.
 const SAME_COSINE: f64 = 1e-9;
 
-/// The cosine within which two lines count as along each other, or two normals as those of one contact.
+/// The cosine within which two lines count as along each other.
 const ALIGNED: f64 = 0.98;
 
 /// The cosine with the base's normal below which a face is too steep to have a height above it.
@@ -42,6 +42,9 @@ const SKEW_DEPTH: f64 = 1e-9;
 
 /// A crossing that moves this many times as fast as the shapes is held fixed instead.
 const MAX_GAIN: f64 = 1e3;
+
+/// How far above the closest point, as a share of the smaller size, a point that is held fixed is still needed.
+const HELD_HEIGHT: f64 = 1e-3;
 
 /// The cosine of the arc about a tilted rim's lowest point in which its fixed points are left out. One about to
 /// touch down would seem, on its tangent, to be heading through the face, and jolt a rolling rim.
@@ -110,6 +113,13 @@ impl Manifold<'_> {
         }
     }
 
+    /// Offers a stand-in for a singular feature. Its point does not slide, so it is used only where it may bear load.
+    fn offer_held(&mut self, point: Point) {
+        if point.touch.gap <= self.closest.touch.gap + HELD_HEIGHT * self.pair.size {
+            self.offer(point);
+        }
+    }
+
     fn add_closest(&mut self) {
         let touch = &self.closest.touch;
         let stands_for = |point: &Point| {
@@ -129,7 +139,7 @@ impl Manifold<'_> {
     /// The feature of two elements, if it is regular and belongs to this contact.
     fn regular(&self, elements: &[Element; 2], normal: &Vector) -> Option<Point> {
         let point = self.pair.solve(elements, normal, MAX_GAIN)?;
-        (point.touch.normal.dot(normal) > ALIGNED && point.touch.gap >= self.floor).then_some(point)
+        (point.touch.normal.dot(normal) > FACING && point.touch.gap >= self.floor).then_some(point)
     }
 
     /// The ends of the overlap of two lines that lie along each other.
@@ -154,10 +164,13 @@ impl Manifold<'_> {
             let units = ordered(side, end.unit, from.unit.lerp(&to.unit, share));
             let frozen = pair.frozen(identify(&elements, 0), units, &normal);
             let aside = (pair.witness(&frozen, 0) - pair.bodies[0].place(&units[0])).norm();
-            if frozen.touch.gap <= self.margin
-                && let Some(point) = self.regular(&elements, &normal).or((aside <= self.slack).then_some(frozen))
-            {
+            if frozen.touch.gap > self.margin {
+                continue;
+            }
+            if let Some(point) = self.regular(&elements, &normal) {
                 self.offer(point);
+            } else if aside <= self.slack {
+                self.offer_held(frozen);
             }
         }
     }
@@ -176,6 +189,7 @@ impl Manifold<'_> {
         match facing {
             _ if !is_bounded => {}
             Some(facing) => {
+                self.add_corners(side, base, &facing);
                 if facing.is_disc() {
                     self.add_rim_crossings(side, base, &facing);
                 } else {
@@ -183,7 +197,6 @@ impl Manifold<'_> {
                         self.add_crossings(side, base, Element::Edge(from, to), [from, to]);
                     }
                 }
-                self.add_corners(side, base, &facing);
             }
             None => {
                 if let Some((line, ends)) = other.ridge(&down) {
@@ -318,11 +331,11 @@ impl Manifold<'_> {
             return;
         }
         let id = identify(&elements, variant);
-        let is_near = |point: &Point| (pair.witness(point, 1 - side) - place).norm() < EDGE_ON * pair.size;
+        let is_near = |point: &Point| (pair.witness(point, 1 - side) - place).norm() < pair.size;
         if let Some(point) = self.regular(&elements, &outward(side, &base.normal)).filter(is_near) {
             self.offer(Point { id, ..point });
         } else if base.excess(&place) <= self.slack {
-            self.offer(pair.point(id, side, Kind::FaceVertex { face: base.ray, vertex: *unit }));
+            self.offer_held(pair.point(id, side, Kind::FaceVertex { face: base.ray, vertex: *unit }));
         }
     }
 }

@@ -21,10 +21,16 @@ mod tests;
 pub(super) use curved::Curved;
 
 use super::Point;
-use super::piece::Piece;
+use super::piece::{Core, Piece};
 use pair::Pair;
 
 type Vector = nalgebra::Vector3<f64>;
+
+/// Whether a pair is one of this module's.
+#[inline]
+pub(super) fn handles(first: &Piece, second: &Piece) -> bool {
+    [first.core, second.core].iter().any(|core| !matches!(core, Core::Plane | Core::Point | Core::Segment | Core::Box))
+}
 
 /// Appends the points of two pieces whose gaps are at most `margin`.
 pub(super) fn collide(first: &Piece, second: &Piece, margin: f64, out: &mut Vec<Point>) {

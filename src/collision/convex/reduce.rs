@@ -1,8 +1,8 @@
 //! Thins a manifold to a few well-spread points.
 
 use super::{Vector, tangents};
-use crate::collision::Point;
 use crate::collision::Frame;
+use crate::collision::Point;
 use crate::math::vector::apply;
 
 /// As many points as a cap has on a face. The lowest point can be one more.
