@@ -153,6 +153,18 @@ impl Body<'_> {
         }
     }
 
+    /// How far a point on an element's line is past its ends (m).
+    pub fn overshoot(&self, element: &Element, point: &Vector) -> f64 {
+        match element {
+            Element::Side(_) => self.localize(point).z.abs() - self.frame.stretch.z,
+            Element::Edge(from, to) => {
+                let (from, to) = (self.place(&from.unit), self.place(&to.unit));
+                (from - point).dot(&(to - from)).max((point - to).dot(&(to - from))) / (to - from).norm()
+            }
+            Element::Vertex(_) | Element::Face(..) | Element::Rim(_) | Element::Ball(_) => 0.0,
+        }
+    }
+
     /// The straight line of the surface that is highest and most level along `direction`, with its two ends.
     pub fn ridge(&self, direction: &Vector) -> Option<(Element, [Vertex; 2])> {
         let top = self.top(direction);

@@ -55,14 +55,16 @@ pub(super) fn find(pair: &Pair, range: f64) -> Option<Point> {
     })
 }
 
+/// Only the normal is wanted, so a singular feature will do.
 fn polish(pair: &Pair, estimate: &Estimate) -> Option<Vector> {
-    let mut search = Search::new(pair);
+    let mut search = Search { max_gain: f64::INFINITY, ..Search::new(pair) };
     search.try_near(estimate);
     search.best.map(|point| point.touch.normal)
 }
 
 struct Search<'a> {
     pair: &'a Pair<'a>,
+    max_gain: f64,
     /// The greatest separation seen (m).
     floor: f64,
     best: Option<Point>,
@@ -72,7 +74,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(pair: &'a Pair<'a>) -> Self {
-        Self { pair, floor: f64::NEG_INFINITY, best: None, error: ACCEPTED.max(pair.noise) }
+        Self { pair, max_gain: MAX_GAIN, floor: f64::NEG_INFINITY, best: None, error: ACCEPTED.max(pair.noise) }
     }
 
     /// Tries the elements near an estimate, and returns whether a pair of them is exact.
@@ -97,18 +99,10 @@ impl<'a> Search<'a> {
     /// Two points on the cores are closest if the support planes along their normal pass through them.
     fn try_elements(&mut self, elements: &[Element; 2], facets: &[Option<Facet>; 2], normal: &Vector) -> bool {
         let pair = self.pair;
-        let Some(point) = pair.solve(elements, normal, MAX_GAIN) else { return false };
-        let outside = |side: usize| {
-            let (body, witness) = (&pair.bodies[side], pair.witness(&point, side));
-            match elements[side] {
-                Element::Face(..) => facets[side].map_or(0.0, |facet| facet.excess(&witness)),
-                Element::Side(_) => body.localize(&witness).z.abs() - body.frame.stretch.z,
-                Element::Edge(from, to) => {
-                    let (from, to) = (body.place(&from.unit), body.place(&to.unit));
-                    (from - witness).dot(&(to - from)).max((witness - to).dot(&(to - from))) / (to - from).norm()
-                }
-                Element::Vertex(_) | Element::Rim(_) | Element::Ball(_) => 0.0,
-            }
+        let Some(point) = pair.solve(elements, normal, self.max_gain) else { return false };
+        let outside = |side: usize| match (elements[side], facets[side]) {
+            (Element::Face(..), Some(facet)) => facet.excess(&pair.witness(&point, side)),
+            (element, _) => pair.bodies[side].overshoot(&element, &pair.witness(&point, side)),
         };
         let gap = point.touch.gap + pair.radii();
         let error = (self.floor - gap).max(outside(0)).max(outside(1));

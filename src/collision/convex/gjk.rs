@@ -162,7 +162,7 @@ pub(super) fn estimate(pair: &Pair, range: f64, tolerance: f64, polish: Polish) 
             }
         }
     }
-    if best.separation <= 0.0 {
+    if best.separation <= pair.noise || enclosing.is_some() {
         epa::expand(pair, &mut best, enclosing, tolerance, polish);
     }
     (best.separation <= range).then_some(best)

@@ -43,8 +43,9 @@ const SKEW_DEPTH: f64 = 1e-9;
 /// A crossing that moves this many times as fast as the shapes is held fixed instead.
 const MAX_GAIN: f64 = 1e3;
 
-/// How far above the closest point, as a share of the smaller size, a point that is held fixed is still needed.
-const HELD_HEIGHT: f64 = 1e-3;
+/// The slope up to which a line or a cap may bear load along its length. Only then does a point that is held fixed
+/// stand in for a singular crossing.
+const LEVEL: f64 = 3e-3;
 
 /// The cosine of the arc about a tilted rim's lowest point in which its fixed points are left out. One about to
 /// touch down would seem, on its tangent, to be heading through the face, and jolt a rolling rim.
@@ -113,13 +114,6 @@ impl Manifold<'_> {
         }
     }
 
-    /// Offers a stand-in for a singular feature. Its point does not slide, so it is used only where it may bear load.
-    fn offer_held(&mut self, point: Point) {
-        if point.touch.gap <= self.closest.touch.gap + HELD_HEIGHT * self.pair.size {
-            self.offer(point);
-        }
-    }
-
     fn add_closest(&mut self) {
         let touch = &self.closest.touch;
         let stands_for = |point: &Point| {
@@ -139,7 +133,11 @@ impl Manifold<'_> {
     /// The feature of two elements, if it is regular and belongs to this contact.
     fn regular(&self, elements: &[Element; 2], normal: &Vector) -> Option<Point> {
         let point = self.pair.solve(elements, normal, MAX_GAIN)?;
-        (point.touch.normal.dot(normal) > FACING && point.touch.gap >= self.floor).then_some(point)
+        let is_on = |side: usize| {
+            self.pair.bodies[side].overshoot(&elements[side], &self.pair.witness(&point, side)) <= self.slack
+        };
+        (point.touch.normal.dot(normal) > FACING && point.touch.gap >= self.floor && is_on(0) && is_on(1))
+            .then_some(point)
     }
 
     /// The ends of the overlap of two lines that lie along each other.
@@ -169,8 +167,8 @@ impl Manifold<'_> {
             }
             if let Some(point) = self.regular(&elements, &normal) {
                 self.offer(point);
-            } else if aside <= self.slack {
-                self.offer_held(frozen);
+            } else if aside <= self.slack && a.cross(&b).norm() < LEVEL {
+                self.offer(frozen);
             }
         }
     }
@@ -332,10 +330,16 @@ impl Manifold<'_> {
         }
         let id = identify(&elements, variant);
         let is_near = |point: &Point| (pair.witness(point, 1 - side) - place).norm() < pair.size;
+        let upward = apply_transposed(&pair.bodies[1 - side].frame.rot, &base.normal);
+        let slope = match line {
+            Element::Edge(from, to) => (to.unit - from.unit).normalize().dot(&upward).abs(),
+            Element::Side(_) => upward.z.abs(),
+            _ => upward.xy().norm(),
+        };
         if let Some(point) = self.regular(&elements, &outward(side, &base.normal)).filter(is_near) {
             self.offer(Point { id, ..point });
-        } else if base.excess(&place) <= self.slack {
-            self.offer_held(pair.point(id, side, Kind::FaceVertex { face: base.ray, vertex: *unit }));
+        } else if slope < LEVEL && base.excess(&place) <= self.slack {
+            self.offer(pair.point(id, side, Kind::FaceVertex { face: base.ray, vertex: *unit }));
         }
     }
 }
