@@ -6,6 +6,7 @@
 mod bench;
 mod broadphase;
 mod convex;
+mod concave;
 mod feature;
 mod narrowphase;
 mod pairs;

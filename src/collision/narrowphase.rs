@@ -16,6 +16,8 @@ pub(crate) struct Point {
 pub(crate) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<Point>) {
     if let (Some(a), Some(b)) = (first.piece(), second.piece()) {
         collide_pieces(&a, &b, margin, out);
+    } else {
+        super::concave::collide(first, second, margin, out);
     }
 }
 
@@ -29,7 +31,10 @@ pub(crate) fn collide_pieces(first: &Piece, second: &Piece, margin: f64, out: &m
 
 /// The closest features of a pair, at any range. Two planes have none.
 pub(crate) fn nearest(first: &Solid, second: &Solid) -> Option<Point> {
-    nearest_pieces(&first.piece()?, &second.piece()?)
+    match (first.piece(), second.piece()) {
+        (Some(a), Some(b)) => nearest_pieces(&a, &b),
+        _ => super::concave::nearest(first, second),
+    }
 }
 
 /// The closest features of two convex pieces, at any range.

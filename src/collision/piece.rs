@@ -60,7 +60,7 @@ impl Piece<'_> {
     /// A point of the surface, rounding included, that is farthest along a unit `direction`. Both are in the world.
     #[inline]
     pub fn support(&self, direction: &Vector3<f64>) -> Vector3<f64> {
-        let Frame { pos, rot, stretch, radius } = self.frame;
+        let Frame { pos, rot, stretch, radius, .. } = self.frame;
         let unit = self.core.support(&apply_transposed(rot, direction).component_mul(stretch));
         pos + self.frame.arm(&unit) + direction * *radius
     }

@@ -6,7 +6,22 @@ use super::piece::{Core, Piece};
 use crate::dynamics::Pose;
 use crate::math::Real;
 use crate::math::vector::{apply, compose, lift, values};
-use crate::model::{Model, Params, Shape};
+use crate::model::{Mesh, Model, Params, Shape};
+
+/// The least inner radius of a moving concave mesh, as a share of its size. Two sheets could otherwise not be swept.
+const THINNEST: f64 = 1e-3;
+
+/// The share of a concave mesh's mean half thickness that its thinnest wall is taken to have.
+const THIN_WALL: f64 = 0.25;
+
+/// How a shape collides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// A primitive, or a mesh as its hull.
+    Convex,
+    FixedConcave,
+    MovingConcave,
+}
 
 /// Where a geom is, and how large.
 ///
@@ -19,11 +34,18 @@ pub(crate) struct Frame<T: Real> {
     pub rot: Matrix3<T>,
     pub stretch: Vector3<T>,
     pub radius: T,
+    pub form: Form,
 }
 
 impl<T: Real> Frame<T> {
     pub fn unplaced() -> Self {
-        Self { pos: Vector3::zeros(), rot: Matrix3::identity(), stretch: Vector3::zeros(), radius: T::zero() }
+        Self {
+            pos: Vector3::zeros(),
+            rot: Matrix3::identity(),
+            stretch: Vector3::zeros(),
+            radius: T::zero(),
+            form: Form::Convex,
+        }
     }
 
     /// The frame of `geom`, whose body is at `body`.
@@ -36,9 +58,15 @@ impl<T: Real> Frame<T> {
             Shape::Capsule { .. } => (Vector3::ith(2, own.size.y * own.scale), own.size.x * own.scale),
             Shape::Cylinder { .. } => (Vector3::new(own.size.x, own.size.x, own.size.y) * own.scale, T::zero()),
             Shape::Box { .. } | Shape::Ellipsoid { .. } => (own.size * own.scale, T::zero()),
+            Shape::Mesh(_) | Shape::HeightField(_) => (Vector3::repeat(own.scale), T::zero()),
+        };
+        let form = match own.concave || matches!(layout.shape, Shape::HeightField(_)) {
+            false => Form::Convex,
+            true if model.geom_tree(geom).is_some() => Form::MovingConcave,
+            true => Form::FixedConcave,
         };
         let rot = layout.turn.as_ref().map_or(body.rot, |turn| compose(&body.rot, turn));
-        Self { pos: body.point(&(own.shift + lift(&layout.pos))), rot, stretch, radius }
+        Self { pos: body.point(&(own.shift + lift(&layout.pos))), rot, stretch, radius, form }
     }
 
     /// A point of the unit core, in the geom's frame.
@@ -60,6 +88,7 @@ impl<T: Real> Frame<T> {
             rot: self.rot.map(T::value),
             stretch: values(&self.stretch),
             radius: self.radius.value(),
+            form: self.form,
         }
     }
 }
@@ -82,7 +111,7 @@ impl<'a> Solid<'a> {
         matches!(self.shape, Shape::Plane)
     }
 
-    /// The one piece of a convex shape.
+    /// The one piece of a convex shape. A flat mesh has none, and collides by its triangles.
     #[inline(always)]
     pub fn piece(&self) -> Option<Piece<'a>> {
         let core = match self.shape {
@@ -92,26 +121,68 @@ impl<'a> Solid<'a> {
             Shape::Box { .. } => Core::Box,
             Shape::Cylinder { .. } => Core::Cylinder,
             Shape::Ellipsoid { .. } => Core::Ball,
+            Shape::Mesh(mesh) if self.frame.form == Form::Convex => Core::Hull(mesh.hull()?),
+            Shape::Mesh(_) | Shape::HeightField(_) => return None,
         };
         Some(Piece { core, frame: self.frame })
+    }
+
+    /// The mesh, or a height field's.
+    pub fn mesh(&self) -> Option<&'a Mesh> {
+        match self.shape {
+            Shape::Mesh(mesh) => Some(mesh),
+            Shape::HeightField(field) => Some(field.mesh()),
+            _ => None,
+        }
     }
 
     /// The farthest that the core reaches from the origin (m): how fast spin can move the surface.
     #[inline]
     pub fn spin_radius(&self) -> f64 {
-        self.frame.stretch.norm()
+        let stretch = &self.frame.stretch;
+        match self.shape {
+            Shape::Cylinder { .. } => stretch.yz().norm(),
+            Shape::Ellipsoid { .. } => stretch.max(),
+            Shape::Mesh(mesh) => mesh.extent().radius * stretch.x,
+            Shape::HeightField(field) => field.extent().radius * stretch.x,
+            Shape::Plane | Shape::Sphere { .. } | Shape::Capsule { .. } | Shape::Box { .. } => stretch.norm(),
+        }
     }
 
-    /// How deep something may sink in before its nearest way out could be the far side (m). Zero for a plane.
+    /// How deep something may sink in before its nearest way out could be the far side (m).
+    ///
+    /// Zero for a plane, and for a fixed concave shape, whose walls may be as thin as they like.
     #[inline]
     pub fn inner_radius(&self) -> f64 {
-        self.frame.stretch.min() + self.frame.radius
+        let Frame { stretch, radius, form, .. } = self.frame;
+        let unit = match (self.shape, form) {
+            (_, Form::FixedConcave) => 0.0,
+            (Shape::Mesh(mesh), _) => {
+                let thinnest = || THINNEST * mesh.extent().half.norm();
+                match form {
+                    Form::Convex => mesh.hull().map_or_else(thinnest, |hull| hull.inner_radius),
+                    _ => thinnest().max(THIN_WALL * mesh.surface().half_thickness),
+                }
+            }
+            (Shape::HeightField(field), _) => THINNEST * field.extent().half.norm(),
+            _ => 1.0,
+        };
+        unit * stretch.min() + radius
     }
 
     /// The centre and half sizes of a box along the world's axes that holds a bounded shape.
     #[inline]
     pub fn bounds(&self) -> (Vector3<f64>, Vector3<f64>) {
-        (self.frame.pos, apply(&self.frame.rot.abs(), &self.frame.stretch).add_scalar(self.frame.radius))
+        let Frame { pos, rot, stretch, radius, .. } = self.frame;
+        let reach = |axis: usize| rot.row(axis).transpose().component_mul(stretch);
+        let extent = match self.shape {
+            Shape::Cylinder { .. } => return (*pos, Vector3::from_fn(|k, _| reach(k).xy().norm() + reach(k).z.abs())),
+            Shape::Ellipsoid { .. } => return (*pos, Vector3::from_fn(|k, _| reach(k).norm())),
+            Shape::Mesh(mesh) => mesh.extent(),
+            Shape::HeightField(field) => field.extent(),
+            _ => return (*pos, apply(&rot.abs(), stretch).add_scalar(*radius)),
+        };
+        (pos + self.frame.arm(&extent.center), apply(&rot.abs(), &self.frame.local(&extent.half)))
     }
 }
 
@@ -121,7 +192,7 @@ impl Shape {
         match self {
             Self::Sphere { .. } | Self::Ellipsoid { .. } => 1,
             Self::Capsule { .. } | Self::Cylinder { .. } => 2,
-            Self::Plane | Self::Box { .. } => 4,
+            Self::Plane | Self::Box { .. } | Self::Mesh(_) | Self::HeightField(_) => 4,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Files: scenes and recordings in, results out.
 
+mod elevation;
 mod fitted;
+mod mesh;
 mod mjcf;
 mod output;
 mod recording;

@@ -50,7 +50,7 @@ pub(crate) fn read_with_encoding(path: &Path) -> Result<(String, Encoding)> {
     })
 }
 
-fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     const LIMIT: u64 = LARGEST_FILE_MIB << 20;
     let too_large = || input_error!("the file is larger than {LARGEST_FILE_MIB} MiB; check the path, or split it");
     let unreadable = |error: std::io::Error| -> Error {
@@ -70,6 +70,12 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path).and_then(|file| file.take(LIMIT + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
     if bytes.len() as u64 > LIMIT { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// The text that some bytes hold.
+pub(super) fn text_of(bytes: Vec<u8>) -> Result<String> {
+    let not_text = |line| input_error!("line {line} is not UTF-8 or UTF-16 text; save the file as UTF-8");
+    Ok(decode(bytes).map_err(not_text)?.0)
 }
 
 /// The text, or else the line at which the bytes stop being text.

@@ -133,6 +133,11 @@ impl<'a> Element<'a> {
         format!("{}:{}", self.node.file, self.node.line)
     }
 
+    /// The path of its file.
+    pub fn file(self) -> &'a str {
+        &self.node.file
+    }
+
     /// Its bytes in its file, from `<` to the end of the closing tag.
     pub fn range(self) -> Range<usize> {
         self.node.range.clone()

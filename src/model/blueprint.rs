@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exclude, Pair};
+use super::{Exclude, HeightField, Mesh, Pair};
 
 /// The quaternion `w x y z` of no rotation.
 const IDENTITY: [f64; 4] = [1.0, 0.0, 0.0, 0.0];
@@ -330,6 +330,10 @@ pub enum Shape {
         /// Half its length along each axis.
         half_sizes: [f64; 3],
     },
+    /// A mesh. It collides as its convex hull, unless the geom is [`concave`](Geom#structfield.concave).
+    Mesh(Mesh),
+    /// Terrain.
+    HeightField(HeightField),
 }
 
 /// A shape fixed to a body, which collides and may give the body its mass.
@@ -365,6 +369,8 @@ pub struct Geom {
     pub contype: u32,
     /// See [`contype`](#structfield.contype).
     pub conaffinity: u32,
+    /// Whether a mesh collides as it is, and not as its convex hull.
+    pub concave: bool,
     /// Its colour in pictures: red, green, blue and opacity, from 0 to 1.
     pub rgba: [f64; 4],
     #[serde(skip)]
@@ -390,6 +396,7 @@ setters!(Geom {
     priority: i32,
     contype: u32,
     conaffinity: u32,
+    concave: bool,
     rgba: [f64; 4],
 });
 
@@ -411,6 +418,7 @@ impl Geom {
             priority: 0,
             contype: 1,
             conaffinity: 1,
+            concave: false,
             rgba: [0.5, 0.5, 0.5, 1.0],
             place: None,
         }
@@ -439,6 +447,16 @@ impl Geom {
     /// A [`Shape::Ellipsoid`].
     pub fn ellipsoid(name: &str, half_sizes: [f64; 3]) -> Self {
         Self::new(name, Shape::Ellipsoid { half_sizes })
+    }
+
+    /// A [`Shape::Mesh`].
+    pub fn mesh(name: &str, mesh: Mesh) -> Self {
+        Self::new(name, Shape::Mesh(mesh))
+    }
+
+    /// A [`Shape::HeightField`].
+    pub fn height_field(name: &str, field: HeightField) -> Self {
+        Self::new(name, Shape::HeightField(field))
     }
 
     /// A [`Shape::Box`].

@@ -20,6 +20,11 @@ pub(crate) fn inertia_entries(m: &Matrix3<f64>) -> [f64; 6] {
 /// A shape filled at unit density, in its own frame.
 fn solid(shape: &Shape) -> Inertial {
     let (volume, gyration_squared) = match *shape {
+        Shape::Mesh(ref mesh) => return mesh.unit_inertial(),
+        Shape::HeightField(ref field) => {
+            let bounds = field.extent();
+            return solid(&Shape::Box { half_sizes: bounds.half.into() }).center(bounds.center.into());
+        }
         Shape::Plane => (0.0, [0.0; 3]),
         Shape::Sphere { radius } => (4.0 / 3.0 * PI * radius.powi(3), [0.4 * radius * radius; 3]),
         Shape::Ellipsoid { half_sizes: [x, y, z] } => {
@@ -42,6 +47,11 @@ fn solid(shape: &Shape) -> Inertial {
 }
 
 impl Geom {
+    /// Whether it is meant to add to its body's mass.
+    pub(crate) fn has_mass(&self) -> bool {
+        self.mass.unwrap_or(self.density) > 0.0
+    }
+
     /// What it adds to its body, in the body's frame.
     fn inertial(&self) -> Inertial {
         let unit = solid(&self.shape);
@@ -60,7 +70,8 @@ impl Geom {
 
 /// The mass and inertia of some geoms together.
 pub(crate) fn of_geoms<'a>(geoms: impl IntoIterator<Item = &'a Geom>) -> Inertial {
-    let parts: Vec<Inertial> = geoms.into_iter().map(Geom::inertial).filter(|part| part.mass > 0.0).collect();
+    let parts: Vec<Inertial> =
+        geoms.into_iter().filter(|geom| geom.has_mass()).map(Geom::inertial).filter(|part| part.mass > 0.0).collect();
     match parts[..] {
         [] => return Inertial::default(),
         [only] => return only,

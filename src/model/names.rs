@@ -33,6 +33,7 @@ fn fields() -> Vec<(String, Field)> {
         ("armature", Field::Joint(JointField::Armature)),
         ("radius", Field::Geom(GeomField::Radius)),
         ("half_length", Field::Geom(GeomField::HalfLength)),
+        ("concave", Field::Geom(GeomField::Concave)),
         ("scale", Field::Geom(GeomField::Scale)),
     ]
     .map(|(word, field)| (word.to_owned(), field))
@@ -258,7 +259,7 @@ fn single_target(model: &Model, owner: &Reference, word: &str) -> Result<Target>
             if !model.geoms[geoms.clone()].iter().all(|geom| has_field(&geom.shape, field)) {
                 return Err(input_error!(
                     "that shape has no `{word}`; round ones have `radius` and `half_length`, boxes and ellipsoids \
-                     `hx`, `hy` and `hz`, and all have `scale`"
+                     `hx`, `hy` and `hz`, meshes `concave`, and all have `scale`"
                 ));
             }
             Target::Geoms(geoms, field)
@@ -286,6 +287,7 @@ fn has_field(shape: &Shape, field: GeomField) -> bool {
         GeomField::Radius => matches!(shape, Shape::Sphere { .. } | Shape::Capsule { .. } | Shape::Cylinder { .. }),
         GeomField::HalfLength => matches!(shape, Shape::Capsule { .. } | Shape::Cylinder { .. }),
         GeomField::HalfSize(_) => matches!(shape, Shape::Box { .. } | Shape::Ellipsoid { .. }),
+        GeomField::Concave => matches!(shape, Shape::Mesh(_)),
         GeomField::Scale | GeomField::Shift(_) => true,
     }
 }

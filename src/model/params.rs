@@ -55,6 +55,9 @@ pub(crate) struct GeomParams<T: Real> {
     pub scale: T,
     /// From where the geom was written, in the body's frame (m).
     pub shift: Vector3<T>,
+    /// Whether a mesh collides as it is.
+    #[serde(default)]
+    pub concave: bool,
 }
 
 impl<T: Real> Params<T> {
@@ -106,6 +109,7 @@ impl<T: Real> Params<T> {
                 size: geom.size.map(&mut *f),
                 scale: f(geom.scale),
                 shift: geom.shift.map(&mut *f),
+                concave: geom.concave,
             })),
             surfaces: self.surfaces.map(f),
         }
@@ -139,9 +143,9 @@ impl Params<f64> {
             stiffness: joint.stiffness,
             armature: joint.armature,
         });
-        let geoms = model.geoms.iter().map(|geom| GeomParams {
+        let geoms = blueprint.bodies.iter().flat_map(|body| &body.geoms).map(|geom| GeomParams {
             size: match geom.shape {
-                Shape::Plane => Vector3::zeros(),
+                Shape::Plane | Shape::Mesh(_) | Shape::HeightField(_) => Vector3::zeros(),
                 Shape::Sphere { radius } => Vector3::new(radius, 0.0, 0.0),
                 Shape::Capsule { radius, half_length } | Shape::Cylinder { radius, half_length } => {
                     Vector3::new(radius, half_length, 0.0)
@@ -150,6 +154,7 @@ impl Params<f64> {
             },
             scale: 1.0,
             shift: Vector3::zeros(),
+            concave: geom.concave,
         });
         Self {
             format_version: FormatVersion,

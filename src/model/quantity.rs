@@ -85,6 +85,7 @@ pub(crate) enum GeomField {
     HalfSize(usize),
     Scale,
     Shift(usize),
+    Concave,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -142,7 +143,7 @@ impl Quantity {
             Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => Role::Output,
             Target::Joint(_, JointField::Position | JointField::Rotation(_) | JointField::Velocity(_)) => Role::State,
             Target::Applied(..) | Target::Joint(_, JointField::Tau) => Role::Input,
-            Target::Timestep => Role::Setting,
+            Target::Timestep | Target::Geoms(_, GeomField::Concave) => Role::Setting,
             Target::Body(..) | Target::Joint(..) | Target::Geoms(..) | Target::Surface(..) | Target::Gravity(_) => {
                 Role::Parameter
             }
@@ -198,6 +199,9 @@ impl Quantity {
                 _ => "it follows from the state",
             };
             return Err(input_error!("{name} can only be read: {remedy}"));
+        }
+        if matches!(self.target, Target::Geoms(_, GeomField::Concave)) && value != 0.0 && value != 1.0 {
+            return Err(input_error!("{name} is {value}; give 0 or 1"));
         }
         match self.domain() {
             Domain::Any => validate::finite(&name, &[value]),

@@ -84,7 +84,7 @@ pub(super) fn blueprint(blueprint: &Blueprint, warnings: &mut Vec<String>) -> Re
             check(&one.place, Kind::Joint, &one.name, joint(one, each))?;
         }
         for one in &each.geoms {
-            check(&one.place, Kind::Geom, &one.name, geom(one, moves))?;
+            check(&one.place, Kind::Geom, &one.name, geom(one, moves, each))?;
         }
         for one in &each.sites {
             check(&one.place, Kind::Site, &one.name, pose(&one.pos, &one.quat))?;
@@ -126,15 +126,19 @@ fn joint(joint: &Joint, body: &Body) -> Result<()> {
     not_negative("armature", &[joint.armature])
 }
 
-fn geom(geom: &Geom, moves: bool) -> Result<()> {
+fn geom(geom: &Geom, moves: bool, body: &Body) -> Result<()> {
     match &geom.shape {
         Shape::Plane if moves => return Err(input_error!("a plane cannot move; put it in the world, or use a box")),
-        Shape::Plane => {}
+        Shape::Mesh(mesh) if moves && body.inertial.is_none() && geom.has_mass() => mesh.check_mass()?,
+        Shape::Plane | Shape::Mesh(_) | Shape::HeightField(_) => {}
         Shape::Sphere { radius } => positive("size", &[*radius])?,
         Shape::Capsule { radius, half_length } | Shape::Cylinder { radius, half_length } => {
             positive("size", &[*radius, *half_length])?
         }
         Shape::Box { half_sizes } | Shape::Ellipsoid { half_sizes } => positive("size", half_sizes)?,
+    }
+    if geom.concave && !matches!(geom.shape, Shape::Mesh(_)) {
+        return Err(input_error!("only a mesh can be concave; leave `concave` off"));
     }
     condim(geom.condim)?;
     pose(&geom.pos, &geom.quat)?;

@@ -96,6 +96,7 @@ impl<'a, T: Real> Reader<'a, T> {
                     GeomField::Radius => own.size.x,
                     GeomField::HalfLength => own.size.y,
                     GeomField::HalfSize(axis) => own.size[axis],
+                    GeomField::Concave => T::constant(f64::from(own.concave)),
                     GeomField::Scale => own.scale,
                     GeomField::Shift(axis) => own.shift[axis],
                 }

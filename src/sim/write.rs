@@ -108,13 +108,14 @@ fn write<T: Real>(
             }
             Target::Geoms(geoms, field) => {
                 for own in &mut params.geoms[geoms.clone()] {
-                    put(match *field {
-                        GeomField::Radius => &mut own.size.x,
-                        GeomField::HalfLength => &mut own.size.y,
-                        GeomField::HalfSize(axis) => &mut own.size[axis],
-                        GeomField::Scale => &mut own.scale,
-                        GeomField::Shift(axis) => &mut own.shift[axis],
-                    });
+                    match *field {
+                        GeomField::Concave => own.concave = value.value() != 0.0,
+                        GeomField::Radius => put(&mut own.size.x),
+                        GeomField::HalfLength => put(&mut own.size.y),
+                        GeomField::HalfSize(axis) => put(&mut own.size[axis]),
+                        GeomField::Scale => put(&mut own.scale),
+                        GeomField::Shift(axis) => put(&mut own.shift[axis]),
+                    }
                 }
             }
             Target::Surface(scope, property) => match source {

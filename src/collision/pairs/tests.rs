@@ -82,7 +82,7 @@ fn frame(core: Core, size: Vector3<f64>, pos: Vector3<f64>, rot: Matrix3<f64>) -
         Core::Segment => (Vector3::z() * size.z, size.x),
         _ => (size, 0.0),
     };
-    Frame { pos, rot, stretch, radius }
+    Frame { pos, rot, stretch, radius, ..Frame::unplaced() }
 }
 
 fn general(rng: &mut ChaCha8Rng, cores: [Core<'static>; 2]) -> Case {

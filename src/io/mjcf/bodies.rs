@@ -12,7 +12,7 @@ use crate::{Body, BodyId, Geom, Inertial, Joint, JointKind, Shape, Site};
 /// Makes a shape from its `size`, and from the half length that `fromto` gave.
 type MakeShape = fn([f64; 3], Option<f64>) -> Shape;
 
-/// Every `type` of geom, with how to make those that are supported.
+/// Every `type` of geom, with how to make the primitives.
 const SHAPES: [(&str, Option<MakeShape>); 9] = [
     ("plane", Some(|_, _| Shape::Plane)),
     ("sphere", Some(|[radius, ..], _| Shape::Sphere { radius })),
@@ -83,10 +83,19 @@ impl<'a> Reader<'a> {
 
     /// Adds the geoms and sites of `element` to `body`.
     fn read_fixtures(&mut self, element: Element<'a>, class: &'a str, body: &mut Body) -> Result<()> {
+        let has_inertial = element.all_children().any(|child| child.name() == "inertial");
+        let needs_mass = element.name() == "body"
+            && match self.compiler.inertia_from_geoms {
+                FromGeoms::Never => false,
+                FromGeoms::Auto => !has_inertial,
+                FromGeoms::Always => true,
+            };
         for child in element.children("geom") {
             let source = self.classes.apply(child, class)?;
-            body.geoms.push(self.geom(&source)?);
-            self.origins.geoms.push(source);
+            if let Some(geom) = self.geom(&source, needs_mass)? {
+                body.geoms.push(geom);
+                self.origins.geoms.push(source);
+            }
         }
         for child in element.children("site") {
             let pose = self.compiler.pose(&self.classes.apply(child, class)?)?;
@@ -144,9 +153,10 @@ impl<'a> Reader<'a> {
         Ok(joint)
     }
 
-    fn geom(&self, source: &Layered) -> Result<Geom> {
+    /// A geom, unless it is only for show and its asset cannot be read.
+    fn geom(&mut self, source: &Layered<'a>, needs_mass: bool) -> Result<Option<Geom>> {
         let pose = self.compiler.pose(source)?;
-        let mut geom = Geom::new(source.element.text("name"), shape(source, pose.half_length)?);
+        let mut geom = Geom::plane(source.element.text("name"));
         (geom.pos, geom.quat, geom.place) = (pose.pos, pose.quat, Some(source.element.place()));
         [geom.friction, geom.torsional_friction, geom.rolling_friction] =
             source.partial("friction", [geom.friction, geom.torsional_friction, geom.rolling_friction])?;
@@ -162,26 +172,42 @@ impl<'a> Reader<'a> {
         if !self.compiler.inertia_groups.contains(&group.into()) {
             geom.mass = Some(0.0);
         }
-        Ok(geom)
+        let is_for_show = geom.contype | geom.conaffinity == 0 && !(needs_mass && geom.has_mass());
+        match self.shape(source, pose.half_length)? {
+            Ok(shape) => Ok(Some(Geom { shape, ..geom })),
+            Err(reason) if is_for_show => {
+                let warning = format!("{reason}. Its geoms that neither collide nor have mass are left out.");
+                if !self.warnings.contains(&warning) {
+                    self.warnings.push(warning);
+                }
+                Ok(None)
+            }
+            Err(reason) => Err(reason),
+        }
     }
-}
 
-fn shape(source: &Layered, half_length: Option<f64>) -> Result<Shape> {
-    let element = source.element;
-    let (word, make) = match source.attribute("type") {
-        Some(kind) => (kind.text().trim(), kind.keyword(&SHAPES)?),
-        None => SHAPES[1],
-    };
-    let Some(make) = make else {
-        return Err(element.error(format_args!("of type `{word}` is not supported; use a primitive shape")));
-    };
-    if let Some(mesh) = source.attribute("mesh") {
-        return Err(mesh.error(format_args!("is not supported; give the {word} a `size` instead")));
+    /// A geom's shape, or within the result why its asset cannot be read.
+    fn shape(&mut self, source: &Layered<'a>, half_length: Option<f64>) -> Result<Result<Shape>> {
+        let element = source.element;
+        let (word, make) = match source.attribute("type") {
+            Some(kind) => (kind.text().trim(), kind.keyword(&SHAPES)?),
+            None => SHAPES[1],
+        };
+        if half_length.is_some() && !["box", "capsule", "cylinder", "ellipsoid"].contains(&word) {
+            return Err(element.error(format_args!("of type `{word}` cannot take `fromto`; give it a `pos`")));
+        }
+        let size = source.partial("size", [0.0; 3])?;
+        match (make, word, source.attribute("mesh")) {
+            (Some(make), _, None) => Ok(Ok(make(size, half_length))),
+            (Some(_), _, Some(mesh)) => Ok(Err(mesh.error(format_args!(
+                "would fit a {word} to the mesh, which is not supported; give a `size`, or type=\"mesh\""
+            )))),
+            (None, "mesh" | "hfield", _) => {
+                self.assets.shape(source.attribute(word).map_or_else(|| element.required(word), Ok)?)
+            }
+            (None, ..) => Err(element.error(format_args!("of type `{word}` is not supported; use a mesh"))),
+        }
     }
-    if half_length.is_some() && ["plane", "sphere"].contains(&word) {
-        return Err(element.error(format_args!("of type `{word}` cannot take `fromto`; give it a `pos`")));
-    }
-    Ok(make(source.partial("size", [0.0; 3])?, half_length))
 }
 
 /// 32 bits, which may be written with a sign: -1 sets them all.

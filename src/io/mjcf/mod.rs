@@ -1,5 +1,6 @@
 //! Reads MJCF, MuJoCo's scene format.
 
+mod assets;
 mod bodies;
 mod compiler;
 mod contact;
@@ -9,6 +10,7 @@ mod schema;
 
 use std::collections::HashSet;
 
+use self::assets::Assets;
 use self::compiler::Compiler;
 use self::defaults::Classes;
 pub(super) use self::defaults::Layered;
@@ -33,6 +35,7 @@ pub(super) struct Origins<'a> {
 struct Reader<'a> {
     compiler: Compiler,
     classes: Classes<'a>,
+    assets: Assets<'a>,
     blueprint: Blueprint,
     origins: Origins<'a>,
     warnings: Vec<String>,
@@ -43,15 +46,18 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
     let root = tree.root();
     root.mark_read();
     schema::check(root)?;
+    let classes = Classes::read(root)?;
     let mut reader = Reader {
         compiler: Compiler::read(root)?,
-        classes: Classes::read(root)?,
+        assets: Assets::read(root, &classes)?,
+        classes,
         blueprint: Blueprint { name: root.text("model").to_owned(), ..Blueprint::new() },
         origins: Origins::default(),
         warnings: Vec::new(),
     };
     reader.read_options(root)?;
     reader.read_bodies(root)?;
+    reader.assets.pass_over_unused();
     reader.read_contact(root)?;
     reader.read_keyframes(root)?;
 

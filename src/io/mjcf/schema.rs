@@ -66,6 +66,14 @@ const RULES: &[Rule] = &[
         ..EMPTY
     },
     Rule { names: "asset", children: "mesh hfield model skin texture material", ..EMPTY },
+    Rule {
+        names: "mesh",
+        children: "plugin",
+        physical: "name class file content_type vertex face scale refpos refquat inertia maxhullvert builtin params",
+        quiet: "normal texcoord facetexcoord smoothnormal material",
+        ..EMPTY
+    },
+    Rule { names: "hfield", physical: "name file nrow ncol size elevation skin", quiet: "content_type", ..EMPTY },
     Rule { names: "deformable", children: "flex skin", ..EMPTY },
     Rule {
         names: "worldbody",
