@@ -5,8 +5,8 @@
 
 mod bench;
 mod broadphase;
-mod convex;
 mod concave;
+mod convex;
 mod feature;
 mod narrowphase;
 mod pairs;

@@ -7,6 +7,7 @@ mod contact;
 mod gradients;
 mod identify;
 mod impacts;
+mod meshes;
 mod mjcf;
 mod mjcf_fitted;
 mod serde;

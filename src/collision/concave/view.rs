@@ -4,6 +4,7 @@ use nalgebra::{Matrix3, Vector3};
 use parry3d_f64::math::Vector;
 use parry3d_f64::query::PointQuery;
 
+use crate::collision::convex::Curved;
 use crate::collision::feature::{Kind, Ray};
 use crate::collision::narrowphase::collide_pieces;
 use crate::collision::piece::{Core, Piece};
@@ -87,8 +88,9 @@ impl<'a> View<'a> {
         for point in &mut out[start..] {
             // The feature is moved from the plane's frame to the mesh's.
             match &mut point.feature.kind {
-                Kind::FaceVertex { face, .. } => *face = *plane,
-                _ => unreachable!("a plane touches only by its face"),
+                Kind::FaceVertex { face, .. }
+                | Kind::Curved(Curved::FaceBall { face } | Curved::FaceRim { face, .. }) => *face = *plane,
+                other => debug_assert!(false, "a plane touches only by its face, not as {other:?}"),
             }
             point.touch = point.feature.evaluate(self.frame, self.piece.frame);
         }

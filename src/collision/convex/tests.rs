@@ -58,7 +58,7 @@ fn sized(core: Core, size: Vector, pos: Vector, rot: Matrix3<f64>) -> Frame<f64>
         Core::Box | Core::Ball => (size, 0.0),
         Core::Hull(_) | Core::Triangle(_) => (size.xxx(), 0.0),
     };
-    Frame { pos, rot, stretch, radius }
+    Frame { pos, rot, stretch, radius, ..Frame::unplaced() }
 }
 
 #[derive(Clone, Copy)]
@@ -188,6 +188,7 @@ fn moving(case: &Case, rng: &mut ChaCha8Rng) -> [Frame<Dual64>; 2] {
         let spin = random(rng).cross_matrix() * frame.rot;
         let rate = sized(case.cores[side], random(rng) * 0.1, random(rng) * 0.1, spin);
         Frame {
+            form: frame.form,
             pos: frame.pos.zip_map(&rate.pos, Dual64::new),
             rot: frame.rot.zip_map(&rate.rot, Dual64::new),
             stretch: frame.stretch.zip_map(&rate.stretch, Dual64::new),
@@ -198,7 +199,13 @@ fn moving(case: &Case, rng: &mut ChaCha8Rng) -> [Frame<Dual64>; 2] {
 
 fn after(frames: &[Frame<Dual64>; 2], time: f64) -> [Frame<f64>; 2] {
     let at = |x: Dual64| x.re + x.eps * time;
-    frames.map(|f| Frame { pos: f.pos.map(at), rot: f.rot.map(at), stretch: f.stretch.map(at), radius: at(f.radius) })
+    frames.map(|f| Frame {
+        pos: f.pos.map(at),
+        rot: f.rot.map(at),
+        stretch: f.stretch.map(at),
+        radius: at(f.radius),
+        form: f.form,
+    })
 }
 
 fn numbers<T: crate::math::Real>(Touch { gap, normal, point }: Touch<T>) -> [T; 7] {

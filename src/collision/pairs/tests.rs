@@ -139,6 +139,7 @@ fn nudged<T: Real>(case: &Case, direction: &[[Vector3<f64>; 3]; 2], step: T) -> 
         let (frame, [shift, spin, growth]) = (&case.frames[index], &direction[index]);
         let moved = |value: f64, rate: f64| step * rate + value;
         Frame {
+            form: frame.form,
             pos: frame.pos.zip_map(shift, moved),
             rot: frame.rot.zip_map(&(spin.cross_matrix() * frame.rot), moved),
             stretch: frame.stretch.zip_map(&growth.component_mul(&frame.stretch), moved),
