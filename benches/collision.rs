@@ -24,19 +24,30 @@ const HALF_SIZES: [f64; 3] = [0.1, 0.08, 0.06];
 /// Names and MJCF attributes.
 const SHAPES: &[(&str, &str)] = &[
     ("plane", r#"type="plane" size="1 1 1""#),
+    ("hfield", r#"type="hfield" hfield="hills""#),
     ("sphere", r#"type="sphere" size="0.06""#),
     ("capsule", r#"type="capsule" size="0.03 0.03""#),
     ("box", r#"type="box" size="0.1 0.08 0.06""#),
     ("cylinder", r#"type="cylinder" size="0.07 0.06""#),
     ("ellipsoid", r#"type="ellipsoid" size="0.1 0.08 0.06""#),
+    ("hull", r#"type="mesh" mesh="gem""#),
 ];
+
+/// How many of the shapes, from the first on, cannot move.
+const FIXED_ONLY: usize = 2;
+
+const ASSETS: &str = r#"<asset>
+    <hfield name="hills" nrow="4" ncol="4" size="0.3 0.3 0.05 0.1" elevation="0 1 2 1 2 3 1 0 1 2 4 2 0 1 2 1"/>
+    <mesh name="gem" scale="0.02 0.02 0.02" vertex="0 3 5  0 3 -5  0 -3 5  0 -3 -5  3 5 0  3 -5 0  -3 5 0  -3 -5 0
+        5 0 3  -5 0 3  5 0 -3  -5 0 -3"/>
+</asset>"#;
 
 type Poses = Vec<[Isometry3<f64>; 2]>;
 
 /// The first shape fixed and the second free.
 fn pair(first: &str, second: &str) -> Scene {
     let bodies = format!("<worldbody><geom {first}/><body><freejoint/><geom {second}/></body></worldbody>");
-    Scene::from_xml(&format!("<mujoco>{bodies}</mujoco>")).unwrap()
+    Scene::from_xml(&format!("<mujoco>{ASSETS}{bodies}</mujoco>")).unwrap()
 }
 
 fn vector(rng: &mut ChaCha8Rng, size: f64) -> Vector3<f64> {
@@ -73,7 +84,7 @@ fn every_pair(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("touching");
     group.throughput(Throughput::Elements(POSES as u64));
     for (index, (first, attributes)) in SHAPES.iter().enumerate() {
-        for (second, others) in &SHAPES[index.max(1)..] {
+        for (second, others) in &SHAPES[index.max(FIXED_ONLY)..] {
             let scene = pair(attributes, others);
             let mut job = bench_manifolds(&scene, &touching(&scene), MARGIN);
             group.bench_function(format!("{first}_{second}"), |bencher| bencher.iter(&mut job));
@@ -83,7 +94,7 @@ fn every_pair(criterion: &mut Criterion) {
 
 /// Both start from world poses and an empty manifold, whose storage they reuse.
 fn boxes_beside_parry(criterion: &mut Criterion) {
-    let (scene, cuboid) = (pair(SHAPES[3].1, SHAPES[3].1), Cuboid::new(Vector::from_array(HALF_SIZES)));
+    let (scene, cuboid) = (pair(SHAPES[4].1, SHAPES[4].1), Cuboid::new(Vector::from_array(HALF_SIZES)));
     let top = Vector3::z() * 2.0 * HALF_SIZES[2];
     let twisted = |rng: &mut ChaCha8Rng| {
         Isometry3::new(top + vector(rng, 0.05).xy().push(0.0), Vector3::z() * rng.random_range(-3.0..3.0))
