@@ -25,10 +25,10 @@ pub(super) fn prune(points: &mut Vec<Point>, start: usize, rot: &Matrix3<f64>) {
     let (mut kept, mut next) = (start, start);
     while next < points.len() {
         // Gathers the points with the next normal. Of those that coincide the first stays, unless it is less deep.
-        let (normal, group) = (points[next].touch.normal, kept);
-        for index in next..points.len() {
+        let (normal, group, first) = (points[next].touch.normal, kept, next);
+        for index in first..points.len() {
             let point = points[index];
-            if index > next && (point.touch.normal - normal).norm_squared() > SAME_NORMAL * SAME_NORMAL {
+            if index > first && (point.touch.normal - normal).norm_squared() > SAME_NORMAL * SAME_NORMAL {
                 continue;
             }
             points[index] = points[next];

@@ -119,14 +119,8 @@ impl Cell {
         };
         // A sample of a large cell is enough to tell where to cut it.
         let stride = (polygons.len() * planes.len()).div_ceil(1 << 20);
-        let covers = polygons.iter().map(cover).enumerate();
-        let (worst, error) = match stride {
-            1 => covers.max_by(|a, b| a.1.total_cmp(&b.1))?,
-            _ => (0..polygons.len())
-                .step_by(stride)
-                .map(|k| (k, cover(&polygons[k])))
-                .max_by(|a, b| a.1.total_cmp(&b.1))?,
-        };
+        let covers = (0..polygons.len()).step_by(stride).map(|k| (k, cover(&polygons[k])));
+        let (worst, error) = covers.max_by(|a, b| a.1.total_cmp(&b.1))?;
         Some(Self { polygons, hull, error, worst })
     }
 
@@ -138,7 +132,7 @@ impl Cell {
             .sum()
     }
 
-    /// The two halves of least volume, over a few planes at the worst polygon.
+    /// The two halves that fit best, over a few planes at the worst polygon.
     fn split(&self, size: f64) -> Option<[Self; 2]> {
         let worst = &self.polygons[self.worst];
         let mut cuts = vec![Plane::through(&worst.center(), worst.normal)];
@@ -151,7 +145,7 @@ impl Cell {
         };
         let halves = cuts.into_iter().filter_map(|cut| {
             let both = [half(cut)?, half(Plane { normal: -cut.normal, offset: -cut.offset })?];
-            // Squares favour even halves over the shaving of a sliver, and the error the cut that ends the matter.
+            // Volume alone would favour shaving off a sliver over the cut that removes the hollow.
             let cost = both.iter().map(|cell| cell.volume() * (cell.error + TOLERANCE * size)).sum::<f64>();
             Some((cost, both))
         });
