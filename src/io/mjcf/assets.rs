@@ -23,17 +23,21 @@ const INERTIAS: [(&str, MeshInertia); 4] = [
 
 const CONTENT_TYPES: [(&str, &str); 3] = [("model/obj", "obj"), ("model/stl", "stl"), ("model/vnd.collada+xml", "dae")];
 
+/// An asset's element, and the outcome of reading it once a geom has asked.
+type Asset<'a> = (Layered<'a>, Option<Result<Shape>>);
+
 pub(super) struct Assets<'a> {
     /// What paths are relative to.
     folder: PathBuf,
     strips_paths: bool,
-    /// By the element's name and the asset's, with the outcome of reading it.
-    known: BTreeMap<(&'a str, &'a str), (Layered<'a>, Option<Result<Shape>>)>,
+    /// By the element's name and the asset's.
+    known: BTreeMap<(&'a str, &'a str), Asset<'a>>,
 }
 
 impl<'a> Assets<'a> {
     pub fn read(root: Element<'a>, classes: &Classes<'a>) -> Result<Self> {
-        let setting = |name: &str| root.children("compiler").filter_map(|section| section.attribute(name)).last();
+        let setting =
+            |name: &str| root.children("compiler").fold(None, |last, section| section.attribute(name).or(last));
         let folder = setting("meshdir").or(setting("assetdir")).map_or("", Attribute::text);
         let strips = setting("strippath").map(|strips| strips.keyword(&[("true", true), ("false", false)]));
         let mut known = BTreeMap::new();
