@@ -186,6 +186,11 @@ impl Quantity {
 }
 
 impl Model {
+    /// The geom of this name, or else all those of the body.
+    pub(crate) fn geoms_named(&self, name: &str) -> Result<Range<usize>> {
+        Reference::new(name).geoms(self)
+    }
+
     /// How a thing is written in a quantity's name: quoted where it must be, or as `kind:INDEX`.
     pub(crate) fn label(&self, kind: Kind, index: usize) -> String {
         match self.name(kind, index) {

@@ -7,13 +7,14 @@ use super::read::Reader;
 use super::rows::Purpose;
 use super::stage::{Stage, World};
 use super::{assign, masked_warning};
+use crate::collision::Touch;
 use crate::contact::Momentum;
 use crate::dynamics::Composites;
 use crate::error::Result;
 use crate::math::block::WIDTH;
 use crate::math::sparse::BlockMatrix;
 use crate::model::layout::Kind;
-use crate::model::{Quantity, Scene};
+use crate::model::{Model, Quantity, Scene};
 
 /// The gap (m) up to which a point is listed as a contact.
 const LISTED_GAP: f64 = 1e-6;
@@ -30,6 +31,18 @@ pub struct Contact {
     pub normal: [f64; 3],
     /// Halfway between the surfaces, in the world (m).
     pub point: [f64; 3],
+}
+
+impl Contact {
+    fn new(model: &Model, geoms: [usize; 2], touch: &Touch<f64>) -> Self {
+        let geoms = geoms.map(|geom| model.plain_name(Kind::Geom, geom));
+        Self { geoms, distance: touch.gap, normal: touch.normal.into(), point: touch.point.into() }
+    }
+
+    /// The point on each geom's surface, in the world (m).
+    pub fn points(&self) -> [[f64; 3]; 2] {
+        [-0.5, 0.5].map(|side| std::array::from_fn(|k| self.point[k] + side * self.distance * self.normal[k]))
+    }
 }
 
 impl Scene {
@@ -87,11 +100,13 @@ impl Scene {
     /// The points at which geoms touch or overlap.
     pub fn contacts(&self) -> Vec<Contact> {
         let contacts = Reader::new(self.world(), &mut Stage::new(&self.model)).contacts(LISTED_GAP);
-        Vec::from_iter(contacts.into_iter().map(|(geoms, point)| Contact {
-            geoms: geoms.map(|geom| self.model.plain_name(Kind::Geom, geom)),
-            distance: point.touch.gap,
-            normal: point.touch.normal.into(),
-            point: point.touch.point.into(),
-        }))
+        contacts.iter().map(|(geoms, point)| Contact::new(&self.model, *geoms, &point.touch)).collect()
+    }
+
+    /// Where two geoms are closest, at any range. A body's name stands for all its geoms.
+    pub fn nearest(&self, first: &str, second: &str) -> Result<Contact> {
+        let [first, second] = [self.model.geoms_named(first)?, self.model.geoms_named(second)?];
+        let (geoms, touch) = Reader::new(self.world(), &mut Stage::new(&self.model)).nearest(&first, &second)?;
+        Ok(Contact::new(&self.model, geoms, &touch))
     }
 }

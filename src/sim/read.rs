@@ -103,7 +103,7 @@ impl<'a, T: Real> Reader<'a, T> {
             }
             Target::Surface(scope, property) => params.surfaces.get(model, *property, scope),
             Target::Between(first, second, PairField::Distance) => {
-                self.nearest(first, second).map_err(|error| error.at(format_args!("`{quantity}`")))?.gap
+                self.nearest(first, second).map_err(|error| error.at(format_args!("`{quantity}`")))?.1.gap
             }
             Target::Between(first, second, field) => self.force(first, second, *field),
             Target::Gravity(axis) => params.gravity[*axis],
@@ -153,7 +153,7 @@ impl<'a, T: Real> Reader<'a, T> {
     }
 
     /// Where the closest geoms of two sets are closest.
-    pub fn nearest(&mut self, first: &Range<usize>, second: &Range<usize>) -> Result<Touch<T>> {
+    pub fn nearest(&mut self, first: &Range<usize>, second: &Range<usize>) -> Result<([usize; 2], Touch<T>)> {
         let (model, frames) = (self.world.model, &self.placed().frames);
         let pairs = first.clone().flat_map(|a| second.clone().map(move |b| [a, b])).filter(|[a, b]| a != b);
         let found = pairs.filter_map(|geoms| {
@@ -164,7 +164,7 @@ impl<'a, T: Real> Reader<'a, T> {
         let ([a, b], point) = found
             .min_by(|(_, a), (_, b)| a.touch.gap.total_cmp(&b.touch.gap))
             .ok_or_else(|| input_error!("there is no distance between these two shapes"))?;
-        Ok(point.feature.evaluate(&frames[a], &frames[b]))
+        Ok(([a, b], point.feature.evaluate(&frames[a], &frames[b])))
     }
 
     fn force(&mut self, first: &Range<usize>, second: &Range<usize>, field: PairField) -> T {

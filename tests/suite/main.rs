@@ -1,6 +1,7 @@
 //! The integration tests, one module for each topic.
 
 mod cli;
+mod collision;
 mod common;
 mod cone;
 mod contact;
