@@ -11,10 +11,12 @@ mod feature;
 mod narrowphase;
 mod pairs;
 mod piece;
+mod seam;
 mod solid;
 
 pub use bench::manifolds;
 pub(crate) use broadphase::Broadphase;
 pub(crate) use feature::{Feature, Touch};
 pub(crate) use narrowphase::{Point, collide, nearest};
+pub(crate) use seam::skims;
 pub(crate) use solid::{Frame, Solid};

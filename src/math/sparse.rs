@@ -65,7 +65,7 @@ impl SparseLu {
         edges.extend(matrix.couplings.iter().map(|coupling| coupling.nodes));
         edges.sort_unstable();
         edges.dedup();
-        if self.order.len() != matrix.diagonal.len() || self.edges != *edges {
+        if self.order.len() != matrix.diagonal.len() || !self.edges.iter().eq(edges.iter()) {
             self.edges.clone_from(edges);
             self.analyse(matrix.diagonal.len());
         }

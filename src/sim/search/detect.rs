@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Found, Runner, TOUCHING, entries_of};
-use crate::collision::{Point, Solid, collide};
+use crate::collision::{Point, Solid, collide, skims};
 use crate::contact::impact::SLOW;
 use crate::math::vector::{apply_transposed, column};
 use crate::model::memory::{Origin, Remembered};
@@ -145,12 +145,25 @@ impl Runner {
             |solid: &Solid| if solid.is_plane() { f64::INFINITY } else { solid.spin_radius() + solid.frame.radius };
         let smaller = if size(&solids[0]) <= size(&solids[1]) { &solids[0] } else { &solids[1] };
         let known = &self.loads[entries_of(&self.loads, origin)];
+        let relative_velocity = |point: &Point| {
+            let of =
+                |geom: usize| self.stage.kinematics.motion_at(model, model.geoms[geom].body, &point.touch.point).linear;
+            of(b) - of(a)
+        };
+        let closest = points.iter().filter(|_| known.is_empty()).min_by(|a, b| a.touch.gap.total_cmp(&b.touch.gap));
+        if let Some(point) = closest {
+            let (touch, velocity, h) = (&point.touch, relative_velocity(point), params.timestep);
+            let is_closing = touch.gap.max(0.0) + 2.0 * h * touch.normal.dot(&velocity) < 0.0;
+            if is_closing
+                && skims(&solids, &touch.normal, -2.0 * slop(h)..=SLOW * h, |axis| axis.dot(&velocity) >= -SLOW)
+            {
+                return;
+            }
+        }
         let same_point = SAME_POINT * smaller.inner_radius() as f32;
         for point in points.iter() {
             let touch = &point.touch;
-            let velocity =
-                |geom: usize| self.stage.kinematics.motion_at(model, model.geoms[geom].body, &touch.point).linear;
-            let speed = touch.normal.dot(&(velocity(b) - velocity(a)));
+            let speed = touch.normal.dot(&relative_velocity(point));
             let local = apply_transposed(&smaller.frame.rot, &(touch.point - smaller.frame.pos)).map(|x| x as f32);
             let is_orphan = |entry: &&Remembered| points.iter().all(|other| other.id != entry.feature);
             let is_near = |entry: &&Remembered| (nalgebra::Vector3::from(entry.point) - local).amax() < same_point;
