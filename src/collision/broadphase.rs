@@ -33,7 +33,7 @@ impl Broadphase {
         out.clear();
         self.boxes.clear();
         self.planes.clear();
-        for (geom, _) in model.geoms.iter().enumerate().filter(|(_, geom)| geom.contype | geom.conaffinity != 0) {
+        for (geom, _) in model.geoms.iter().enumerate().filter(|(_, geom)| geom.collides) {
             let solid = Solid::new(model, frames, geom);
             if solid.is_plane() {
                 self.planes.push(geom);
