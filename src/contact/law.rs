@@ -112,6 +112,15 @@ impl<T: Real> Law<T> {
         [T::constant(f64::NEG_INFINITY), T::constant(f64::INFINITY)]
     }
 
+    /// The least and the greatest impulse of the first row.
+    #[inline(always)]
+    pub(super) fn bounds(&self) -> [T; 2] {
+        match *self {
+            Self::Rigid { bounds, .. } | Self::Driven { bounds, .. } => bounds,
+            Self::Compliant(_) | Self::Smoothed { .. } => Self::pushing(),
+        }
+    }
+
     /// The first row's equation. A smoothed contact gives that of the exact one.
     #[inline(always)]
     pub(super) fn balance(&self, p: f64, u: T, compliance: f64) -> Balance<T> {
@@ -131,7 +140,7 @@ impl<T: Real> Law<T> {
 impl<T> Balance<T> {
     /// The impulse that removes one unit of excess from a row of this mass.
     #[inline(always)]
-    fn gain(&self, mass: f64) -> f64 {
+    pub fn gain(&self, mass: f64) -> f64 {
         mass / (self.by_velocity.abs() + self.by_impulse * mass)
     }
 }

@@ -12,7 +12,7 @@
 
 use nalgebra::SMatrix;
 
-use super::law::{Constraint, Mode, Scales, friction_groups};
+use super::law::{Constraint, Mode, Scales, Slopes, friction_groups};
 use super::problem::{Family, Problem, each_family};
 use crate::math::Linear;
 use crate::math::block::{self, Part, WIDTH};
@@ -58,15 +58,18 @@ impl<const D: usize> Local<D> {
     }
 
     #[inline(always)]
-    fn linearize(&mut self, constraint: &Constraint<f64>, p: &[f64; D], u: &[f64; D], base_give: [f64; 2]) {
-        self.active = self.mode.bound.is_none();
-        if !self.active {
-            return;
-        }
-        [self.by_impulse, self.by_velocity] = constraint.slopes(p, u, self.mode, &self.scales);
+    pub fn give_by_row(&self, base_give: [f64; 2]) -> [f64; D] {
         let give = self.give(base_give);
         let mut of_row = [give[0]; D];
         friction_groups::<D>().for_each(|(group, rows)| of_row[rows].fill(give[group + 1]));
+        of_row
+    }
+
+    /// Takes the slopes of the constraint's equations, and finds `E` and `G`.
+    #[inline(always)]
+    pub fn eliminate(&mut self, slopes: Slopes<D>, base_give: [f64; 2]) {
+        (self.active, [self.by_impulse, self.by_velocity]) = (true, slopes);
+        let of_row = self.give_by_row(base_give);
         // nalgebra stores by columns, so this is the transpose going in and coming out.
         let regular = SMatrix::<f64, D, D>::from_fn(|j, i| self.by_impulse[i][j] + self.by_velocity[i][j] * of_row[j]);
         self.inverse = regular.try_inverse().map_or([[f64::NAN; D]; D], |inverse| inverse.data.0);
@@ -157,12 +160,21 @@ impl System {
         });
     }
 
-    /// Linearises every constraint in its present mode, and factorises. `give` is added to the regulariser.
-    pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], give: f64) {
-        let give = [give, give + STUCK_GIVE * self.compliance];
+    /// The regulariser of normal rows, and of friction rows.
+    pub fn base_give(&self) -> [f64; 2] {
+        [0.0, STUCK_GIVE * self.compliance]
+    }
+
+    /// Linearises every constraint in its present mode, and factorises.
+    pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64]) {
+        let give = self.base_give();
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
-                local.linearize(constraint, family.rows(constraint, impulses), family.rows(constraint, speeds), give);
+                let (p, u) = (family.rows(constraint, impulses), family.rows(constraint, speeds));
+                local.active = local.mode.bound.is_none();
+                if local.active {
+                    local.eliminate(constraint.slopes(p, u, local.mode, &local.scales), give);
+                }
             }
         });
         self.factor(problem);

@@ -2,6 +2,7 @@
 
 pub mod cone;
 pub(crate) mod impact;
+mod interior;
 mod law;
 mod linear;
 mod problem;

@@ -14,12 +14,9 @@ use super::cone;
 use super::law::{Constraint, Law, friction_groups};
 use super::linear::Local;
 use super::problem::{Problem, each_family};
-use super::solver::{Momentum, Solver, TOLERANCE, worst};
+use super::solver::{Iterate, Momentum, Solver, TOLERANCE, worst};
 use crate::math::block::{Part, WIDTH};
 use crate::math::sparse::refill;
-
-/// Rounds before the solve is reported as unconverged.
-const MOST_ROUNDS: usize = 100;
 
 /// Newton steps on one convex problem.
 const MOST_CONVEX_STEPS: usize = 50;
@@ -39,12 +36,14 @@ const LONGEST_STRIDE: f64 = 64.0;
 /// The share of its plain update that a load takes. In full, a load and its friction can swing against each other.
 const LOAD_DAMPING: f64 = 0.7;
 
+/// The residual (m/s) below which a start's own lifts are kept. From further off, lifts of zero jam less often.
+const NEARLY_SOLVED: f64 = 1e-2;
+
 /// The state of the convex sequence.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Relaxation {
     /// The iterate that the next round starts from; its impulses are the anchors.
-    velocity: Vec<Part>,
-    anchors: Vec<f64>,
+    start: Iterate,
     /// At each constraint's first row, the normal impulse that sets the radii of friction outside the cone.
     loads: Vec<f64>,
     /// At each contact's first row, the value that stands for `mu |u_t|`, and how far it was from the last round's.
@@ -54,15 +53,9 @@ pub(super) struct Relaxation {
     /// `H` and `J` times the search direction.
     balance_slope: Vec<Part>,
     speed_slope: Vec<f64>,
-    best: (Vec<Part>, Vec<f64>),
 }
 
 impl Relaxation {
-    pub fn keep(&mut self, velocity: &[Part], impulses: &[f64]) {
-        velocity.clone_into(&mut self.velocity);
-        impulses.clone_into(&mut self.anchors);
-    }
-
     /// Moves the lifts towards those of the last round's `speeds`, and the loads towards its impulses.
     ///
     /// Near a jam the lifts creep in one direction for hundreds of rounds, so the stride doubles while they keep
@@ -73,7 +66,7 @@ impl Relaxation {
         for &Constraint { row, friction, .. } in contacts() {
             let [lift, last_change] = &mut self.lifts[row];
             let change = friction[0] * f64::hypot(speeds[row + 1], speeds[row + 2]) - *lift;
-            if self.anchors[row] > 0.0 {
+            if self.start.impulses[row] > 0.0 {
                 along += change * *last_change;
                 old_squared += *last_change * *last_change;
                 new_squared += change * change;
@@ -88,8 +81,8 @@ impl Relaxation {
         };
         for &Constraint { row, .. } in contacts() {
             let [lift, change] = &mut self.lifts[row];
-            *lift = f64::max(*lift + *change * if self.anchors[row] > 0.0 { stride } else { 1.0 }, 0.0);
-            self.loads[row] += LOAD_DAMPING * (self.anchors[row].max(0.0) - self.loads[row]);
+            *lift = f64::max(*lift + *change * if self.start.impulses[row] > 0.0 { stride } else { 1.0 }, 0.0);
+            self.loads[row] += LOAD_DAMPING * (self.start.impulses[row].max(0.0) - self.loads[row]);
         }
         stride
     }
@@ -104,7 +97,7 @@ fn respond<const D: usize>(
     give: f64,
     u: &[f64; D],
 ) -> ([f64; D], [[f64; D]; D]) {
-    let (anchor, load) = (&relaxation.anchors[constraint.row..][..D], relaxation.loads[constraint.row]);
+    let (anchor, load) = (&relaxation.start.impulses[constraint.row..][..D], relaxation.loads[constraint.row]);
     let (give, mut p, mut stiffness) = (local.give([give; 2]), [0.0; D], [[0.0; D]; D]);
     let balance = constraint.law.balance(anchor[0], u[0], local.scales.compliance);
     let gain = 1.0 / (balance.by_velocity.max(0.0) * give[0] + balance.by_impulse);
@@ -143,39 +136,35 @@ fn respond<const D: usize>(
 }
 
 impl Solver {
-    /// Runs the convex sequence from the kept guess, and returns whether the solve converged.
-    pub(super) fn relax(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
+    /// Runs the convex sequence from the iterate, and returns whether the solve converged.
+    pub(super) fn relax(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, rounds: usize) -> bool {
+        self.evaluate(problem, momentum, false);
         let relaxation = &mut self.relaxation;
+        relaxation.start.keep(&self.velocity, &self.impulses);
         relaxation.loads.clear();
-        relaxation.loads.extend(relaxation.anchors.iter().map(|p| p.max(0.0)));
+        relaxation.loads.extend(self.impulses.iter().map(|p| p.max(0.0)));
         refill(&mut relaxation.lifts, problem.rows, [0.0; 2]);
-        let (mut give, mut stride, mut least) = (FIRST_GIVE * self.system.compliance, 1.0, f64::INFINITY);
-        for _ in 0..MOST_ROUNDS {
-            self.velocity.clone_from(&self.relaxation.velocity);
+        if self.residual < NEARLY_SOLVED {
+            relaxation.update(problem, &self.speeds, 1.0);
+        }
+        let (mut give, mut stride) = (FIRST_GIVE * self.system.compliance, 1.0);
+        for _ in 0..rounds {
             momentum.slope(false, &mut self.system.matrix);
             self.minimize(problem, momentum, give);
-            self.relaxation.keep(&self.velocity, &self.impulses);
+            self.relaxation.start.keep(&self.velocity, &self.impulses);
             self.evaluate(problem, momentum, false);
             if !self.residual.is_finite() {
                 break;
             }
-            if self.residual < least {
-                least = self.residual;
-                self.relaxation.best.0.clone_from(&self.velocity);
-                self.relaxation.best.1.clone_from(&self.impulses);
-            }
+            self.keep_if_best();
             stride = self.relaxation.update(problem, &self.speeds, stride);
             if self.newton(problem, momentum, TRIAL_STEPS) {
                 return true;
             }
+            self.relaxation.start.recall(&mut self.velocity, &mut self.impulses);
             give = f64::max(0.1 * give, LAST_GIVE * self.system.compliance);
         }
-        if least.is_finite() {
-            self.velocity.clone_from(&self.relaxation.best.0);
-            self.impulses.clone_from(&self.relaxation.best.1);
-        }
-        self.evaluate(problem, momentum, false);
-        self.residual < TOLERANCE
+        false
     }
 
     /// Solves one convex problem, and leaves its velocity and impulses as the iterate.

@@ -1,5 +1,6 @@
 //! Finds an island's velocities and impulses by semismooth Newton, and their derivatives.
 
+use super::interior::Interior;
 use super::law::{Grip, friction_groups};
 use super::linear::System;
 use super::problem::{Problem, each_family};
@@ -18,8 +19,37 @@ const ROUNDING: f64 = 2e-13;
 /// A factorisation is kept while each step with it shrinks the residual by this factor.
 const GOOD_CONTRACTION: f64 = 0.02;
 
-/// Full Newton steps from the warm start, before the slower method takes over.
+/// Full Newton steps from the warm start, before the slower methods take over.
 const FIRST_STEPS: usize = 12;
+
+/// The nodes above which an island is large.
+const LARGE_ISLAND: usize = 16;
+
+/// Rounds of the convex sequence for a small island, and for a large one.
+const ROUNDS: usize = 100;
+const MENDING_ROUNDS: usize = 3;
+
+/// A residual (m/s) that a large island reports without trying to mend it.
+const HARMLESS: f64 = 1e-5;
+
+/// A copy of an iterate.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Iterate {
+    velocity: Vec<Part>,
+    pub impulses: Vec<f64>,
+}
+
+impl Iterate {
+    pub fn keep(&mut self, velocity: &[Part], impulses: &[f64]) {
+        velocity.clone_into(&mut self.velocity);
+        impulses.clone_into(&mut self.impulses);
+    }
+
+    pub fn recall(&self, velocity: &mut Vec<Part>, impulses: &mut Vec<f64>) {
+        velocity.clone_from(&self.velocity);
+        impulses.clone_from(&self.impulses);
+    }
+}
 
 /// The balance of momentum `R(v)` of an island, before constraints act.
 pub(crate) trait Momentum {
@@ -55,7 +85,12 @@ pub(crate) struct Solver {
     pub(super) imbalance: Vec<Part>,
     pub(super) mismatch: Vec<f64>,
     pub(super) system: System,
+    pub(super) interior: Interior,
     pub(super) relaxation: Relaxation,
+    guess: Iterate,
+    /// The best iterate of the slower methods, whose impulses all lie in their cones.
+    pub(super) best: Iterate,
+    least_residual: f64,
     pub(super) iterations: usize,
     /// The residual of the last evaluation.
     pub(super) residual: f64,
@@ -73,12 +108,48 @@ impl Solver {
         self.system.compliance
     }
 
-    /// Solves from the guess that is in place. If it fails, the iterate left is the best that was dissipative.
+    /// Solves from the guess that is in place.
     pub fn solve(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> Outcome {
         self.prepare(problem, momentum);
-        self.relaxation.keep(&self.velocity, &self.impulses);
-        let converged = self.newton(problem, momentum, FIRST_STEPS) || self.relax(problem, momentum);
+        self.guess.keep(&self.velocity, &self.impulses);
+        let is_large = self.velocity.len() > LARGE_ISLAND;
+        let converged = self.newton(problem, momentum, if is_large { FIRST_STEPS / 2 } else { FIRST_STEPS })
+            || self.recover(problem, momentum, is_large);
         Outcome { converged, residual: self.residual, iterations: self.iterations }
+    }
+
+    /// Tries the slower methods, and leaves the best iterate of any if they fail too.
+    ///
+    /// The convex sequence is the surer, but its steps grow in number with the contacts that are in doubt. A large
+    /// island gets it only for a few rounds, to mend what the interior-point method left.
+    fn recover(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, is_large: bool) -> bool {
+        self.least_residual = f64::INFINITY;
+        self.best.keep(&self.velocity, &self.impulses);
+        self.guess.recall(&mut self.velocity, &mut self.impulses);
+        if !is_large && self.relax(problem, momentum, ROUNDS) {
+            return true;
+        }
+        self.guess.recall(&mut self.velocity, &mut self.impulses);
+        if self.follow_path(problem, momentum) {
+            return true;
+        }
+        self.best.recall(&mut self.velocity, &mut self.impulses);
+        if is_large && self.least_residual > HARMLESS && self.relax(problem, momentum, MENDING_ROUNDS) {
+            return true;
+        }
+        self.best.recall(&mut self.velocity, &mut self.impulses);
+        self.evaluate(problem, momentum, false);
+        false
+    }
+
+    /// Keeps an iterate that has been evaluated if it is the best so far, and returns whether it is.
+    pub(super) fn keep_if_best(&mut self) -> bool {
+        let is_best = self.residual < self.least_residual;
+        if is_best {
+            self.least_residual = self.residual;
+            self.best.keep(&self.velocity, &self.impulses);
+        }
+        is_best
     }
 
     fn prepare(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
@@ -108,7 +179,7 @@ impl Solver {
                 if is_slow && !switched {
                     momentum.slope(true, &mut self.system.matrix);
                 }
-                self.system.linearize(problem, &self.impulses, &self.speeds, 0.0);
+                self.system.linearize(problem, &self.impulses, &self.speeds);
             }
             (before, was_close) = (self.residual, is_close && step > 0);
             self.advance(problem);
@@ -155,7 +226,7 @@ impl Solver {
     }
 
     /// Takes the distance from the exact cone projection into the residual, and returns whether it is still met.
-    fn check_cones(&mut self, problem: &Problem<f64>) -> bool {
+    pub(super) fn check_cones(&mut self, problem: &Problem<f64>) -> bool {
         let (mut residual, mut load) = (0.0, 0.0_f64);
         each_family!(let family = (&problem); let locals = (&self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.mode.bound.is_none()) {
@@ -188,7 +259,7 @@ impl Solver {
         self.prepare(problem, momentum);
         self.evaluate(problem, momentum, true);
         momentum.slope(true, &mut self.system.matrix);
-        self.system.linearize(problem, &self.impulses, &self.speeds, 0.0);
+        self.system.linearize(problem, &self.impulses, &self.speeds);
     }
 
     /// The solution with its derivatives, by the implicit function theorem.
