@@ -23,7 +23,7 @@ const GOOD_CONTRACTION: f64 = 0.02;
 const FIRST_STEPS: usize = 12;
 
 /// The nodes above which an island is large.
-const LARGE_ISLAND: usize = 16;
+const LARGE_ISLAND: usize = 8;
 
 /// Rounds of the convex sequence for a small island, and for a large one.
 const ROUNDS: usize = 100;

@@ -12,8 +12,12 @@ use crate::sim::trace::{Operation, Span};
 const EVENTS: usize = 8;
 const MOST_EVENTS: usize = 40;
 
-/// Velocities above which a group takes its inelastic impacts within the kick, since each event costs its solve.
-const LARGE_GROUP: usize = 96;
+/// Trees above which a group takes its inelastic impacts within the kick, since each event costs its solve.
+const LARGE_GROUP: usize = 8;
+
+/// The overlap, as a share of the trusted depth, at which even a large group locates an impact. That happens when a
+/// body joins it at speed, with no earlier kick to guard its first drift.
+const UNGUARDED: f64 = 0.005;
 
 /// How often a kick is tried again because it threw something at a contact that it did not know of.
 const RETRIES: usize = 4;
@@ -57,7 +61,7 @@ impl Runner {
         for events in 0.. {
             let caution = match () {
                 () if events == most_events => Caution::Exhausted,
-                () if size > LARGE_GROUP => Caution::Crowd,
+                () if group.trees.len() > LARGE_GROUP => Caution::Crowd,
                 () => Caution::Events,
             };
             self.report.untimed_impacts |= caution == Caution::Exhausted;
@@ -165,7 +169,9 @@ impl Runner {
             let is_left_to_kick = |found: &Found| match caution {
                 _ if !found.is_fast || found.row.firmness == Firmness::Smoothed => true,
                 Caution::Events => false,
-                Caution::Crowd => !found.has_restitution && !approach.is_swift,
+                Caution::Crowd => {
+                    !found.has_restitution && !approach.is_swift && found.gap > -UNGUARDED * approach.depth
+                }
                 Caution::Exhausted => true,
             };
             let is_guarded = caution == Caution::Exhausted || world.params.smoothing > 0.0;
