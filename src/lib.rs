@@ -24,8 +24,9 @@ pub use identify::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage
 pub use io::save_fitted;
 pub use math::Real;
 pub use model::{
-    Blueprint, Body, BodyId, Exclude, Geom, HeightField, Inertial, Joint, JointKind, Keyframe, Mesh, MeshInertia,
-    Model, Pair, Params, Quantity, Scene, Shape, Site, State,
+    Activation, Actuator, Blueprint, Body, BodyId, Equality, Exclude, Geom, HeightField, Inertial, Joint, JointKind,
+    Keyframe, Mesh, MeshInertia, Model, Pair, Params, Quantity, Scene, Shape, Site, State, Strand, Tendon, Tie,
+    Transmission,
 };
 pub use sim::rollout::{Energy, Run, Sample, Summary};
 pub use sim::{Contact, StepReport, Workspace, assign, perturb, read, remove_overlap, step};

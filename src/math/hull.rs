@@ -39,8 +39,6 @@ pub(crate) struct Hull {
     pub center: Vector3<f64>,
     /// Of the largest ball about `center` that fits inside.
     pub inner_radius: f64,
-    /// Of the smallest ball about the origin that holds the hull.
-    pub outer_radius: f64,
     /// The lowest and the highest coordinates.
     pub bounds: [Vector3<f64>; 2],
 }
@@ -72,9 +70,7 @@ impl Hull {
         }
         let apex = *vertices.first()?;
         let bounds = vertices.iter().fold([apex; 2], |[low, high], vertex| [low.inf(vertex), high.sup(vertex)]);
-        let outer_radius = vertices.iter().map(|vertex| vertex.norm()).fold(0.0, f64::max);
-        let mut hull =
-            Self { vertices, faces, neighbours, faces_at, center: apex, inner_radius: 0.0, outer_radius, bounds };
+        let mut hull = Self { vertices, faces, neighbours, faces_at, center: apex, inner_radius: 0.0, bounds };
         let (mut volume, mut moment) = (0.0, Vector3::zeros());
         for triangle in hull.triangles() {
             let [a, b, c] = triangle.map(|corner| corner - apex);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exclude, HeightField, Mesh, Pair};
+use super::{Actuator, Equality, Exclude, HeightField, Mesh, Pair, Tendon};
 
 /// The quaternion `w x y z` of no rotation.
 const IDENTITY: [f64; 4] = [1.0, 0.0, 0.0, 0.0];
@@ -56,6 +56,18 @@ pub struct Blueprint {
     pub pairs: Vec<Pair>,
     /// Bodies that do not collide.
     pub excludes: Vec<Exclude>,
+    /// In the order of the controls.
+    pub actuators: Vec<Actuator>,
+    /// Lengths that are limited, sprung or driven.
+    pub tendons: Vec<Tendon>,
+    /// Constraints that close loops.
+    pub equalities: Vec<Equality>,
+    /// The density of the surrounding fluid (kg/m³), which drags on each body as on a box of the same inertia.
+    pub density: f64,
+    /// The viscosity of that fluid (Pa s).
+    pub viscosity: f64,
+    /// The velocity of that fluid in the world frame (m/s).
+    pub wind: [f64; 3],
     /// The world, then every body after its parent.
     pub(crate) bodies: Vec<Body>,
 }
@@ -80,6 +92,12 @@ impl Default for Blueprint {
             filter_parent: true,
             pairs: Vec::new(),
             excludes: Vec::new(),
+            actuators: Vec::new(),
+            tendons: Vec::new(),
+            equalities: Vec::new(),
+            density: 0.0,
+            viscosity: 0.0,
+            wind: [0.0; 3],
             bodies: vec![Body::new("world")],
         }
     }
@@ -130,6 +148,10 @@ pub struct Body {
     pub geoms: Vec<Geom>,
     /// Its named frames.
     pub sites: Vec<Site>,
+    /// Whether its pose is an input. Such a body has no joints, is a child of the world, and drags what it touches.
+    pub mocap: bool,
+    /// The share of its weight that an upward force at its centre of mass carries.
+    pub gravcomp: f64,
     pub(crate) parent: BodyId,
     /// Where it was written, such as `scene.xml:12`, for messages.
     #[serde(skip)]
@@ -142,7 +164,7 @@ impl Default for Body {
     }
 }
 
-setters!(Body { pos: [f64; 3], quat: [f64; 4], inertial: Inertial });
+setters!(Body { pos: [f64; 3], quat: [f64; 4], inertial: Inertial, mocap: bool, gravcomp: f64 });
 
 impl Body {
     /// A body at its parent's origin, with nothing on it.
@@ -155,6 +177,8 @@ impl Body {
             joints: Vec::new(),
             geoms: Vec::new(),
             sites: Vec::new(),
+            mocap: false,
+            gravcomp: 0.0,
             parent: BodyId::WORLD,
             place: None,
         }
@@ -192,6 +216,10 @@ pub struct Inertial {
     pub center: [f64; 3],
     /// `ixx iyy izz ixy ixz iyz` about the centre of mass, along the body's axes (kg m²).
     pub inertia: [f64; 6],
+    /// The principal axes as a quaternion, if they were given. Where two moments are equal, only this can orient the
+    /// box that a fluid drags on.
+    #[serde(default)]
+    pub(crate) axes: Option<[f64; 4]>,
 }
 
 setters!(Inertial { center: [f64; 3], inertia: [f64; 6] });
@@ -199,7 +227,7 @@ setters!(Inertial { center: [f64; 3], inertia: [f64; 6] });
 impl Inertial {
     /// A mass at the body's origin, with these moments about the body's axes.
     pub fn new(mass: f64, [ixx, iyy, izz]: [f64; 3]) -> Self {
-        Self { mass, center: [0.0; 3], inertia: [ixx, iyy, izz, 0.0, 0.0, 0.0] }
+        Self { mass, center: [0.0; 3], inertia: [ixx, iyy, izz, 0.0, 0.0, 0.0], axes: None }
     }
 }
 
@@ -241,6 +269,10 @@ pub struct Joint {
     pub spring_reference: f64,
     /// Inertia added to each of its velocities, as by a geared rotor (kg or kg m²).
     pub armature: f64,
+    /// The force or torque of dry friction on each of its velocities.
+    pub frictionloss: f64,
+    /// Hard limits on a hinge or slide. A ball joint turns by at most the second number, about any axis.
+    pub range: Option<[f64; 2]>,
     #[serde(skip)]
     pub(crate) place: Option<String>,
 }
@@ -259,6 +291,8 @@ setters!(Joint {
     stiffness: f64,
     spring_reference: f64,
     armature: f64,
+    frictionloss: f64,
+    range: [f64; 2],
 });
 
 impl Joint {
@@ -289,6 +323,8 @@ impl Joint {
             stiffness: 0.0,
             spring_reference: 0.0,
             armature: 0.0,
+            frictionloss: 0.0,
+            range: None,
             place: None,
         }
     }
@@ -503,6 +539,12 @@ pub struct Keyframe {
     pub qvel: Option<Vec<f64>>,
     /// The controls.
     pub ctrl: Option<Vec<f64>>,
+    /// The activations of the actuators that have one.
+    pub act: Option<Vec<f64>>,
+    /// The positions of the mocap bodies, three numbers for each.
+    pub mocap_pos: Option<Vec<f64>>,
+    /// Their quaternions, four numbers for each.
+    pub mocap_quat: Option<Vec<f64>>,
     #[serde(skip)]
     pub(crate) place: Option<String>,
 }

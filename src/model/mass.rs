@@ -64,6 +64,7 @@ impl Geom {
             mass: self.mass.filter(|_| unit.mass > 0.0).unwrap_or(density * unit.mass),
             center: (Vector3::from(self.pos) + rotation * Vector3::from(unit.center)).into(),
             inertia: inertia_entries(&(rotation * inertia_matrix(unit.inertia) * rotation.transpose() * density)),
+            axes: (unit.inertia[3..] == [0.0; 3]).then_some(self.quat),
         }
     }
 }
@@ -83,7 +84,12 @@ pub(crate) fn of_geoms<'a>(geoms: impl IntoIterator<Item = &'a Geom>) -> Inertia
         let arm = Vector3::from(part.center) - center;
         inertia_matrix(part.inertia) + (Matrix3::identity() * arm.norm_squared() - arm * arm.transpose()) * part.mass
     };
-    Inertial { mass, center: center.into(), inertia: inertia_entries(&parts.iter().map(about_center).sum()) }
+    Inertial {
+        mass,
+        center: center.into(),
+        inertia: inertia_entries(&parts.iter().map(about_center).sum()),
+        axes: None,
+    }
 }
 
 impl Body {

@@ -98,7 +98,7 @@ fn body(body: &Body, depth: usize, warnings: &mut Vec<String>) -> Result<()> {
         return Err(input_error!("bodies are nested more than {MAX_DEPTH} deep; shorten the chain"));
     }
     pose(&body.pos, &body.quat)?;
-    let Some(Inertial { mass, center, inertia }) = body.inertial else { return Ok(()) };
+    let Some(Inertial { mass, center, inertia, .. }) = body.inertial else { return Ok(()) };
     not_negative("mass", &[mass])?;
     finite("the centre of mass", &center)?;
     finite("inertia", &inertia)?;

@@ -110,7 +110,7 @@ impl<'a> Reader<'a> {
         if let Some(full) = element.attribute("fullinertia") {
             return match ORIENTATIONS.iter().chain(&["diaginertia"]).find_map(|name| element.attribute(name)) {
                 Some(other) => Err(other.error("cannot go with `fullinertia`; keep one")),
-                None => Ok(Inertial { mass, center, inertia: full.array()? }),
+                None => Ok(Inertial { mass, center, inertia: full.array()?, axes: None }),
             };
         }
         let source = Layered::bare(element);
@@ -121,7 +121,7 @@ impl<'a> Reader<'a> {
         }
         let axes = Quat::read(&self.compiler.orientation(&source)?).normalized().matrix();
         let principal = inertia_matrix(Inertial::new(mass, moments).inertia);
-        Ok(Inertial { mass, center, inertia: inertia_entries(&(axes * principal * axes.transpose())) })
+        Ok(Inertial { mass, center, inertia: inertia_entries(&(axes * principal * axes.transpose())), axes: None })
     }
 
     fn joint(&mut self, source: &Layered, kind: JointKind) -> Result<Joint> {

@@ -97,6 +97,9 @@ impl Reader<'_> {
                 return Err(key.error(format_args!("uses the name `{name}` a second time; rename one")));
             }
             let keyframe = Keyframe {
+                act: None,
+                mocap_pos: None,
+                mocap_quat: None,
                 name: name.to_owned(),
                 time: key.attribute("time").map_or(Ok(0.0), Attribute::number)?,
                 qpos: self.key_list(key, "qpos", rest.qpos())?,

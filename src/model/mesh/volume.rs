@@ -75,7 +75,7 @@ impl Mesh {
             }
             // A mesh that is inside out has the same mass.
             let inertia = (Matrix3::identity() * second.trace() - second) * size.signum();
-            Inertial { mass: size.abs(), center: center.into(), inertia: inertia_entries(&inertia) }
+            Inertial { mass: size.abs(), center: center.into(), inertia: inertia_entries(&inertia), axes: None }
         })
     }
 
