@@ -174,13 +174,12 @@ fn numerics_set_quantities_and_win_over_attributes() {
 #[test]
 fn what_is_ignored_is_named_once() {
     let scene = load(
-        r#"<option integrator="RK4" cone="elliptic" magnetic="0 1 0"/><sensor><clock/><clock/></sensor><custom><text name="a" data="b"/></custom>"#,
+        r#"<option integrator="RK4" cone="elliptic" magnetic="0 1 0"/><custom><text name="c" data="d"/><text name="a" data="b"/></custom>"#,
         r#"<geom size="1" solref="0.02 1" surfacevel="1 0 0 0 0 0"/>
            stray <geom size="1" solref="0.01 1"/>"#,
     );
     let expected = [
-        "<xml>:2: <clock> in <sensor> is not supported and is ignored (2 times).",
-        "<xml>:2: <text> in <custom> is not supported and is ignored.",
+        "<xml>:2: <text> in <custom> is not supported and is ignored (2 times).",
         "<xml>:4: text between the tags is ignored.",
         "<xml>:3: `surfacevel` of <geom> is not supported and is ignored.",
         "<xml>:2: MuJoCo's solver settings do not apply here: `integrator`, `cone`, `solref`.",
@@ -193,10 +192,10 @@ fn what_is_ignored_is_named_once() {
 #[test]
 fn what_has_no_bearing_on_the_motion_is_quiet() {
     let scene = load(
-        r#"<visual><global fovy="3"/></visual><statistic extent="1"/><size memory="1M"/><actuator/>
+        r#"<visual><global fovy="3"/></visual><statistic extent="1"/><size memory="1M"/><actuator/><sensor><clock/></sensor>
            <asset><texture name="t"/><material name="m"/></asset><option viscosity="0"><flag contact="enable"/></option>
            <default><default class="unused"><geom margin="1" friction="2"/></default></default>"#,
-        r#"<light/><camera/><geom size="1" material="m" rgba="1 0 0 1" group="2" margin="0"/><site size="1" type="box"/>"#,
+        r#"<light/><camera/><geom size="1" material="m" rgba="1 0 0 1" group="2" margin="0.1" gap="0.1"/><site size="1" type="box"/>"#,
     );
     assert_eq!(scene.warnings, [""; 0]);
 }

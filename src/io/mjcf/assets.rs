@@ -1,7 +1,7 @@
 //! The meshes and height fields of `<asset>`. Each is read when a geom first uses it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nalgebra::Vector3;
 
@@ -39,7 +39,7 @@ impl<'a> Assets<'a> {
         let setting =
             |name: &str| root.children("compiler").fold(None, |last, section| section.attribute(name).or(last));
         let folder = setting("meshdir").or(setting("assetdir")).map_or("", Attribute::text);
-        let strips = setting("strippath").map(|strips| strips.keyword(&[("true", true), ("false", false)]));
+        let strips = setting("strippath").map(Attribute::boolean);
         let mut known = BTreeMap::new();
         for section in root.children("asset") {
             for element in section.children("mesh").chain(section.children("hfield")) {
@@ -56,7 +56,7 @@ impl<'a> Assets<'a> {
                 }
             }
         }
-        let folder = Path::new(root.file()).parent().unwrap_or(Path::new("")).join(folder.replace('\\', "/"));
+        let folder = root.folder().join(folder.replace('\\', "/"));
         Ok(Self { folder, strips_paths: strips.transpose()?.unwrap_or(false), known })
     }
 
@@ -67,9 +67,11 @@ impl<'a> Assets<'a> {
             let hint = suggest(name, self.known.keys().filter(|key| key.0 == kind).map(|key| key.1));
             return Err(reference.error(format_args!("names `{name}`, which is no <{kind}> of <asset>; {hint}")));
         };
-        let file = source.element.attribute("file").map(|file| match self.strips_paths {
-            true => self.folder.join(last_part(file.text())),
-            false => self.folder.join(file.text().replace('\\', "/")),
+        let file = source.element.attribute("file").map(|file| {
+            let written = if self.strips_paths { last_part(file.text()) } else { file.text() }.replace('\\', "/");
+            // As in MuJoCo, an included file may keep its assets beside it.
+            let (usual, beside) = (self.folder.join(&written), file.element.folder().join(&written));
+            if file.element.is_included() && !usual.exists() && beside.exists() { beside } else { usual }
         });
         let read = || match kind {
             "mesh" => mesh(source, name, file).map(Shape::Mesh),
@@ -81,9 +83,7 @@ impl<'a> Assets<'a> {
     /// Keeps assets that no geom has taken out of the warnings, since they have no effect.
     pub fn pass_over_unused(&self) {
         let unused = self.known.values().filter(|(_, outcome)| !matches!(outcome, Some(Ok(_))));
-        for layer in unused.flat_map(|(source, _)| source.layers()) {
-            layer.all_attributes().for_each(|one| _ = layer.attribute(one.name()));
-        }
+        unused.for_each(|(source, _)| source.pass_over());
     }
 }
 

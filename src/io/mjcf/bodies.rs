@@ -1,13 +1,14 @@
 //! The tree of bodies, with their inertials, joints, geoms and sites.
 
-use super::compiler::{FromGeoms, ORIENTATIONS};
+use super::actuators::Driven;
+use super::compiler::FromGeoms;
 use super::defaults::MAIN;
+use super::frames::{Frame, Member, named};
 use super::{Layered, Reader};
 use crate::error::Result;
 use crate::io::xml::{Attribute, Element};
-use crate::math::rotation::Quat;
-use crate::model::mass::{inertia_entries, inertia_matrix, of_geoms};
-use crate::{Body, BodyId, Geom, Inertial, Joint, JointKind, Shape, Site};
+use crate::model::mass::of_geoms;
+use crate::{Body, BodyId, Geom, Joint, JointKind, Shape, Site};
 
 /// Makes a shape from its `size`, and from the half length that `fromto` gave.
 type MakeShape = fn([f64; 3], Option<f64>) -> Shape;
@@ -34,97 +35,84 @@ const JOINT_KINDS: [(&str, JointKind); 4] =
 impl<'a> Reader<'a> {
     /// Reads the world and then the bodies depth first, which is the order that the model keeps.
     pub(super) fn read_bodies(&mut self, root: Element<'a>) -> Result<()> {
-        let mut world = Body::new("world");
+        let (mut world, mut members) = (Body::new("world"), Vec::new());
         for section in root.children("worldbody") {
-            self.read_fixtures(section, MAIN, &mut world)?;
+            members.extend(self.members(section, MAIN)?);
         }
+        if let Some(stray) = named(&members, &["joint", "freejoint", "inertial"]).first() {
+            return Err(stray.element.error("cannot belong to the world; move it into a <body>"));
+        }
+        self.read_fixtures(&members, false, &mut world)?;
         *self.blueprint.world() = world;
         self.origins.bodies.push(None);
         self.origins.inertials.push(None);
 
-        let outermost = root.children("worldbody").flat_map(|section| section.children("body"));
-        let mut pending = Vec::from_iter(outermost.rev().map(|element| (element, BodyId::WORLD, MAIN)));
-        while let Some((element, parent, inherited)) = pending.pop() {
-            let class = self.classes.choose(element.attribute("childclass"), inherited)?;
-            let body = self.body(element, class)?;
-            let id = self.blueprint.add(parent, body);
-            pending.extend(element.children("body").rev().map(|child| (child, id, class)));
+        let children = |members: &[Member<'a>], id| named(members, &["body"]).into_iter().rev().map(move |m| (m, id));
+        let mut pending = Vec::from_iter(children(&members, BodyId::WORLD));
+        while let Some((Member { element, class, frame }, parent)) = pending.pop() {
+            let members = self.members(element, self.classes.choose(element.attribute("childclass"), class)?)?;
+            let body = self.body(element, frame, &members)?;
+            pending.extend(children(&members, self.blueprint.add(parent, body)));
         }
         Ok(())
     }
 
-    fn body(&mut self, element: Element<'a>, class: &'a str) -> Result<Body> {
-        let pose = self.compiler.pose(&Layered::bare(element))?;
+    fn body(&mut self, element: Element<'a>, frame: Frame, members: &[Member<'a>]) -> Result<Body> {
+        let source = Layered::bare(element);
+        let pose = self.compiler.pose(&source, frame)?;
         let mut body = Body::new(element.text("name")).pos(pose.pos).quat(pose.quat);
         body.place = Some(element.place());
-        for child in element.all_children() {
-            let (source, kind) = match child.name() {
-                "joint" => (self.classes.apply(child, class)?, JointKind::Hinge),
-                "freejoint" => (Layered::bare(child), JointKind::Free),
-                _ => continue,
+        source.set("mocap", &mut body.mocap, Attribute::boolean)?;
+        source.set("gravcomp", &mut body.gravcomp, Attribute::number)?;
+        for Member { element, class, frame } in named(members, &["joint", "freejoint"]) {
+            let (source, kind) = match element.name() {
+                "joint" => (self.classes.apply(element, class)?, JointKind::Hinge),
+                _ => (Layered::bare(element), JointKind::Free),
             };
-            child.mark_read();
-            body.joints.push(self.joint(&source, kind)?);
+            body.joints.push(self.joint(&source, kind, frame)?);
             self.origins.joints.push(source);
         }
-        self.read_fixtures(element, class, &mut body)?;
 
-        let inertial = element.only_child("inertial")?;
+        let inertial = match named(members, &["inertial"])[..] {
+            [_, second, ..] => return Err(second.element.error("stands twice in one <body>; remove one")),
+            ref one => one.first().copied(),
+        };
+        let needs_mass = match self.compiler.inertia_from_geoms {
+            FromGeoms::Never => false,
+            FromGeoms::Auto => inertial.is_none(),
+            FromGeoms::Always => true,
+        };
+        self.read_fixtures(members, needs_mass, &mut body)?;
         let written = inertial.map(|inertial| self.inertial(inertial)).transpose()?;
         body.inertial = match self.compiler.inertia_from_geoms {
             FromGeoms::Never => Some(written.unwrap_or_default()),
             FromGeoms::Always if of_geoms(&body.geoms).mass > 0.0 => None,
             FromGeoms::Always | FromGeoms::Auto => written,
         };
+        self.mend_inertial(&mut body, written.is_some());
         self.origins.bodies.push(Some(element));
-        self.origins.inertials.push(inertial);
+        self.origins.inertials.push(inertial.map(|inertial| inertial.element));
         Ok(body)
     }
 
-    /// Adds the geoms and sites of `element` to `body`.
-    fn read_fixtures(&mut self, element: Element<'a>, class: &'a str, body: &mut Body) -> Result<()> {
-        let has_inertial = element.all_children().any(|child| child.name() == "inertial");
-        let needs_mass = element.name() == "body"
-            && match self.compiler.inertia_from_geoms {
-                FromGeoms::Never => false,
-                FromGeoms::Auto => !has_inertial,
-                FromGeoms::Always => true,
-            };
-        for child in element.children("geom") {
-            let source = self.classes.apply(child, class)?;
-            if let Some(geom) = self.geom(&source, needs_mass)? {
+    /// Adds the geoms and sites among `members` to `body`.
+    fn read_fixtures(&mut self, members: &[Member<'a>], needs_mass: bool, body: &mut Body) -> Result<()> {
+        for Member { element, class, frame } in named(members, &["geom"]) {
+            let source = self.classes.apply(element, class)?;
+            if let Some(geom) = self.geom(&source, frame, needs_mass)? {
                 body.geoms.push(geom);
                 self.origins.geoms.push(source);
             }
         }
-        for child in element.children("site") {
-            let pose = self.compiler.pose(&self.classes.apply(child, class)?)?;
-            body.sites
-                .push(Site { place: Some(child.place()), ..Site::new(child.text("name"), pose.pos).quat(pose.quat) });
+        for Member { element, class, frame } in named(members, &["site"]) {
+            let pose = self.compiler.pose(&self.classes.apply(element, class)?, frame)?;
+            let site = Site::new(element.text("name"), pose.pos).quat(pose.quat);
+            body.sites.push(Site { place: Some(element.place()), ..site });
         }
         Ok(())
     }
 
-    fn inertial(&self, element: Element) -> Result<Inertial> {
-        let (mass, center) = (element.required("mass")?.number()?, element.required("pos")?.array()?);
-        if let Some(full) = element.attribute("fullinertia") {
-            return match ORIENTATIONS.iter().chain(&["diaginertia"]).find_map(|name| element.attribute(name)) {
-                Some(other) => Err(other.error("cannot go with `fullinertia`; keep one")),
-                None => Ok(Inertial { mass, center, inertia: full.array()?, axes: None }),
-            };
-        }
-        let source = Layered::bare(element);
-        let mut moments = [0.0; 3];
-        source.set("diaginertia", &mut moments, Attribute::array)?;
-        if moments.iter().any(|&moment| moment < 0.0) {
-            return Err(element.error("has a negative `diaginertia`; give moments of zero or more"));
-        }
-        let axes = Quat::read(&self.compiler.orientation(&source)?).normalized().matrix();
-        let principal = inertia_matrix(Inertial::new(mass, moments).inertia);
-        Ok(Inertial { mass, center, inertia: inertia_entries(&(axes * principal * axes.transpose())), axes: None })
-    }
-
-    fn joint(&mut self, source: &Layered, kind: JointKind) -> Result<Joint> {
+    fn joint(&mut self, source: &Layered<'a>, kind: JointKind, frame: Frame) -> Result<Joint> {
         let element = source.element;
         let mut joint = Joint { kind, place: Some(element.place()), ..Joint::default().name(element.text("name")) };
         source.set("type", &mut joint.kind, |kind| kind.keyword(&JOINT_KINDS))?;
@@ -133,14 +121,35 @@ impl<'a> Reader<'a> {
         source.set("ref", &mut joint.reference, Attribute::number)?;
         source.set("springref", &mut joint.spring_reference, Attribute::number)?;
         source.set("armature", &mut joint.armature, Attribute::number)?;
-        for (name, slot) in [("damping", &mut joint.damping), ("stiffness", &mut joint.stiffness)] {
-            let [linear, higher @ ..] = source.partial(name, [0.0; 3])?;
-            *slot = linear;
-            if higher != [0.0; 2] {
-                let place = element.place();
-                self.warnings.push(format!("{place}: only the first, linear term of `{name}` of <joint> is used."));
+        source.set("frictionloss", &mut joint.frictionloss, Attribute::number)?;
+        joint.damping = self.linear_term(source, "damping")?;
+        joint.stiffness = self.linear_term(source, "stiffness")?;
+        (joint.pos, joint.axis) = (frame.point(joint.pos), frame.vector(joint.axis));
+        match source.partial("springdamper", [0.0; 2])? {
+            [0.0, 0.0] => {}
+            both @ [time, ratio] if time > 0.0 && ratio > 0.0 => {
+                self.spring_dampers.push((self.origins.joints.len(), both));
             }
+            _ => return Err(element.error("has a bad `springdamper`; give a time and a ratio, both above zero")),
         }
+
+        let in_units = |x: f64| if joint.kind == JointKind::Slide { x } else { self.compiler.radians(x) };
+        let range = source.partial("range", [0.0; 2])?.map(in_units);
+        let is_limited = match joint.kind {
+            // It may inherit the limits that are meant for the other joints of its class.
+            JointKind::Free => {
+                source.attribute("limited");
+                false
+            }
+            _ => self.compiler.limits(source, "limited", "range")?.is_some(),
+        };
+        if is_limited && joint.kind == JointKind::Ball && range[0] != 0.0 {
+            return Err(element.error("of type `ball` needs a `range` from 0; give 0 and the largest angle"));
+        }
+        joint.range = is_limited.then_some(range);
+        let force_range = self.compiler.limits(source, "actuatorfrclimited", "actuatorfrcrange")?;
+        let is_scalar = matches!(joint.kind, JointKind::Hinge | JointKind::Slide);
+        self.driven.insert(("joint", element.text("name")), Driven { element, is_scalar, range, force_range });
         match joint.kind {
             JointKind::Hinge => {
                 joint.reference = self.compiler.radians(joint.reference);
@@ -154,8 +163,8 @@ impl<'a> Reader<'a> {
     }
 
     /// A geom, unless it is only for show and its asset cannot be read.
-    fn geom(&mut self, source: &Layered<'a>, needs_mass: bool) -> Result<Option<Geom>> {
-        let pose = self.compiler.pose(source)?;
+    fn geom(&mut self, source: &Layered<'a>, frame: Frame, needs_mass: bool) -> Result<Option<Geom>> {
+        let pose = self.compiler.pose(source, frame)?;
         let mut geom = Geom::plane(source.element.text("name"));
         (geom.pos, geom.quat, geom.place) = (pose.pos, pose.quat, Some(source.element.place()));
         [geom.friction, geom.torsional_friction, geom.rolling_friction] =

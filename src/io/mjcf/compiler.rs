@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use nalgebra::{Matrix3, Rotation3, UnitQuaternion, Vector3};
 
 use super::Layered;
+use super::frames::Frame;
 use crate::error::Result;
 use crate::io::xml::{Attribute, Element};
 use crate::math::rotation::Quat;
@@ -32,6 +33,16 @@ pub(super) struct Compiler {
     pub inertia_from_geoms: FromGeoms,
     /// The groups of the geoms that have mass.
     pub inertia_groups: RangeInclusive<f64>,
+    /// Whether a range limits without being switched on.
+    infers_limits: bool,
+    /// What the bodies' masses are scaled to add up to, if it is above zero (kg).
+    pub total_mass: f64,
+    /// Of each body (kg).
+    pub least_mass: f64,
+    /// Of each principal moment (kg m²).
+    pub least_moment: f64,
+    /// Whether moments that no body can have are replaced by their mean.
+    pub balances_inertia: bool,
 }
 
 /// Where a geom or site lies in its body.
@@ -49,6 +60,11 @@ impl Compiler {
             euler_axes: *b"xyz",
             inertia_from_geoms: FromGeoms::Auto,
             inertia_groups: 0.0..=5.0,
+            infers_limits: true,
+            total_mass: 0.0,
+            least_mass: 0.0,
+            least_moment: 0.0,
+            balances_inertia: false,
         };
         for section in root.children("compiler").map(Layered::bare) {
             let sources = [("false", FromGeoms::Never), ("auto", FromGeoms::Auto), ("true", FromGeoms::Always)];
@@ -56,6 +72,11 @@ impl Compiler {
             section.set("eulerseq", &mut compiler.euler_axes, euler_axes)?;
             section.set("inertiafromgeom", &mut compiler.inertia_from_geoms, |a| a.keyword(&sources))?;
             section.set("inertiagrouprange", &mut compiler.inertia_groups, |a| a.array().map(|[a, b]| a..=b))?;
+            section.set("autolimits", &mut compiler.infers_limits, Attribute::boolean)?;
+            section.set("settotalmass", &mut compiler.total_mass, Attribute::number)?;
+            section.set("boundmass", &mut compiler.least_mass, Attribute::number)?;
+            section.set("boundinertia", &mut compiler.least_moment, Attribute::number)?;
+            section.set("balanceinertia", &mut compiler.balances_inertia, Attribute::boolean)?;
             section.set("coordinate", &mut (), |a| a.keyword(&[("local", ())]))?;
         }
         Ok(compiler)
@@ -64,6 +85,22 @@ impl Compiler {
     /// A written angle in radians.
     pub fn radians(&self, angle: f64) -> f64 {
         if self.is_in_degrees { angle.to_radians() } else { angle }
+    }
+
+    /// The attribute `range`, if it is in force by the attribute `switch` or by `autolimits`.
+    pub fn limits(&self, source: &Layered, switch: &str, range: &str) -> Result<Option<[f64; 2]>> {
+        let (mut is_on, limits @ [low, high]) = (None, source.partial(range, [0.0; 2])?);
+        source
+            .set(switch, &mut is_on, |a| a.keyword(&[("true", Some(true)), ("false", Some(false)), ("auto", None)]))?;
+        match is_on {
+            Some(true) if low >= high => Err(source.element.error(format_args!(
+                "is limited, but its `{range}` is {low} to {high}; give two numbers, the smaller first"
+            ))),
+            None if !self.infers_limits && limits != [0.0; 2] => Err(source
+                .element
+                .error(format_args!("has `{range}` but no `{switch}`; add that, or turn `autolimits` on"))),
+            _ => Ok(is_on.unwrap_or(low < high).then_some(limits)),
+        }
     }
 
     /// The innermost orientation, as `w x y z`.
@@ -115,8 +152,14 @@ impl Compiler {
         })
     }
 
+    /// The pose in its body of an element that was written in `frame`.
+    pub fn pose(&self, source: &Layered, frame: Frame) -> Result<Pose> {
+        let pose = self.written_pose(source)?;
+        Ok(Pose { pos: frame.point(pose.pos), quat: frame.quat(pose.quat), ..pose })
+    }
+
     /// The pose from `pos` and an orientation, or from `fromto`.
-    pub fn pose(&self, source: &Layered) -> Result<Pose> {
+    fn written_pose(&self, source: &Layered) -> Result<Pose> {
         let mut pose = Pose { pos: [0.0; 3], quat: self.orientation(source)?, half_length: None };
         source.set("pos", &mut pose.pos, Attribute::array)?;
         let Some(fromto) = source.attribute("fromto") else { return Ok(pose) };

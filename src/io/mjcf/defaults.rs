@@ -51,8 +51,13 @@ impl<'a> Classes<'a> {
 
     /// An element with the defaults of its own class, or else of the inherited one.
     pub fn apply(&self, element: Element<'a>, inherited: &'a str) -> Result<Layered<'a>> {
+        self.apply_as(element, inherited, &[element.name()])
+    }
+
+    /// As [`apply`](Self::apply), for an element whose defaults are written as any of `kinds`.
+    pub fn apply_as(&self, element: Element<'a>, inherited: &'a str, kinds: &[&str]) -> Result<Layered<'a>> {
         let class = &self.0[self.choose(element.attribute("class"), inherited)?];
-        let defaults = Vec::from_iter(class.iter().copied().filter(|layer| layer.name() == element.name()));
+        let defaults = Vec::from_iter(class.iter().copied().filter(|layer| kinds.contains(&layer.name())));
         defaults.iter().for_each(|layer| layer.mark_read());
         Ok(Layered { defaults, element })
     }
@@ -79,6 +84,11 @@ impl<'a> Layered<'a> {
     /// The innermost value. Those that it hides count as read too.
     pub fn attribute(&self, name: &str) -> Option<Attribute<'a>> {
         self.layers().fold(None, |outer, layer| layer.attribute(name).or(outer))
+    }
+
+    /// Keeps all its attributes out of the warnings.
+    pub fn pass_over(&self) {
+        self.layers().for_each(|layer| layer.all_attributes().for_each(|one| _ = layer.attribute(one.name())));
     }
 
     /// Sets `slot` if the attribute is given.

@@ -1,22 +1,33 @@
 //! Reads MJCF, MuJoCo's scene format.
 
+mod actuators;
 mod assets;
 mod bodies;
 mod compiler;
 mod contact;
 mod defaults;
+mod equalities;
+mod force_law;
+mod frames;
+mod inertia;
+mod keyframes;
 mod numerics;
+mod options;
 mod schema;
+mod tendons;
+mod tuning;
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
+use self::actuators::Driven;
 use self::assets::Assets;
 use self::compiler::Compiler;
 use self::defaults::Classes;
 pub(super) use self::defaults::Layered;
-use super::xml::{Attribute, Element, Tree};
+use self::options::Disabled;
+use super::xml::{Element, Tree};
 use crate::error::Result;
-use crate::{Blueprint, Keyframe, Quantity, Scene};
+use crate::{Blueprint, Quantity, Scene};
 
 /// Where each part of a scene was written. The lists are indexed as the model's are.
 #[derive(Default)]
@@ -39,6 +50,13 @@ struct Reader<'a> {
     blueprint: Blueprint,
     origins: Origins<'a>,
     warnings: Vec<String>,
+    disabled: Disabled,
+    /// Joints and tendons, by that word and their name.
+    driven: BTreeMap<(&'a str, &'a str), Driven<'a>>,
+    /// The index of each joint with a `springdamper`, with its time constant and damping ratio.
+    spring_dampers: Vec<(usize, [f64; 2])>,
+    /// The index of each actuator with a `dampratio`, with that ratio.
+    damping_ratios: Vec<(usize, f64)>,
 }
 
 /// The scene that a tree describes.
@@ -54,11 +72,21 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
         blueprint: Blueprint { name: root.text("model").to_owned(), ..Blueprint::new() },
         origins: Origins::default(),
         warnings: Vec::new(),
+        disabled: Disabled::default(),
+        driven: BTreeMap::new(),
+        spring_dampers: Vec::new(),
+        damping_ratios: Vec::new(),
     };
     reader.read_options(root)?;
     reader.read_bodies(root)?;
+    reader.scale_to_total_mass();
     reader.assets.pass_over_unused();
     reader.read_contact(root)?;
+    reader.read_tendons(root)?;
+    reader.read_equalities(root)?;
+    reader.read_actuators(root)?;
+    reader.tune_to_inertia()?;
+    reader.apply_flags();
     reader.read_keyframes(root)?;
 
     let Reader { blueprint, mut origins, warnings, .. } = reader;
@@ -69,61 +97,13 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
 }
 
 impl Reader<'_> {
-    fn read_options(&mut self, root: Element) -> Result<()> {
-        for section in root.children("option") {
-            for flags in section.children("flag").map(Layered::bare) {
-                let is_on = |flag: Attribute| flag.keyword(&[("enable", true), ("disable", false)]);
-                flags.set("contact", &mut self.blueprint.contact, is_on)?;
-                flags.set("filterparent", &mut self.blueprint.filter_parent, is_on)?;
-            }
-            let source = Layered::bare(section);
-            source.set("timestep", &mut self.blueprint.timestep, Attribute::number)?;
-            source.set("gravity", &mut self.blueprint.gravity, Attribute::array)?;
-            // No body has been read yet, so only these options can be at fault.
-            self.blueprint.clone().build().map_err(|error| error.at(section.place()))?;
+    /// The first coefficient of a stiffness or damping, which MJCF writes as a polynomial.
+    fn linear_term(&mut self, source: &Layered, name: &str) -> Result<f64> {
+        let [linear, higher @ ..] = source.partial(name, [0.0; 3])?;
+        if higher != [0.0; 2] {
+            let (place, kind) = (source.element.place(), source.element.name());
+            self.warnings.push(format!("{place}: only the first, linear term of `{name}` of <{kind}> is used."));
         }
-        Ok(())
-    }
-
-    fn read_keyframes(&mut self, root: Element) -> Result<()> {
-        let keys = Vec::from_iter(root.children("keyframe").flat_map(|section| section.children("key")));
-        if keys.is_empty() {
-            return Ok(());
-        }
-        let (rest, mut names) = (self.blueprint.clone().build()?.state, HashSet::new());
-        for key in keys {
-            let name = key.text("name");
-            if !name.is_empty() && !names.insert(name) {
-                return Err(key.error(format_args!("uses the name `{name}` a second time; rename one")));
-            }
-            let keyframe = Keyframe {
-                act: None,
-                mocap_pos: None,
-                mocap_quat: None,
-                name: name.to_owned(),
-                time: key.attribute("time").map_or(Ok(0.0), Attribute::number)?,
-                qpos: self.key_list(key, "qpos", rest.qpos())?,
-                qvel: self.key_list(key, "qvel", rest.qvel())?,
-                // Controls of actuators that were ignored are left unread, and so reported.
-                ctrl: if rest.ctrl().is_empty() { None } else { self.key_list(key, "ctrl", rest.ctrl())? },
-                place: Some(key.place()),
-            };
-            self.blueprint.keyframes.push(keyframe);
-        }
-        Ok(())
-    }
-
-    /// One of a keyframe's vectors. As in MuJoCo, a short one is completed from the state at rest.
-    fn key_list(&mut self, key: Element, name: &str, rest: &[f64]) -> Result<Option<Vec<f64>>> {
-        let Some(attribute) = key.attribute(name) else { return Ok(None) };
-        let (mut values, given) = (rest.to_vec(), attribute.numbers()?.len());
-        attribute.overwrite(&mut values)?;
-        if given < rest.len() {
-            let (place, needed) = (attribute.place(), rest.len());
-            self.warnings.push(format!(
-                "{place}: `{name}` of <key> has {given} of {needed} numbers; the others keep their default values."
-            ));
-        }
-        Ok(Some(values))
+        Ok(linear)
     }
 }

@@ -9,7 +9,7 @@ use crate::io::xml::{Attribute, Element};
 
 /// What an element may hold. Each field is a list of words.
 struct Rule {
-    /// The elements that it applies to.
+    /// The elements that it applies to. One that is written `parent/name` comes before a bare name.
     names: &'static str,
     children: &'static str,
     /// Attributes that bear on the motion. Unread, each is named in a warning.
@@ -21,6 +21,16 @@ struct Rule {
 }
 
 const EMPTY: Rule = Rule { names: "", children: "", physical: "", solver: "", quiet: "" };
+
+const EQUALITY: Rule = Rule { solver: "solref solimp", ..EMPTY };
+
+const TENDON: Rule = Rule {
+    physical: "name class limited range stiffness springlength damping frictionloss armature actuatorfrclimited \
+               actuatorfrcrange springyield tensionref",
+    solver: "solimpfriction solimplimit solreffriction solreflimit",
+    quiet: "group margin material rgba user width",
+    ..EMPTY
+};
 
 /// The inside of an element that has no rule is not looked at.
 const RULES: &[Rule] = &[
@@ -35,8 +45,8 @@ const RULES: &[Rule] = &[
         names: "compiler",
         children: "lengthrange",
         physical: "angle eulerseq coordinate inertiafromgeom inertiagrouprange alignfree balanceinertia boundinertia \
-                   boundmass settotalmass",
-        quiet: "assetdir autolimits conflict convexhull discardvisual exactmeshinertia fitaabb fusestatic meshdir \
+                   boundmass settotalmass autolimits",
+        quiet: "assetdir conflict convexhull discardvisual exactmeshinertia fitaabb fusestatic meshdir \
                 passthrough savecanonical savecompiled saveinertial strippath texturedir usethread",
         ..EMPTY
     },
@@ -65,6 +75,39 @@ const RULES: &[Rule] = &[
         physical: "class",
         ..EMPTY
     },
+    Rule {
+        names: "actuator",
+        children: "general motor position velocity intvelocity orientation pid damper cylinder muscle adhesion dcmotor \
+                   plugin",
+        ..EMPTY
+    },
+    Rule {
+        names: "general motor position velocity intvelocity damper cylinder",
+        physical: "name class group joint jointinparent tendon site refsite body cranksite slidersite gear ctrllimited \
+                   ctrlrange forcelimited forcerange actlimited actrange actearly dyntype gaintype biastype dynprm \
+                   gainprm biasprm kp kv dampratio timeconst inheritrange area diameter bias armature damping delay \
+                   input ffrange velrange",
+        quiet: "actdim cranklength interp lengthrange nsample user",
+        ..EMPTY
+    },
+    Rule { names: "tendon", children: "fixed spatial", ..EMPTY },
+    Rule { names: "fixed", children: "joint", ..TENDON },
+    Rule { names: "spatial", children: "site geom pulley", ..TENDON },
+    Rule { names: "default/tendon", ..TENDON },
+    Rule { names: "fixed/joint", physical: "joint coef", ..EMPTY },
+    Rule { names: "spatial/site", physical: "site capstan", ..EMPTY },
+    Rule { names: "spatial/geom", physical: "geom", quiet: "sidesite capstan turns", ..EMPTY },
+    Rule { names: "pulley", physical: "divisor", ..EMPTY },
+    Rule { names: "equality", children: "connect weld joint tendon distance flex flexvert flexstrain", ..EMPTY },
+    Rule { names: "default/equality", physical: "active", ..EQUALITY },
+    Rule { names: "connect", physical: "name class active body1 body2 site1 site2 anchor", ..EQUALITY },
+    Rule {
+        names: "weld",
+        physical: "name class active body1 body2 site1 site2 anchor relpose torquescale",
+        ..EQUALITY
+    },
+    Rule { names: "equality/joint", physical: "name class active joint1 joint2 polycoef", ..EQUALITY },
+    Rule { names: "equality/tendon", physical: "name class active tendon1 tendon2 polycoef", ..EQUALITY },
     Rule { names: "asset", children: "mesh hfield model skin texture material", ..EMPTY },
     Rule {
         names: "mesh",
@@ -81,6 +124,14 @@ const RULES: &[Rule] = &[
         ..EMPTY
     },
     Rule {
+        names: "frame",
+        children: "body inertial joint freejoint geom site camera light frame replicate attach composite flexcomp \
+                   plugin",
+        physical: "class childclass pos quat axisangle euler xyaxes zaxis",
+        quiet: "name",
+        ..EMPTY
+    },
+    Rule {
         names: "body",
         children: "body inertial joint freejoint geom site camera light frame replicate attach composite flexcomp \
                    plugin",
@@ -92,20 +143,20 @@ const RULES: &[Rule] = &[
     Rule { names: "freejoint", physical: "name align", quiet: "group", ..EMPTY },
     Rule {
         names: "joint",
-        physical: "name class type pos axis ref springref damping stiffness armature frictionloss limited range margin \
+        physical: "name class type pos axis ref springref damping stiffness armature frictionloss limited range \
                    springdamper springyield actuatorfrclimited actuatorfrcrange actuatorgravcomp",
         solver: "solimpfriction solimplimit solreffriction solreflimit",
-        quiet: "group user",
+        quiet: "group margin user",
         ..EMPTY
     },
     Rule {
         names: "geom",
         children: "plugin",
         physical: "name class type size pos quat axisangle euler xyaxes zaxis fromto mass density friction condim \
-                   priority contype conaffinity margin gap mesh hfield fitscale shellinertia fluidcoef fluidshape \
+                   priority contype conaffinity mesh hfield fitscale shellinertia fluidcoef fluidshape \
                    adhesion surfacevel",
         solver: "solref solimp solmix",
-        quiet: "rgba group material castshadow user",
+        quiet: "rgba group material castshadow margin gap user",
     },
     Rule {
         names: "site",
@@ -116,9 +167,9 @@ const RULES: &[Rule] = &[
     Rule { names: "contact", children: "pair exclude", ..EMPTY },
     Rule {
         names: "pair",
-        physical: "class geom1 geom2 condim friction margin gap adhesion",
+        physical: "class geom1 geom2 condim friction adhesion",
         solver: "solref solreffriction solimp",
-        quiet: "name",
+        quiet: "name margin gap",
         ..EMPTY
     },
     Rule { names: "exclude", physical: "body1 body2", quiet: "name", ..EMPTY },
@@ -128,21 +179,22 @@ const RULES: &[Rule] = &[
     Rule { names: "numeric", physical: "name data size", ..EMPTY },
 ];
 
-/// Elements that concern only pictures or MuJoCo's memory.
-const QUIET: &str = "camera light material texture skin visual statistic size";
+/// Elements that concern only pictures, readings or MuJoCo's memory.
+const QUIET: &str = "camera light material texture skin visual statistic size sensor";
 
 /// Elements that only group others, which are judged one by one.
-const SECTIONS: &str = "asset deformable contact tendon equality actuator sensor extension";
+const SECTIONS: &str = "asset deformable contact tendon equality actuator extension";
 
 /// Elements that bring bodies with them. Without those the scene would be another one, so they are refused.
-const STRUCTURAL: &str = "include frame replicate attach composite flexcomp";
+const STRUCTURAL: &str = "replicate attach composite flexcomp";
 
 fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|each| each == word)
 }
 
-fn rule_of(element: Element) -> Option<&'static Rule> {
-    RULES.iter().find(|rule| has(rule.names, element.name()))
+fn rule_of(element: Element, parent: Element) -> Option<&'static Rule> {
+    let named = |name: &str| RULES.iter().find(|rule| has(rule.names, name));
+    named(&format!("{}/{}", parent.name(), element.name())).or_else(|| named(element.name()))
 }
 
 /// Refuses what is not MJCF or cannot be left out. It runs first, since a misspelling would mislead other messages.
@@ -150,26 +202,25 @@ pub(super) fn check(root: Element) -> Result<()> {
     if root.name() != "mujoco" {
         return Err(root.error("cannot start a scene; give an MJCF file, which starts with <mujoco>"));
     }
-    let mut pending = vec![root];
-    while let Some(element) = pending.pop() {
+    let mut pending = vec![(root, root)];
+    while let Some((element, parent)) = pending.pop() {
         if has(STRUCTURAL, element.name()) {
             return Err(element.error("is not supported; write out what it stands for"));
         }
-        let Some(rule) = rule_of(element) else { continue };
+        let Some(rule) = rule_of(element, parent) else { continue };
         let known = || [rule.physical, rule.solver, rule.quiet].into_iter().flat_map(str::split_whitespace);
         if let Some(unknown) = element.all_attributes().find(|one| !known().any(|name| name == one.name())) {
             let (place, name, hint) = (unknown.place(), unknown.name(), suggest(unknown.name(), known()));
             return Err(input_error!("{place}: <{}> has no attribute `{name}`; {hint}", element.name()));
         }
-        let is_allowed = |child: &Element| has(rule.children, child.name()) || child.name() == "include";
-        if let Some(unknown) = element.all_children().find(|child| !is_allowed(child)) {
+        if let Some(unknown) = element.all_children().find(|child| !has(rule.children, child.name())) {
             let hint = match RULES.iter().rfind(|rule| has(rule.children, unknown.name())) {
                 Some(home) => format!("move it into a <{}>", home.names),
                 None => suggest(unknown.name(), rule.children.split_whitespace()),
             };
             return Err(unknown.error(format_args!("cannot stand in <{}>; {hint}", element.name())));
         }
-        pending.extend(element.all_children().rev());
+        pending.extend(element.all_children().rev().map(|child| (child, element)));
     }
     Ok(())
 }
@@ -191,7 +242,7 @@ pub(super) fn report_unread(root: Element) -> Vec<String> {
         if let Some(place) = element.text_place() {
             report.ignore("text between the tags".to_owned(), place);
         }
-        if let Some(rule) = rule_of(element) {
+        if let Some(rule) = rule_of(element, parent) {
             element.all_attributes().filter(|one| !one.is_read()).for_each(|one| report.attribute(rule, one));
         }
         pending.extend(element.all_children().rev().map(|child| (child, element)));
@@ -240,7 +291,7 @@ impl<'a> Report<'a> {
     }
 }
 
-/// Whether a value, such as `margin="0"` or `contact="enable"`, asks for what happens without it.
+/// Whether a value, such as `adhesion="0"` or `alignfree="false"`, asks for what happens without it.
 fn asks_for_nothing(attribute: Attribute) -> bool {
     has("false auto enable none", attribute.text().trim())
         || attribute.numbers().is_ok_and(|numbers| numbers.iter().all(|&x| x == 0.0))

@@ -2,9 +2,12 @@
 //!
 //! The nodes lie in one list, so nothing recurses, and another file's nodes can be appended and linked in.
 
+mod include;
+
 use std::cell::Cell;
 use std::fmt::Display;
 use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 
 use crate::error::{Error, Result, input_error, suggest};
@@ -16,12 +19,16 @@ const DEEPEST: usize = MAX_DEPTH + 16;
 pub(super) struct Tree {
     /// The root first.
     nodes: Vec<Node>,
+    /// The index of each `<include>`, and that of the root of its file.
+    inclusions: Vec<[usize; 2]>,
 }
 
 struct Node {
     name: String,
     file: Rc<str>,
     line: usize,
+    /// How many elements hold it, in any file.
+    depth: usize,
     range: Range<usize>,
     attributes: Vec<Entry>,
     children: Vec<usize>,
@@ -39,8 +46,18 @@ struct Entry {
 }
 
 impl Tree {
-    /// Parses `text`. Messages call it `file`.
+    /// Parses `text`, and the files that it includes if it is MJCF. Messages call it `file`.
     pub fn parse(text: &str, file: &str) -> Result<Self> {
+        let mut tree = Self { nodes: Vec::new(), inclusions: Vec::new() };
+        tree.append(text, file, 0)?;
+        if tree.root().name() == "mujoco" {
+            tree.expand_includes()?;
+        }
+        Ok(tree)
+    }
+
+    /// Adds the nodes of one file, and returns the index of its root, which lies at `depth`.
+    fn append(&mut self, text: &str, file: &str, depth: usize) -> Result<usize> {
         let text = blank_remarks(text);
         let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line_at = |offset: usize| 1 + breaks.partition_point(|&at| at < offset);
@@ -51,8 +68,8 @@ impl Tree {
             input_error!("{file}:{line}: this is not well-formed XML ({error}); check the tags and quotes")
         })?;
 
-        let (file, mut nodes): (Rc<str>, Vec<Node>) = (file.into(), Vec::new());
-        let mut pending = vec![(document.root_element(), None::<usize>, 0)];
+        let (file, root, nodes) = (Rc::<str>::from(file), self.nodes.len(), &mut self.nodes);
+        let mut pending = vec![(document.root_element(), None::<usize>, depth)];
         while let Some((node, parent, depth)) = pending.pop() {
             let (index, line) = (nodes.len(), line_at(node.range().start));
             if depth > DEEPEST {
@@ -78,6 +95,7 @@ impl Tree {
                 name: node.tag_name().name().to_owned(),
                 file: Rc::clone(&file),
                 line,
+                depth,
                 range: node.range(),
                 attributes: attributes.collect(),
                 children: Vec::new(),
@@ -85,11 +103,15 @@ impl Tree {
                 is_read: Cell::new(false),
             });
         }
-        Ok(Self { nodes })
+        Ok(root)
     }
 
     pub fn root(&self) -> Element<'_> {
-        Element { tree: self, node: &self.nodes[0] }
+        self.at(0)
+    }
+
+    fn at(&self, index: usize) -> Element<'_> {
+        Element { tree: self, node: &self.nodes[index] }
     }
 }
 
@@ -138,6 +160,16 @@ impl<'a> Element<'a> {
         &self.node.file
     }
 
+    /// The folder of its file.
+    pub fn folder(self) -> &'a Path {
+        Path::new(self.file()).parent().unwrap_or(Path::new(""))
+    }
+
+    /// Whether it was written in another file than the root.
+    pub fn is_included(self) -> bool {
+        self.file() != self.tree.root().file()
+    }
+
     /// Its bytes in its file, from `<` to the end of the closing tag.
     pub fn range(self) -> Range<usize> {
         self.node.range.clone()
@@ -158,7 +190,7 @@ impl<'a> Element<'a> {
 
     /// Every child, without marking it.
     pub fn all_children(self) -> impl DoubleEndedIterator<Item = Element<'a>> {
-        self.node.children.iter().map(move |&index| Self { tree: self.tree, node: &self.tree.nodes[index] })
+        self.node.children.iter().map(move |&index| self.tree.at(index))
     }
 
     pub fn children(self, name: &'a str) -> impl DoubleEndedIterator<Item = Element<'a>> {
@@ -269,6 +301,10 @@ impl<'a> Attribute<'a> {
     pub fn integer<I: TryFrom<i64>>(self) -> Result<I> {
         let whole = self.text().trim().parse::<i64>().ok().and_then(|whole| whole.try_into().ok());
         whole.ok_or_else(|| self.error(format_args!("is `{}`; give a whole number in range", shorten(self.text()))))
+    }
+
+    pub fn boolean(self) -> Result<bool> {
+        self.keyword(&[("true", true), ("false", false)])
     }
 
     /// The meaning of one of a fixed set of words.
