@@ -348,7 +348,7 @@ impl Solver {
                 view.mismatch(&lag, goal, &self.interior.corrections[row], row_corrections);
         });
         self.system.correct(problem, &mut self.imbalance, &mut self.mismatch);
-        problem.velocities(&self.imbalance, &mut self.interior.speed_step);
+        problem.changes(&self.imbalance, &mut self.interior.speed_step);
         let base_give = self.system.base_give();
         each_family!(let family = (&problem); let locals = (&self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {

@@ -32,6 +32,8 @@ pub(crate) enum Law<T> {
     /// `u + bias + ε (p - anchor)` is zero, or else `p` is at the bound that it pushes against. `ε` is the island's
     /// tiny compliance, which shares a load evenly between redundant rows.
     Rigid { bias: T, anchor: T, bounds: [T; 2] },
+    /// Dry friction within these bounds. It sticks with no compliance but `give`, which only smoothing makes other than zero.
+    Rubbing { give: T, bounds: [T; 2] },
     /// `p = impulse - slope u`, clamped to the bounds.
     Driven { impulse: T, slope: T, bounds: [T; 2] },
     /// A one-sided spring and damper.
@@ -116,7 +118,7 @@ impl<T: Real> Law<T> {
     #[inline(always)]
     pub(super) fn bounds(&self) -> [T; 2] {
         match *self {
-            Self::Rigid { bounds, .. } | Self::Driven { bounds, .. } => bounds,
+            Self::Rigid { bounds, .. } | Self::Rubbing { bounds, .. } | Self::Driven { bounds, .. } => bounds,
             Self::Compliant(_) | Self::Smoothed { .. } => Self::pushing(),
         }
     }
@@ -127,6 +129,7 @@ impl<T: Real> Law<T> {
         let (excess, by_velocity, by_impulse, bounds) = match *self {
             Self::Rigid { bias, anchor, bounds } => (u + bias - (anchor - p) * compliance, 1.0, compliance, bounds),
             Self::Smoothed { bias, .. } => (u + bias + p * compliance, 1.0, compliance, Self::pushing()),
+            Self::Rubbing { give, bounds } => (u + give * p, 1.0, give.value(), bounds),
             Self::Driven { impulse, slope, bounds } => (slope * u - impulse + p, slope.value(), 1.0, bounds),
             Self::Compliant(spring) => {
                 let (impulse, slope) = spring.impulse(u);

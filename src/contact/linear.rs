@@ -12,7 +12,7 @@
 
 use nalgebra::SMatrix;
 
-use super::law::{Constraint, Mode, Scales, Slopes, friction_groups};
+use super::law::{Constraint, Law, Mode, Scales, Slopes, friction_groups};
 use super::problem::{Family, Problem, each_family};
 use crate::math::Linear;
 use crate::math::block::{self, Part, WIDTH};
@@ -36,6 +36,8 @@ type Square<const D: usize> = [[f64; D]; D];
 pub(super) struct Local<const D: usize> {
     pub scales: Scales,
     pub mode: Mode,
+    /// Whether its first row is dry friction, which has no compliance of its own.
+    is_rubbing: bool,
     /// Whether its impulse responds to velocity. If not, `by_impulse` and `inverse` are the identity and are not stored.
     pub active: bool,
     by_impulse: Square<D>,
@@ -50,6 +52,7 @@ impl<const D: usize> Local<D> {
     #[inline(always)]
     pub fn give(&self, [normal, friction]: [f64; 2]) -> [f64; 4] {
         let Scales { masses, compliance } = self.scales;
+        let [normal, compliance] = if self.is_rubbing { [friction, 0.0] } else { [normal, compliance] };
         let mut give = [normal.max(LEAST_GIVE / masses[0] - compliance), 0.0, 0.0, 0.0];
         for (group, _) in friction_groups::<D>() {
             give[group + 1] = (friction * masses[1]).max(LEAST_GIVE) / masses[group + 1];
@@ -114,7 +117,7 @@ fn mobilities<const D: usize>(family: &Family<f64, D>, constraint: &Constraint<f
 }
 
 #[inline(always)]
-fn new_local<const D: usize>(mobilities: [f64; D]) -> Local<D> {
+fn new_local<const D: usize>(law: &Law<f64>, mobilities: [f64; D]) -> Local<D> {
     /// A mobility (1/kg) that stands for none.
     const NONE: f64 = 1e-24;
 
@@ -129,6 +132,7 @@ fn new_local<const D: usize>(mobilities: [f64; D]) -> Local<D> {
     Local {
         scales,
         mode: Mode::default(),
+        is_rubbing: matches!(law, Law::Rubbing { .. }),
         active: false,
         by_impulse: zero,
         by_velocity: zero,
@@ -146,7 +150,7 @@ impl System {
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             locals.clear();
             for constraint in &family.constraints {
-                let local = new_local(mobilities(family, constraint, &self.weights));
+                let local = new_local(&constraint.law, mobilities(family, constraint, &self.weights));
                 (lightest, heaviest) = (lightest.min(local.scales.masses[0]), heaviest.max(local.scales.masses[0]));
                 locals.push(local);
             }

@@ -33,6 +33,8 @@ pub(crate) struct Problem<T> {
     pub patches: Family<T, 6>,
     /// The rows so far, numbered in the order that the constraints were added.
     pub rows: usize,
+    /// What mocap bodies add to the velocity of each row. Empty if there are none.
+    pub offsets: Vec<T>,
 }
 
 /// Runs the body once for each family, binding the like-named field of each given value.
@@ -120,7 +122,7 @@ fn times<T: Real, const D: usize>(terms: &[Term<T, D>], velocity: &[Part<T>]) ->
 
 impl<T: Real> Problem<T> {
     pub const fn new() -> Self {
-        Self { scalars: Family::new(), points: Family::new(), patches: Family::new(), rows: 0 }
+        Self { scalars: Family::new(), points: Family::new(), patches: Family::new(), rows: 0, offsets: Vec::new() }
     }
 
     pub fn clear(&mut self) {
@@ -129,10 +131,17 @@ impl<T: Real> Problem<T> {
             family.terms.clear();
         });
         self.rows = 0;
+        self.offsets.clear();
+    }
+
+    /// The velocity of every row.
+    pub fn velocities(&self, velocity: &[Part<T>], out: &mut Vec<T>) {
+        self.changes(velocity, out);
+        out.iter_mut().zip(&self.offsets).for_each(|(speed, offset)| *speed += *offset);
     }
 
     /// `out = J velocity`.
-    pub fn velocities(&self, velocity: &[Part<T>], out: &mut Vec<T>) {
+    pub(super) fn changes(&self, velocity: &[Part<T>], out: &mut Vec<T>) {
         out.resize(self.rows, T::zero());
         each_family!(let family = (&self); {
             for constraint in &family.constraints {

@@ -102,7 +102,7 @@ fn respond<const D: usize>(
     let balance = constraint.law.balance(anchor[0], u[0], local.scales.compliance);
     let gain = 1.0 / (balance.by_velocity.max(0.0) * give[0] + balance.by_impulse);
     // Only a rigid row needs an anchor. The others are functions of the velocity as they stand.
-    let gain = if balance.by_impulse == 1.0 { 1.0 } else { gain };
+    let gain = if matches!(constraint.law, Law::Driven { .. } | Law::Compliant(_)) { 1.0 } else { gain };
     let wanted = anchor[0] - balance.excess * gain;
     p[0] = wanted.max(balance.bounds[0]).min(balance.bounds[1]);
     stiffness[0][0] = if p[0] == wanted { balance.by_velocity.max(0.0) * gain } else { 0.0 };
@@ -218,7 +218,7 @@ impl Solver {
         let relaxation = &mut self.relaxation;
         refill(&mut relaxation.balance_slope, self.velocity.len(), [0.0; WIDTH]);
         self.system.matrix.add_times::<f64, false>(&self.imbalance, &mut relaxation.balance_slope);
-        problem.velocities(&self.imbalance, &mut relaxation.speed_slope);
+        problem.changes(&self.imbalance, &mut relaxation.speed_slope);
         let (constant, linear) =
             (dot(&self.imbalance, &relaxation.balance), dot(&self.imbalance, &relaxation.balance_slope));
         let at_start = constant - self.impulses.iter().zip(&relaxation.speed_slope).map(|(p, du)| p * du).sum::<f64>();

@@ -35,7 +35,7 @@ impl Scene {
         wrt.iter().try_for_each(|quantity| quantity.check_variable(&self.model))?;
         let mut next = self.state.clone();
         let report = step(&self.model, &self.params, &mut next, &mut Workspace::new(&self.model))?;
-        let (states, controls) = (2 * self.model.nv(), self.model.nu());
+        let (states, controls) = (2 * self.model.nv() + self.model.na(), self.model.nu());
         let all = forward::jacobian(&OneStep { scene: self, wrt }, states, states + controls + wrt.len())?;
         Ok(StepJacobians {
             by_state: all.slice(s![.., ..states]).to_owned(),
@@ -57,15 +57,15 @@ impl Differentiable for OneStep<'_> {
     fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>> {
         let model = &self.scene.model;
         let (positions, rest) = amounts.split_at(model.nv());
-        let (rates, quantities) = rest.split_at(model.nv() + model.nu());
+        let (rates, quantities) = rest.split_at(model.nv() + model.na() + model.nu());
         let (params, mut state) = forward::moved(self.scene, self.wrt, quantities)?;
         seed_positions(model, &mut state.qpos, positions);
-        for (slot, &amount) in state.qvel.iter_mut().chain(&mut state.ctrl).zip(rates) {
+        for (slot, &amount) in state.qvel.iter_mut().chain(&mut state.act).chain(&mut state.ctrl).zip(rates) {
             *slot = (*slot + amount).with_value(slot.value());
         }
         step(model, &params, &mut state, &mut Workspace::new(model))?;
         let mut change = position_tangents(model, &state.qpos);
-        change.extend(state.qvel);
+        change.extend(state.qvel.into_iter().chain(state.act));
         Ok(change)
     }
 }

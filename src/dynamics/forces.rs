@@ -2,7 +2,8 @@
 
 use nalgebra::Vector3;
 
-use super::Kinematics;
+use super::fluid::Drag;
+use super::{Drive, Kinematics, needs_row};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::spatial::{Inertia, Spatial};
@@ -20,6 +21,8 @@ pub(crate) struct Direct<T> {
     /// How fast the force falls with position.
     pub stiffness: T,
     pub armature: T,
+    /// Dry friction that is zero, and so has no row of the solve, but may have a derivative.
+    pub rubbing: T,
 }
 
 /// The inertias and forces of the trees, at the positions that they were last [loaded](Forces::load) at.
@@ -30,6 +33,10 @@ pub(crate) struct Forces<T: Real> {
     /// The applied wrench on each link.
     pub applied: Vec<Spatial<T>>,
     pub direct: Vec<Direct<T>>,
+    /// For each body, if there is a fluid.
+    pub drags: Vec<Option<Drag<T>>>,
+    /// The time (s) that activations are averaged over.
+    pub horizon: f64,
     /// For each link, from the last [`balance`](Self::balance): the twist at the mean velocity, the change of
     /// twist that gravity does not explain, and the impulse that the link and all behind it need.
     pub twists: Vec<Spatial<T>>,
@@ -58,7 +65,15 @@ impl<T: Real> Forces<T> {
         let (zero, per_link) = (T::zero(), vec![Spatial::zero(); model.links.len()]);
         Self {
             inertias: vec![Inertia::zero(); model.links.len()],
-            direct: vec![Direct { force: zero, damping: zero, stiffness: zero, armature: zero }; model.nv()],
+            direct: vec![
+                Direct { force: zero, damping: zero, stiffness: zero, armature: zero, rubbing: zero };
+                model.nv()
+            ],
+            drags: vec![
+                None;
+                if model.bodies.iter().any(|body| body.drag_axes.is_some()) { model.bodies.len() } else { 0 }
+            ],
+            horizon: 0.0,
             applied: per_link.clone(),
             twists: per_link.clone(),
             changes: per_link.clone(),
@@ -85,18 +100,38 @@ impl<T: Real> Forces<T> {
             let center = pose.pos - origin + apply(&pose.rot, &own.center);
             let inertia = own.inertia * own.mass_scale;
             self.inertias[link] += Inertia::new(own.mass * own.mass_scale, &center, &pose.rot, &inertia);
-            let [force, torque] = &inputs.applied[body];
-            if force.iter().chain(torque).any(|x| !x.is_nothing()) {
-                self.applied[link] += Spatial { angular: torque + center.cross(force), linear: *force };
+            let (layout, [mut force, torque]) = (&model.bodies[body], inputs.applied[body]);
+            if layout.gravcomp != 0.0 {
+                force -= params.gravity * (own.mass * own.mass_scale * layout.gravcomp);
+            }
+            if let Some(axes) = &layout.drag_axes {
+                self.drags[body] = Drag::new(&model.blueprint, own, axes, center, &pose.rot);
+            }
+            if force.iter().chain(&torque).any(|x| !x.is_nothing()) {
+                self.applied[link] += Spatial { angular: torque + center.cross(&force), linear: force };
             }
         }
         for index in tree.joints.clone() {
             let (joint, own) = (&model.joints[index], &params.joints[index]);
             let stretch = (!own.stiffness.is_nothing()).then(|| spring_stretch(model, joint, qpos));
+            let rubbing = if own.frictionloss.value() == 0.0 { own.frictionloss } else { T::zero() };
             for (i, dof) in joint.dofs.clone().enumerate() {
                 let force = stretch.map_or(inputs.tau[dof], |stretch| inputs.tau[dof] - own.stiffness * stretch[i]);
                 self.direct[dof] =
-                    Direct { force, damping: own.damping, stiffness: own.stiffness, armature: own.armature };
+                    Direct { force, damping: own.damping, stiffness: own.stiffness, armature: own.armature, rubbing };
+            }
+        }
+        for &actuator in tree.actuators.iter().filter(|&&actuator| !needs_row(model, params, actuator)) {
+            let (layout, drive) =
+                (&model.actuators[actuator], Drive::of_actuator(model, params, inputs, actuator, self.horizon));
+            let Some(dof) = layout.dof else { continue };
+            let gear = params.actuators[actuator].gear * layout.direction[0];
+            let length = gear * qpos[model.joints[model.dofs[dof].joint].qpos.start];
+            let (force, direct) = (drive.force(length, T::zero()), &mut self.direct[dof]);
+            direct.force += gear * force;
+            if drive.bounds.is_none() || force.value() == drive.constant.value() {
+                direct.stiffness -= gear * gear * drive.by_length;
+                direct.damping -= gear * gear * drive.by_speed;
             }
         }
     }
@@ -144,6 +179,12 @@ impl<T: Real> Forces<T> {
                 None => inertia.times(&change),
             };
         }
+        if let (Some(d), Some(drags)) = (duration, self.drags.get(tree.bodies.clone())) {
+            for (drag, body) in drags.iter().zip(&model.bodies[tree.bodies.clone()]) {
+                let (Some(drag), Some(link)) = (drag, body.link) else { continue };
+                self.impulses[link] += drag.wrench(&self.twists[link]) * d;
+            }
+        }
         for index in tree.links.clone().rev() {
             let (link, impulse) = (&model.links[index], self.impulses[index]);
             for dof in link.dofs.clone() {
@@ -153,6 +194,9 @@ impl<T: Real> Forces<T> {
                 if let Some(d) = duration {
                     let drag = direct.damping * (after[at] + before[at]) * 0.5 + direct.stiffness * d * change * 0.25;
                     out[at] += (drag - direct.force) * d;
+                    if !direct.rubbing.is_nothing() && after[at].value() != 0.0 {
+                        out[at] += direct.rubbing * d * after[at].value().signum();
+                    }
                 }
             }
             if let Some(parent) = link.parent {

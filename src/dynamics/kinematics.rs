@@ -7,6 +7,7 @@ use crate::math::rotation::Quat;
 use crate::math::spatial::Spatial;
 use crate::math::vector::{apply, apply_to_constant, column, lift};
 use crate::model::layout::{JointLayout, Tree};
+use crate::model::state::Mocap;
 use crate::model::{JointKind, Model, Params};
 
 /// A frame in the world.
@@ -44,6 +45,8 @@ pub(crate) struct Kinematics<T: Real> {
     pub axes: Vec<Spatial<T>>,
     /// For each link, as of the last [`update_twists`](Self::update_twists).
     pub twists: Vec<Spatial<T>>,
+    /// For each mocap body, its twist about its own origin.
+    carriers: Vec<Spatial<T>>,
 }
 
 impl<T: Real> Kinematics<T> {
@@ -52,6 +55,7 @@ impl<T: Real> Kinematics<T> {
             bodies: vec![Pose::identity(); model.bodies.len()],
             axes: vec![Spatial::zero(); model.nv()],
             twists: vec![Spatial::zero(); model.links.len()],
+            carriers: vec![Spatial::zero(); model.mocaps.len()],
         }
     }
 
@@ -61,11 +65,16 @@ impl<T: Real> Kinematics<T> {
         &self.bodies[tree.bodies.start].pos
     }
 
-    /// Places the bodies that are in no tree.
-    pub fn update_fixed(&mut self, model: &Model, params: &Params<T>) {
-        for &body in &model.fixed_bodies[1..] {
+    /// Places a body that is in no tree, `time` after the mocap bodies were as given.
+    pub fn update_fixed(&mut self, model: &Model, params: &Params<T>, body: usize, mocaps: &[Mocap<T>], time: T) {
+        let Some(index) = model.mocap(body) else {
             self.bodies[body] = self.before_joints(model, params, body);
-        }
+            return;
+        };
+        let ((pos, quat), [x, y, z, spin @ ..]) = (mocaps[index].after(time), mocaps[index].velocity);
+        self.bodies[body] = Pose { pos, quat, rot: quat.matrix() };
+        self.carriers[index] =
+            Spatial { angular: apply(&self.bodies[body].rot, &spin.into()), linear: Vector3::new(x, y, z) };
     }
 
     #[inline(always)]
@@ -115,9 +124,20 @@ impl<T: Real> Kinematics<T> {
     #[inline(always)]
     pub fn motion_at(&self, model: &Model, body: usize, point: &Vector3<T>) -> Spatial<T> {
         let layout = &model.bodies[body];
-        let (Some(link), Some(tree)) = (layout.link, layout.tree) else { return Spatial::zero() };
-        let twist = &self.twists[link];
-        Spatial { angular: twist.angular, linear: twist.velocity_at(&(point - self.origin(&model.trees[tree]))) }
+        let own = layout.link.zip(layout.tree).map_or_else(Spatial::zero, |(link, tree)| {
+            let twist = &self.twists[link];
+            Spatial { angular: twist.angular, linear: twist.velocity_at(&(point - self.origin(&model.trees[tree]))) }
+        });
+        if layout.carrier.is_some() { own + self.carried_at(model, body, point) } else { own }
+    }
+
+    /// The part of that motion which comes from a mocap body.
+    #[inline(never)]
+    pub fn carried_at(&self, model: &Model, body: usize, point: &Vector3<T>) -> Spatial<T> {
+        model.bodies[body].carrier.map_or_else(Spatial::zero, |index| {
+            let (twist, origin) = (&self.carriers[index], &self.bodies[model.mocaps[index]].pos);
+            Spatial { angular: twist.angular, linear: twist.velocity_at(&(point - origin)) }
+        })
     }
 }
 

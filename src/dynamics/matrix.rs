@@ -17,6 +17,8 @@ pub(crate) struct Composites {
     gyroscopic: Vec<[Spatial<f64>; 3]>,
     /// For each velocity, the twist that it adds to the acceleration of every link behind it.
     sweeps: Vec<Spatial<f64>>,
+    /// For each velocity, the drag that it adds to all the bodies behind it. Empty without a fluid.
+    drags: Vec<Spatial<f64>>,
 }
 
 impl Composites {
@@ -25,6 +27,7 @@ impl Composites {
             inertias: vec![Inertia::zero(); model.links.len()],
             gyroscopic: vec![[Spatial::zero(); 3]; model.links.len()],
             sweeps: vec![Spatial::zero(); model.nv()],
+            drags: Vec::new(),
         }
     }
 
@@ -65,6 +68,7 @@ impl Composites {
             for dof in model.nodes[node].clone() {
                 let (slot, link) = (model.dofs[dof].slot, model.dofs[dof].link);
                 let momentum = self.inertias[link].times(&axes[dof]);
+                let drag = self.drags.get(dof).filter(|_| exact).copied();
                 let [x, y, z] = &self.gyroscopic[link];
                 // With `other` on the way to the root: the entries in this row, and in this column.
                 let (by_spin, own_wrench) = if exact {
@@ -76,12 +80,13 @@ impl Composites {
                 };
                 let entries = |other: usize| {
                     let mass = axes[other].dot(&momentum);
+                    let drag = drag.map_or(0.0, |drag| axes[other].dot(&drag));
                     if !exact {
                         return (mass, mass);
                     }
                     (
-                        mass + self.sweeps[other].dot(&momentum) + by_spin.dot(&axes[other].angular),
-                        axes[other].dot(&own_wrench),
+                        mass + drag + self.sweeps[other].dot(&momentum) + by_spin.dot(&axes[other].angular),
+                        drag + axes[other].dot(&own_wrench),
                     )
                 };
                 let (mut next, mut cursor) = (Some(dof), first_coupling);
@@ -123,6 +128,16 @@ impl Composites {
         tree: &Tree,
         scale: f64,
     ) {
+        if let Some(drags) = forces.drags.get(tree.bodies.clone()) {
+            self.drags.resize(model.nv(), Spatial::zero());
+            self.drags[tree.dofs.clone()].fill(Spatial::zero());
+            for (drag, body) in drags.iter().zip(tree.bodies.clone()) {
+                let (Some(drag), Some(link)) = (drag, model.bodies[body].link) else { continue };
+                for dof in std::iter::successors(model.last_dof(body), |&dof| model.dofs[dof].parent) {
+                    self.drags[dof] += drag.slope(&forces.twists[link], &axes[dof]) * scale;
+                }
+            }
+        }
         for index in tree.links.clone() {
             let (link, inertia, twist) = (&model.links[index], &forces.inertias[index], forces.twists[index] * scale);
             let both = link.parent.map_or(twist, |parent| twist + forces.twists[parent] * scale);

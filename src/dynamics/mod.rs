@@ -3,12 +3,17 @@
 //! Twists and wrenches lie along the world's axes and are taken about the origin of the tree's root body, so no
 //! transform is needed between links and no accuracy is lost far from the world's origin.
 
+mod actuation;
 mod energy;
+mod fluid;
 mod forces;
 mod kinematics;
+mod lines;
 mod matrix;
 
+pub(crate) use actuation::{Drive, advance_activations, needs_row};
 pub(crate) use energy::potential_energy;
 pub(crate) use forces::Forces;
 pub(crate) use kinematics::{Kinematics, Pose, drift};
+pub(crate) use lines::Gauge;
 pub(crate) use matrix::Composites;

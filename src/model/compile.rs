@@ -33,6 +33,7 @@ impl Blueprint {
         self.bodies = depth_first(self.bodies);
         let mut model = lay_out(Arc::new(self));
         pairs::resolve(&mut model)?;
+        super::mechanism::resolve(&mut model)?;
         let (params, state) = (Params::new(&model), State::new(&model));
         validate::model(&model, &params)?;
         Ok(Scene { model, params, state, warnings })
@@ -66,6 +67,11 @@ fn lay_out(blueprint: Arc<Blueprint>) -> Model {
         joints: Vec::new(),
         geoms: Vec::new(),
         sites: Vec::new(),
+        actuators: Vec::new(),
+        tendons: Vec::new(),
+        equalities: Vec::new(),
+        activations: 0,
+        mocaps: Vec::new(),
         links: Vec::new(),
         dofs: Vec::new(),
         trees: Vec::new(),
@@ -90,6 +96,9 @@ fn add_body(model: &mut Model, body: &Body) {
     let index = model.bodies.len();
     let parent = model.bodies.get(body.parent.0);
     let (mut link, mut tree, weld) = parent.map_or((None, None, 0), |parent| (parent.link, parent.tree, parent.weld));
+    let carrier = if body.mocap { Some(model.mocaps.len()) } else { parent.and_then(|parent| parent.carrier) };
+    model.mocaps.extend(body.mocap.then_some(index));
+    let has_fluid = model.blueprint.density > 0.0 || model.blueprint.viscosity > 0.0;
     let (first_joint, first_geom) = (model.joints.len(), model.geoms.len());
     if tree.is_none() && !body.joints.is_empty() {
         let empty = |start: usize| -> Range<usize> { start..start };
@@ -102,6 +111,8 @@ fn add_body(model: &mut Model, body: &Body) {
             qpos: empty(model.nq()),
             dofs: empty(model.nv()),
             nodes: empty(0),
+            limited: Vec::new(),
+            actuators: Vec::new(),
         });
     }
     for joint in &body.joints {
@@ -138,9 +149,13 @@ fn add_body(model: &mut Model, body: &Body) {
         weld: if body.joints.is_empty() { weld } else { index },
         link,
         tree,
+        carrier,
+        gravcomp: body.gravcomp,
+        drag_axes: (has_fluid && tree.is_some()).then(|| body.effective_inertial().principal_axes()),
     });
     let Some(tree) = tree else { return model.fixed_bodies.push(index) };
     let tree = &mut model.trees[tree];
+    tree.limited.extend((first_joint..).zip(&body.joints).filter_map(|(index, joint)| Some((index, joint.range?))));
     (tree.bodies.end, tree.joints.end, tree.geoms.end) = (index + 1, model.joints.len(), model.geoms.len());
     (tree.links.end, tree.qpos.end, tree.dofs.end) = (model.links.len(), model.rest_qpos.len(), model.dofs.len());
 }
@@ -162,6 +177,7 @@ fn add_joint(model: &mut Model, body: &Body, joint: &Joint, mut parent: Option<u
                 parent: previous.replace(dof),
                 joint: model.joints.len(),
                 link,
+                tree: model.trees.len() - 1,
                 node: 0,
                 slot: 0,
                 padded: 0,

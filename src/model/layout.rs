@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use nalgebra::{Matrix3, Vector3};
 
+use super::mechanism::{ActuatorLayout, EqualityLayout, TendonLayout};
 use super::{Blueprint, JointKind, Shape};
 use crate::math::rotation::Quat;
 
@@ -20,6 +21,13 @@ pub struct Model {
     pub(crate) joints: Vec<JointLayout>,
     pub(crate) geoms: Vec<GeomLayout>,
     pub(crate) sites: Vec<SiteLayout>,
+    pub(crate) actuators: Vec<ActuatorLayout>,
+    pub(crate) tendons: Vec<TendonLayout>,
+    pub(crate) equalities: Vec<EqualityLayout>,
+    /// The number of actuators with an activation.
+    pub(crate) activations: usize,
+    /// The mocap bodies.
+    pub(crate) mocaps: Vec<usize>,
     pub(crate) links: Vec<Link>,
     pub(crate) dofs: Vec<Dof>,
     pub(crate) trees: Vec<Tree>,
@@ -50,6 +58,11 @@ pub(crate) struct BodyLayout {
     /// The link that it moves with.
     pub link: Option<usize>,
     pub tree: Option<usize>,
+    /// The place among the mocap bodies of the one that it is, or that it descends from.
+    pub carrier: Option<usize>,
+    pub gravcomp: f64,
+    /// Its principal axes as written, if there is a fluid to drag on it.
+    pub drag_axes: Option<Matrix3<f64>>,
 }
 
 #[derive(Clone, Debug)]
@@ -110,6 +123,7 @@ pub(crate) struct Dof {
     pub parent: Option<usize>,
     pub joint: usize,
     pub link: usize,
+    pub tree: usize,
     pub node: usize,
     /// Its place within the node.
     pub slot: usize,
@@ -127,6 +141,10 @@ pub(crate) struct Tree {
     pub qpos: Range<usize>,
     pub dofs: Range<usize>,
     pub nodes: Range<usize>,
+    /// The joints that have a range, with it.
+    pub limited: Vec<(usize, [f64; 2])>,
+    /// The actuators on a single one of its velocities.
+    pub actuators: Vec<usize>,
 }
 
 /// The kinds of thing that have names.
@@ -136,10 +154,12 @@ pub(crate) enum Kind {
     Site,
     Geom,
     Joint,
+    Actuator,
+    Tendon,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Body, Self::Site, Self::Geom, Self::Joint];
+    pub const ALL: [Self; 6] = [Self::Body, Self::Site, Self::Geom, Self::Joint, Self::Actuator, Self::Tendon];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -147,6 +167,8 @@ impl Kind {
             Self::Site => "site",
             Self::Geom => "geom",
             Self::Joint => "joint",
+            Self::Actuator => "actuator",
+            Self::Tendon => "tendon",
         }
     }
 }
@@ -164,7 +186,21 @@ impl Model {
 
     /// The number of controls.
     pub fn nu(&self) -> usize {
-        0
+        self.actuators.len()
+    }
+
+    /// The number of activations.
+    pub fn na(&self) -> usize {
+        self.activations
+    }
+
+    /// A body's place among the mocap bodies, if it is one.
+    pub(crate) fn mocap(&self, body: usize) -> Option<usize> {
+        self.bodies[body].carrier.filter(|&mocap| self.mocaps[mocap] == body)
+    }
+
+    pub(crate) fn is_mocap(&self, body: usize) -> bool {
+        self.mocap(body).is_some()
     }
 
     /// The name of the joint behind each velocity.
@@ -183,6 +219,8 @@ impl Model {
             Kind::Site => &self.sites.get(index)?.name,
             Kind::Geom => &self.geoms.get(index)?.name,
             Kind::Joint => &self.joints.get(index)?.name,
+            Kind::Actuator => &self.blueprint.actuators.get(index)?.name,
+            Kind::Tendon => &self.blueprint.tendons.get(index)?.name,
         })
     }
 

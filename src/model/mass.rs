@@ -98,3 +98,14 @@ impl Body {
         self.inertial.unwrap_or_else(|| of_geoms(&self.geoms))
     }
 }
+
+impl Inertial {
+    /// The principal axes, as the columns of a matrix.
+    pub(crate) fn principal_axes(&self) -> Matrix3<f64> {
+        match self.axes {
+            Some(quat) => Quat::read(&quat).normalized().matrix(),
+            None if self.inertia[3..].iter().all(|x| x.abs() <= 1e-12 * self.inertia[0]) => Matrix3::identity(),
+            None => inertia_matrix(self.inertia).symmetric_eigen().eigenvectors,
+        }
+    }
+}

@@ -11,6 +11,13 @@ use crate::math::Real;
 pub(crate) enum Origin {
     /// Two geoms, the lower first.
     Contact(u32, u32),
+    /// The limits of a tree's joints.
+    Limits(u32),
+    /// The dry friction of a tree's joints.
+    Friction(u32),
+    Tendon(u32),
+    Actuator(u32),
+    Equality(u32),
 }
 
 /// One constraint of the last solve.

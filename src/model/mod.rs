@@ -3,6 +3,7 @@
 
 mod blueprint;
 mod compile;
+mod index;
 pub(crate) mod layout;
 pub(crate) mod mass;
 pub(crate) mod mechanism;
@@ -12,7 +13,7 @@ mod names;
 mod pairs;
 pub(crate) mod params;
 pub(crate) mod quantity;
-mod state;
+pub(crate) mod state;
 mod stored;
 pub(crate) mod surface;
 mod validate;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::layout::Kind;
-use super::quantity::{BodyField, Frame, GeomField, JointField, Motion, PairField, Target};
+use super::quantity::{ActuatorField, BodyField, Frame, GeomField, JointField, Motion, PairField, Target};
 use super::surface::{Property, Scope};
 use super::{JointKind, Model, Quantity, Shape};
 use crate::error::{Result, input_error, suggest};
@@ -15,6 +15,8 @@ enum Field {
     Applied(usize, usize),
     Body(BodyField),
     Joint(JointField),
+    Actuator(ActuatorField),
+    TendonLength,
     Geom(GeomField),
     Surface(Property),
 }
@@ -31,6 +33,15 @@ fn fields() -> Vec<(String, Field)> {
         ("damping", Field::Joint(JointField::Damping)),
         ("stiffness", Field::Joint(JointField::Stiffness)),
         ("armature", Field::Joint(JointField::Armature)),
+        ("frictionloss", Field::Joint(JointField::FrictionLoss)),
+        ("u", Field::Actuator(ActuatorField::Control)),
+        ("act", Field::Actuator(ActuatorField::Activation)),
+        ("gear", Field::Actuator(ActuatorField::Gear)),
+        ("kp", Field::Actuator(ActuatorField::Kp)),
+        ("kv", Field::Actuator(ActuatorField::Kv)),
+        ("force_limit", Field::Actuator(ActuatorField::ForceLimit)),
+        ("force", Field::Actuator(ActuatorField::Force)),
+        ("length", Field::TendonLength),
         ("radius", Field::Geom(GeomField::Radius)),
         ("half_length", Field::Geom(GeomField::HalfLength)),
         ("concave", Field::Geom(GeomField::Concave)),
@@ -144,7 +155,7 @@ impl Quantity {
         (name, text.get(name.len() + 1..))
     }
 
-    /// The quantities that make up the state: all the positions, then all the velocities.
+    /// The quantities that make up the state: all the positions, then all the velocities, then the activations.
     pub fn whole_state(model: &Model) -> Vec<Self> {
         let (mut positions, mut velocities) = (Vec::new(), Vec::new());
         for (index, joint) in model.joints.iter().enumerate() {
@@ -181,6 +192,11 @@ impl Quantity {
             }
         }
         positions.extend(velocities);
+        let activated = (0..model.nu()).filter(|&actuator| model.actuators[actuator].act.is_some());
+        positions.extend(activated.map(|actuator| Self {
+            name: format!("{}.act", model.label(Kind::Actuator, actuator)),
+            target: Target::Actuator(actuator, ActuatorField::Activation),
+        }));
         positions
     }
 }
@@ -249,6 +265,14 @@ fn single_target(model: &Model, owner: &Reference, word: &str) -> Result<Target>
         Field::Applied(part, axis) => Target::Applied(owner.index(model, Kind::Body)?, part, axis),
         Field::Body(field) => Target::Body(owner.index(model, Kind::Body)?, field),
         Field::Surface(property) => Target::Surface(Scope::Geoms(owner.geoms(model)?), property),
+        Field::TendonLength => Target::TendonLength(owner.index(model, Kind::Tendon)?),
+        Field::Actuator(field) => {
+            let actuator = owner.index(model, Kind::Actuator)?;
+            if field == ActuatorField::Activation && model.actuators[actuator].act.is_none() {
+                return Err(input_error!("this actuator has no activation; its control is `.u`"));
+            }
+            Target::Actuator(actuator, field)
+        }
         Field::Joint(field) => {
             let joint = owner.index(model, Kind::Joint)?;
             let needs_one_axis = matches!(field, JointField::Position | JointField::Velocity(_) | JointField::Tau);

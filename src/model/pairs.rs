@@ -1,15 +1,14 @@
 //! Which geoms may touch: masks, the parent-child filter, and the pairs that a scene adds or leaves out.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::Model;
 use super::blueprint::setters;
+use super::index::Index;
 use super::layout::Kind;
 use super::surface::Scope;
 use super::validate::{self, describe};
-use crate::error::{Result, input_error, suggest};
+use crate::error::{Result, input_error};
 
 /// Two geoms that collide whatever their masks, the parent-child filter and any [`Exclude`] say.
 ///
@@ -64,30 +63,6 @@ impl Exclude {
     }
 }
 
-/// Finds things of one kind by name.
-struct Index<'a> {
-    model: &'a Model,
-    kind: Kind,
-    by_name: HashMap<&'a str, usize>,
-}
-
-impl<'a> Index<'a> {
-    fn new(model: &'a Model, kind: Kind) -> Self {
-        Self { model, kind, by_name: model.names(kind).zip(0..).filter(|(name, _)| !name.is_empty()).collect() }
-    }
-
-    /// The indices of two names, the lower first.
-    fn both(&self, names: &[String; 2]) -> Result<[usize; 2]> {
-        let find = |name: &str| {
-            self.by_name.get(name).copied().ok_or_else(|| {
-                let hint = suggest(name, self.model.names(self.kind).filter(|name| !name.is_empty()));
-                input_error!("there is no {} `{name}`; {hint}", self.kind.word())
-            })
-        };
-        Ok(ordered(find(&names[0])?, find(&names[1])?))
-    }
-}
-
 fn ordered(a: usize, b: usize) -> [usize; 2] {
     [a.min(b), a.max(b)]
 }
@@ -101,7 +76,9 @@ pub(super) fn resolve(model: &mut Model) -> Result<()> {
         let found = validate::condim(pair.condim)
             .and(validate::not_negative("friction", &[pair.friction, pair.torsional_friction, pair.rolling_friction]))
             .and(geoms.both(&pair.geoms))
-            .and_then(|[a, b]| if a == b { Err(input_error!("a pair needs two different geoms")) } else { Ok([a, b]) });
+            .and_then(
+                |[a, b]| if a == b { Err(input_error!("a pair needs two different geoms")) } else { Ok(ordered(a, b)) },
+            );
         pairs.push((found.map_err(|error| error.at(place_of(&pair.place, "pair", &pair.geoms)))?, index));
     }
     pairs.sort_unstable();
@@ -111,7 +88,7 @@ pub(super) fn resolve(model: &mut Model) -> Result<()> {
     }
     for exclude in &model.blueprint.excludes {
         let at = || place_of(&exclude.place, "exclude", &exclude.bodies);
-        excludes.push(bodies.both(&exclude.bodies).map_err(|error| error.at(at()))?);
+        excludes.push(bodies.both(&exclude.bodies).map(|[a, b]| ordered(a, b)).map_err(|error| error.at(at()))?);
     }
     excludes.sort_unstable();
     for &geom in pairs.iter().flat_map(|(geoms, _)| geoms) {

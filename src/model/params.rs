@@ -25,6 +25,7 @@ pub struct Params<T: Real = f64> {
     pub(crate) bodies: Vec<BodyParams<T>>,
     pub(crate) joints: Vec<JointParams<T>>,
     pub(crate) geoms: Vec<GeomParams<T>>,
+    pub(crate) actuators: Vec<ActuatorParams<T>>,
     pub(crate) surfaces: Surfaces<T>,
 }
 
@@ -46,6 +47,16 @@ pub(crate) struct JointParams<T> {
     pub damping: T,
     pub stiffness: T,
     pub armature: T,
+    pub frictionloss: T,
+}
+
+/// `kp` and `kv` are minus the bias's coefficients of length and speed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ActuatorParams<T> {
+    pub gear: T,
+    pub kp: T,
+    pub kv: T,
+    pub force_limit: Option<T>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,12 +115,19 @@ impl<T: Real> Params<T> {
                 damping: f(joint.damping),
                 stiffness: f(joint.stiffness),
                 armature: f(joint.armature),
+                frictionloss: f(joint.frictionloss),
             })),
             geoms: Vec::from_iter(self.geoms.iter().map(|geom| GeomParams {
                 size: geom.size.map(&mut *f),
                 scale: f(geom.scale),
                 shift: geom.shift.map(&mut *f),
                 concave: geom.concave,
+            })),
+            actuators: Vec::from_iter(self.actuators.iter().map(|own| ActuatorParams {
+                gear: f(own.gear),
+                kp: f(own.kp),
+                kv: f(own.kv),
+                force_limit: own.force_limit.map(&mut *f),
             })),
             surfaces: self.surfaces.map(f),
         }
@@ -119,6 +137,7 @@ impl<T: Real> Params<T> {
     pub(crate) fn fit(&self, model: &Model) -> bool {
         self.bodies.len() == model.bodies.len()
             && self.joints.len() == model.joints.len()
+            && self.actuators.len() == model.nu()
             && self.geoms.len() == model.geoms.len()
             && self.surfaces.geom_count() == model.geoms.len()
     }
@@ -142,6 +161,7 @@ impl Params<f64> {
             damping: joint.damping,
             stiffness: joint.stiffness,
             armature: joint.armature,
+            frictionloss: joint.frictionloss,
         });
         let geoms = blueprint.bodies.iter().flat_map(|body| &body.geoms).map(|geom| GeomParams {
             size: match geom.shape {
@@ -164,6 +184,12 @@ impl Params<f64> {
             bodies: bodies.collect(),
             joints: joints.collect(),
             geoms: geoms.collect(),
+            actuators: Vec::from_iter(blueprint.actuators.iter().map(|own| ActuatorParams {
+                gear: own.ratio().unwrap_or(0.0),
+                kp: 0.0 - own.bias[1],
+                kv: 0.0 - own.bias[2],
+                force_limit: own.force_limit(),
+            })),
             surfaces: Surfaces::new(model),
         }
     }

@@ -27,6 +27,8 @@ pub(crate) enum Target {
     Applied(usize, usize, usize),
     Body(usize, BodyField),
     Joint(usize, JointField),
+    Actuator(usize, ActuatorField),
+    TendonLength(usize),
     /// One geom, or all those of a body.
     Geoms(Range<usize>, GeomField),
     Surface(Scope, Property),
@@ -76,6 +78,18 @@ pub(crate) enum JointField {
     Damping,
     Stiffness,
     Armature,
+    FrictionLoss,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ActuatorField {
+    Control,
+    Activation,
+    Gear,
+    Kp,
+    Kv,
+    ForceLimit,
+    Force,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -140,6 +154,11 @@ impl Quantity {
     pub(crate) fn role(&self, model: &Model) -> Role {
         match &self.target {
             Target::Frame(Frame::Body(body), _) if model.free_joint(*body).is_some() => Role::State,
+            Target::Frame(Frame::Body(body), _) if model.is_mocap(*body) => Role::Input,
+            Target::Actuator(_, ActuatorField::Control) => Role::Input,
+            Target::Actuator(_, ActuatorField::Activation) => Role::State,
+            Target::Actuator(_, ActuatorField::Force) | Target::TendonLength(_) => Role::Output,
+            Target::Actuator(..) => Role::Parameter,
             Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => Role::Output,
             Target::Joint(_, JointField::Position | JointField::Rotation(_) | JointField::Velocity(_)) => Role::State,
             Target::Applied(..) | Target::Joint(_, JointField::Tau) => Role::Input,
@@ -154,7 +173,11 @@ impl Quantity {
         match &self.target {
             Target::Surface(_, Property::Restitution) => Domain::Fraction,
             Target::Surface(..)
-            | Target::Joint(_, JointField::Damping | JointField::Stiffness | JointField::Armature) => {
+            | Target::Joint(
+                _,
+                JointField::Damping | JointField::Stiffness | JointField::Armature | JointField::FrictionLoss,
+            )
+            | Target::Actuator(_, ActuatorField::Kp | ActuatorField::Kv | ActuatorField::ForceLimit) => {
                 Domain::NotNegative
             }
             Target::Body(_, BodyField::Inertia(row, column)) if row == column => Domain::Positive,
@@ -173,6 +196,11 @@ impl Quantity {
             Target::Frame(Frame::Body(body), _) | Target::Applied(body, ..) | Target::Body(body, _) => {
                 *body < model.bodies.len()
             }
+            Target::Actuator(actuator, field) => model
+                .actuators
+                .get(*actuator)
+                .is_some_and(|own| own.act.is_some() || *field != ActuatorField::Activation),
+            Target::TendonLength(tendon) => *tendon < model.tendons.len(),
             Target::Frame(Frame::Site(site), _) => *site < model.sites.len(),
             Target::Joint(joint, field) => model.joints.get(*joint).is_some_and(|joint| match field {
                 JointField::Rotation(_) => joint.qpos.len() == 4,
@@ -195,7 +223,7 @@ impl Quantity {
         let name = format!("`{}`", self.name);
         if self.role(model) == Role::Output {
             let remedy = match self.target {
-                Target::Frame(..) => "only a free body's pose and velocity can be set; set its joints instead",
+                Target::Frame(..) => "only a free or mocap body's pose and velocity can be set; set its joints instead",
                 _ => "it follows from the state",
             };
             return Err(input_error!("{name} can only be read: {remedy}"));

@@ -21,7 +21,9 @@ pub struct State<T: Real = f64> {
     pub(crate) time: f64,
     pub(crate) qpos: Vec<T>,
     pub(crate) qvel: Vec<T>,
+    pub(crate) act: Vec<T>,
     pub(crate) ctrl: Vec<T>,
+    pub(crate) mocaps: Vec<Mocap<T>>,
     /// The applied force or torque on each velocity.
     pub(crate) tau: Vec<T>,
     /// For each body, the applied force at its centre of mass and the applied torque, in the world frame.
@@ -29,6 +31,28 @@ pub struct State<T: Real = f64> {
     /// Sorted by pair.
     pub(crate) pair_impulses: Vec<PairImpulse<T>>,
     pub(crate) memory: Memory,
+}
+
+/// A mocap body, laid out as a free joint. A step moves it by its velocity.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Mocap<T> {
+    pub pose: [T; 7],
+    pub velocity: [T; 6],
+}
+
+impl<T: Real> Mocap<T> {
+    /// Its position and orientation after `time`.
+    pub fn after(&self, time: T) -> (Vector3<T>, Quat<T>) {
+        let part = |values: &[T]| Vector3::from_column_slice(&values[..3]);
+        let turn = Quat::exp(&(part(&self.velocity[3..]) * time));
+        (part(&self.pose) + part(&self.velocity) * time, Quat::read(&self.pose[3..]).times(&turn).normalized())
+    }
+
+    pub fn advance(&mut self, time: f64) {
+        let (pos, quat) = self.after(T::constant(time));
+        self.pose[..3].copy_from_slice(pos.as_slice());
+        quat.write(&mut self.pose[3..]);
+    }
 }
 
 impl State<f64> {
@@ -39,7 +63,13 @@ impl State<f64> {
             time: 0.0,
             qpos: model.rest_qpos.clone(),
             qvel: vec![0.0; model.nv()],
+            act: vec![0.0; model.na()],
             ctrl: vec![0.0; model.nu()],
+            mocaps: Vec::from_iter(model.mocaps.iter().map(|&body| {
+                let body = &model.blueprint.bodies[body];
+                let ([x, y, z], [w, i, j, k]) = (body.pos, Quat::read(&body.quat).normalized().to_array());
+                Mocap { pose: [x, y, z, w, i, j, k], velocity: [0.0; 6] }
+            })),
             tau: vec![0.0; model.nv()],
             applied: vec![[Vector3::zeros(); 2]; model.bodies.len()],
             pair_impulses: Vec::new(),
@@ -58,6 +88,15 @@ impl State<f64> {
         self.time = key.time;
         key.qpos.as_ref().map_or(Ok(()), |qpos| self.set_qpos(model, qpos))?;
         key.qvel.as_ref().map_or(Ok(()), |qvel| self.set_qvel(qvel))?;
+        key.act.as_ref().map_or(Ok(()), |act| self.set_act(act))?;
+        for (name, values, part) in [("mpos", &key.mocap_pos, 0..3), ("mquat", &key.mocap_quat, 3..7)] {
+            let Some(values) = values else { continue };
+            check_list(name, values, part.len() * self.mocaps.len())?;
+            for (mocap, values) in self.mocaps.iter_mut().zip(values.chunks(part.len())) {
+                mocap.pose[part.clone()].copy_from_slice(values);
+                normalize_quaternion(&mut mocap.pose[3..], || "a mocap body".to_owned())?;
+            }
+        }
         key.ctrl.as_ref().map_or(Ok(()), |ctrl| self.set_ctrl(ctrl))
     }
 }
@@ -89,6 +128,11 @@ impl<T: Real> State<T> {
         &self.qvel
     }
 
+    /// The activations.
+    pub fn act(&self) -> &[T] {
+        &self.act
+    }
+
     /// The controls.
     pub fn ctrl(&self) -> &[T] {
         &self.ctrl
@@ -112,6 +156,13 @@ impl<T: Real> State<T> {
         Ok(())
     }
 
+    /// Sets the activations.
+    pub fn set_act(&mut self, act: &[T]) -> Result<()> {
+        check_list("act", act, self.act.len())?;
+        self.act.copy_from_slice(act);
+        Ok(())
+    }
+
     /// Sets the controls, which hold until they are set again.
     pub fn set_ctrl(&mut self, ctrl: &[T]) -> Result<()> {
         check_list("ctrl", ctrl, self.ctrl.len())?;
@@ -132,8 +183,14 @@ impl<T: Real> State<T> {
             time: self.time,
             qpos: list(&self.qpos),
             qvel: list(&self.qvel),
+            act: list(&self.act),
             ctrl: list(&self.ctrl),
             tau: list(&self.tau),
+            mocaps: Vec::from_iter(
+                self.mocaps
+                    .iter()
+                    .map(|mocap| Mocap { pose: mocap.pose.map(&mut f), velocity: mocap.velocity.map(&mut f) }),
+            ),
             applied: self.applied.iter().map(|wrench| wrench.map(|part| part.map(&mut f))).collect(),
             pair_impulses: Vec::from_iter(self.pair_impulses.iter().map(|pair| PairImpulse {
                 geoms: pair.geoms,
@@ -148,7 +205,7 @@ impl<T: Real> State<T> {
     pub(crate) fn fits(&self, model: &Model) -> bool {
         self.qpos.len() == model.nq()
             && [self.qvel.len(), self.tau.len(), self.memory.kick.len()] == [model.nv(); 3]
-            && self.ctrl.len() == model.nu()
+            && [self.ctrl.len(), self.act.len(), self.mocaps.len()] == [model.nu(), model.na(), model.mocaps.len()]
             && self.applied.len() == model.bodies.len()
     }
 }
@@ -156,23 +213,27 @@ impl<T: Real> State<T> {
 impl Model {
     /// Scales every quaternion in `qpos` to unit length.
     pub(crate) fn normalize_quaternions<T: Real>(&self, qpos: &mut [T]) -> Result<()> {
-        /// The squared length below which a quaternion names no direction.
-        const LEAST_SQUARED: f64 = 1e-20;
-
-        for joint in self.joints.iter().filter(|joint| matches!(joint.kind, JointKind::Free | JointKind::Ball)) {
-            let slots = &mut qpos[joint.qpos.end - 4..];
-            let quat = Quat::read(slots);
-            if !(LEAST_SQUARED..f64::MAX).contains(&quat.norm_squared().value()) {
-                let body = self.plain_name(super::layout::Kind::Body, joint.body);
-                return Err(input_error!("the quaternion of `{body}` has no usable length; 1 0 0 0 is no rotation"));
-            }
-            // One that is already of unit length keeps its bits, so that setting what was read changes nothing.
-            let unit = quat.normalized().to_array();
-            let is_unit = (quat.norm_squared().value() - 1.0).abs() < 4.0 * f64::EPSILON;
-            for (slot, unit) in slots.iter_mut().zip(unit) {
-                *slot = if is_unit { unit.with_value(slot.value()) } else { unit };
-            }
-        }
-        Ok(())
+        let mut turning = self.joints.iter().filter(|joint| matches!(joint.kind, JointKind::Free | JointKind::Ball));
+        turning.try_for_each(|joint| {
+            let owner = || format!("`{}`", self.plain_name(super::layout::Kind::Body, joint.body));
+            normalize_quaternion(&mut qpos[joint.qpos.end - 4..], owner)
+        })
     }
+}
+
+/// Scales the quaternion at the start of `slots` to unit length.
+pub(crate) fn normalize_quaternion<T: Real>(slots: &mut [T], owner: impl FnOnce() -> String) -> Result<()> {
+    /// The squared length below which a quaternion names no direction.
+    const LEAST_SQUARED: f64 = 1e-20;
+
+    let quat = Quat::read(slots);
+    if !(LEAST_SQUARED..f64::MAX).contains(&quat.norm_squared().value()) {
+        return Err(input_error!("the quaternion of {} has no usable length; 1 0 0 0 is no rotation", owner()));
+    }
+    // One that is already of unit length keeps its bits, so that setting what was read changes nothing.
+    let is_unit = (quat.norm_squared().value() - 1.0).abs() < 4.0 * f64::EPSILON;
+    for (slot, unit) in slots.iter_mut().zip(quat.normalized().to_array()) {
+        *slot = if is_unit { unit.with_value(slot.value()) } else { unit };
+    }
+    Ok(())
 }

@@ -54,7 +54,16 @@ fn direction(name: &str, values: &[f64]) -> Result<()> {
     Ok(())
 }
 
-fn pose(pos: &[f64; 3], quat: &[f64; 4]) -> Result<()> {
+pub(super) fn range(name: &str, range: Option<[f64; 2]>) -> Result<()> {
+    let Some(ends @ [low, high]) = range else { return Ok(()) };
+    finite(name, &ends)?;
+    if low > high {
+        return Err(input_error!("{name} runs from {low} down to {high}; give the lower end first"));
+    }
+    Ok(())
+}
+
+pub(super) fn pose(pos: &[f64; 3], quat: &[f64; 4]) -> Result<()> {
     finite("pos", pos)?;
     direction("quat", quat)
 }
@@ -63,6 +72,8 @@ fn pose(pos: &[f64; 3], quat: &[f64; 4]) -> Result<()> {
 pub(super) fn blueprint(blueprint: &Blueprint, warnings: &mut Vec<String>) -> Result<()> {
     positive("timestep", &[blueprint.timestep])?;
     finite("gravity", &blueprint.gravity)?;
+    finite("wind", &blueprint.wind)?;
+    not_negative("the density or viscosity of the fluid", &[blueprint.density, blueprint.viscosity])?;
     if blueprint.bodies.first().is_none_or(|world| !world.joints.is_empty()) {
         return Err(input_error!("the world cannot have a joint; put the joint in a body"));
     }
@@ -98,6 +109,10 @@ fn body(body: &Body, depth: usize, warnings: &mut Vec<String>) -> Result<()> {
         return Err(input_error!("bodies are nested more than {MAX_DEPTH} deep; shorten the chain"));
     }
     pose(&body.pos, &body.quat)?;
+    finite("gravcomp", &[body.gravcomp])?;
+    if body.mocap && (depth != 1 || !body.joints.is_empty()) {
+        return Err(input_error!("a mocap body must be directly under the world, and have no joint"));
+    }
     let Some(Inertial { mass, center, inertia, .. }) = body.inertial else { return Ok(()) };
     not_negative("mass", &[mass])?;
     finite("the centre of mass", &center)?;
@@ -121,6 +136,13 @@ fn joint(joint: &Joint, body: &Body) -> Result<()> {
     finite("pos", &joint.pos)?;
     finite("ref", &[joint.reference])?;
     finite("springref", &[joint.spring_reference])?;
+    range("range", joint.range)?;
+    match (joint.kind, joint.range) {
+        (JointKind::Free, Some(_)) => return Err(input_error!("a free joint cannot have a range; remove it")),
+        (JointKind::Ball, Some([_, largest])) => positive("the largest angle of its range", &[largest])?,
+        _ => {}
+    }
+    not_negative("frictionloss", &[joint.frictionloss])?;
     not_negative("damping", &[joint.damping])?;
     not_negative("stiffness", &[joint.stiffness])?;
     not_negative("armature", &[joint.armature])

@@ -4,16 +4,19 @@ use ndarray::{Array1, Array2};
 
 use super::island::{Island, Sloped};
 use super::read::Reader;
-use super::rows::Purpose;
+use super::rows::{Duty, Purpose};
+use super::search::for_each_duty;
 use super::stage::{Stage, World};
 use super::{assign, masked_warning};
 use crate::collision::Touch;
 use crate::contact::Momentum;
-use crate::dynamics::Composites;
+use crate::dynamics::{Composites, Drive, needs_row};
 use crate::error::Result;
 use crate::math::block::WIDTH;
 use crate::math::sparse::BlockMatrix;
 use crate::model::layout::Kind;
+use crate::model::mechanism::Line;
+use crate::model::memory::Origin;
 use crate::model::{Model, Quantity, Scene};
 
 /// The gap (m) up to which a point is listed as a contact.
@@ -90,11 +93,30 @@ impl Scene {
         let trees: Vec<usize> = (0..model.trees.len()).collect();
         let island = Island { purpose: Purpose::Kick, trees: &trees, rows: &[] };
         stage.begin(world);
-        stage.duration = 1.0;
+        (stage.duration, stage.forces.horizon) = (1.0, 0.0);
         stage.prepare(world, island);
         let (velocity, mut needed) = (stage.before.clone(), vec![[0.0; WIDTH]; model.nodes.len()]);
         stage.equations(world, island).1.evaluate(&velocity, &mut needed);
-        model.dofs.iter().map(|dof| 0.0 - needed[dof.node][dof.slot]).collect()
+        let mut force: Array1<f64> = model.dofs.iter().map(|dof| 0.0 - needed[dof.node][dof.slot]).collect();
+        let (gauge, actuators) =
+            (stage.gauge(world), (0..model.nu()).filter(|&index| needs_row(model, &self.params, index)));
+        let origins = (0..model.tendons.len() as u32)
+            .map(Origin::Tendon)
+            .chain(actuators.map(|index| Origin::Actuator(index as u32)));
+        for origin in origins {
+            for_each_duty(world, origin, |_, line, duty| {
+                let (length, speed) = gauge.value_and_speed(line, &self.state.qvel);
+                let tension = match (duty, line) {
+                    (Duty::Drive, _) => Drive::along(model, &self.params, &self.state, line, 0.0).force(length, speed),
+                    (Duty::Elastic(stop), Line::Tendon(index)) => {
+                        -stop.sign * stop.gap(length).min(0.0) * model.blueprint.tendons[index].stiffness
+                    }
+                    _ => return,
+                };
+                gauge.measure(line, tension, &mut |dof, part| dof.into_iter().for_each(|dof| force[dof] += part));
+            });
+        }
+        force
     }
 
     /// The points at which geoms touch or overlap.

@@ -93,7 +93,10 @@ impl<T: Real> Stage<T> {
         self.build_rows(world, island.purpose, island.rows);
         match island.purpose {
             // A shift is solved for as the velocity that would make it in one timestep.
-            Purpose::Shift => self.before.fill([T::zero(); WIDTH]),
+            Purpose::Shift => {
+                self.before.fill([T::zero(); WIDTH]);
+                self.problem.offsets.clear();
+            }
             Purpose::Compress => self.problem.velocities(&self.before, &mut self.speeds[0]),
             Purpose::Expand => self.problem.velocities(&self.before, &mut self.speeds[1]),
             Purpose::Kick | Purpose::Rehearse => {}
@@ -130,7 +133,7 @@ impl<T: Real> Stage<T> {
         }
         let first = self.pair_impulses.len();
         for (row, attachment) in island.rows.iter().zip(&self.attachments) {
-            let Subject::Contact { geoms, .. } = row.subject;
+            let Subject::Contact { geoms, .. } = row.subject else { continue };
             let own = &impulses[attachment.first_row..][..attachment.rows];
             if own[0].value() > 0.0 || island.purpose == Purpose::Expand {
                 let total = attachment.axes.iter().zip(own).fold(Vector3::zeros(), |sum, (axis, &p)| sum + axis * p);

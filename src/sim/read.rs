@@ -8,12 +8,13 @@ use nalgebra::Vector3;
 use super::Workspace;
 use super::stage::{Stage, World};
 use crate::collision::{Broadphase, Frame as GeomFrame, Point, Solid, Touch, collide, nearest};
-use crate::dynamics::potential_energy;
+use crate::dynamics::{Drive, potential_energy};
 use crate::error::{Result, input_error};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::vector::{apply_transposed, lift};
-use crate::model::quantity::{BodyField, Frame, GeomField, JointField, Motion, PairField, Target};
+use crate::model::mechanism::Line;
+use crate::model::quantity::{ActuatorField, BodyField, Frame, GeomField, JointField, Motion, PairField, Target};
 use crate::model::surface::Property;
 use crate::model::{Model, Params, Quantity, State};
 
@@ -63,7 +64,7 @@ impl<'a, T: Real> Reader<'a, T> {
     }
 
     pub fn read(&mut self, quantity: &Quantity) -> Result<T> {
-        let World { model, params, start: state } = self.world;
+        let world @ World { model, params, start: state } = self.world;
         quantity.check_model(model)?;
         Ok(match &quantity.target {
             Target::Frame(frame, motion) => self.motion(*frame, *motion),
@@ -88,8 +89,26 @@ impl<'a, T: Real> Reader<'a, T> {
                     JointField::Damping => own.damping,
                     JointField::Stiffness => own.stiffness,
                     JointField::Armature => own.armature,
+                    JointField::FrictionLoss => own.frictionloss,
                 }
             }
+            Target::Actuator(index, field) => {
+                let own = &params.actuators[*index];
+                match field {
+                    ActuatorField::Control => state.ctrl[*index],
+                    ActuatorField::Activation => model.actuators[*index].act.map_or(T::zero(), |act| state.act[act]),
+                    ActuatorField::Gear => own.gear,
+                    ActuatorField::Kp => own.kp,
+                    ActuatorField::Kv => own.kv,
+                    ActuatorField::ForceLimit => own.force_limit.unwrap_or(T::constant(f64::INFINITY)),
+                    ActuatorField::Force => {
+                        let (length, speed) =
+                            self.placed().gauge(world).value_and_speed(Line::Actuator(*index), &state.qvel);
+                        Drive::of_actuator(model, params, state, *index, 0.0).force(length, speed)
+                    }
+                }
+            }
+            Target::TendonLength(tendon) => self.placed().gauge(world).value(Line::Tendon(*tendon)),
             Target::Geoms(geoms, field) => {
                 let own = &params.geoms[geoms.start];
                 match *field {
@@ -111,7 +130,7 @@ impl<'a, T: Real> Reader<'a, T> {
             Target::KineticEnergy => self.kinetic_energy(),
             Target::Energy => {
                 let moving = self.kinetic_energy() + self.contact_energy();
-                moving + potential_energy(model, params, &self.stage.kinematics, &state.qpos)
+                moving + potential_energy(&self.stage.gauge(world))
             }
         })
     }

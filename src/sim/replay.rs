@@ -90,17 +90,17 @@ impl<T: Real> Replay<'_, T> {
 
     /// Runs from the lead at `first` to its trail, and returns the index of that.
     fn run_part(&mut self, first: usize, trees: &[usize], duration: T) -> usize {
-        let (trace, model) = (self.trace, self.world.model);
+        let trace = self.trace;
         for (index, operation) in trace.operations.iter().enumerate().skip(first) {
             match operation {
                 Operation::Lead { lead, .. } => {
-                    self.shadow.stage.lead(model, trees, duration.value(), *lead);
-                    self.stage.lead(model, trees, duration, *lead);
+                    self.shadow.stage.lead(self.plain, trees, duration.value(), *lead);
+                    self.stage.lead(self.world, trees, duration, *lead);
                 }
                 Operation::Solve(solved) => self.solve(solved),
                 Operation::Trail { lead } => {
-                    self.shadow.stage.trail(model, trees, *lead);
-                    self.stage.trail(model, trees, *lead);
+                    self.shadow.stage.trail(self.plain, trees, *lead);
+                    self.stage.trail(self.world, trees, *lead);
                     return index;
                 }
                 Operation::Group(_) => break,
@@ -128,7 +128,8 @@ impl<T: Real> Replay<'_, T> {
         let saved = (self.shadow.stage.save(), self.stage.save());
         self.run_part(first, trees, duration);
         trees.iter().for_each(|&tree| self.stage.place(self.world, tree));
-        let sum = self.trace.rows[hits.clone()].iter().fold(T::zero(), |sum, row| sum + self.stage.gap(row));
+        let sum =
+            self.trace.rows[hits.clone()].iter().fold(T::zero(), |sum, row| sum + self.stage.gap(self.world, row));
         self.shadow.stage.restore(saved.0);
         self.stage.restore(saved.1);
         sum / hits.len() as f64
@@ -143,6 +144,7 @@ impl<T: Real> Replay<'_, T> {
         stage.begin(world);
         stage.qpos = self.shadow.stage.qpos.iter().map(|&x| Dual64::constant(x)).collect();
         stage.qvel = self.shadow.stage.qvel.iter().map(|&x| Dual64::constant(x)).collect();
+        stage.remaining = Dual64::constant(self.shadow.stage.remaining);
         let mut by_time =
             Replay { trace: self.trace, plain: self.plain, shadow: self.shadow, world, stage: &mut stage };
         let rate = by_time.gap_after(first, trees, Dual64::new(time, 1.0), hits).eps;

@@ -7,7 +7,7 @@ use nalgebra::Vector3;
 use super::rows::Attachment;
 use crate::collision::Frame;
 use crate::contact::Problem;
-use crate::dynamics::{Forces, Kinematics, drift};
+use crate::dynamics::{Forces, Gauge, Kinematics, drift};
 use crate::math::Real;
 use crate::math::block::Part;
 use crate::model::memory::PairImpulse;
@@ -38,6 +38,8 @@ pub(crate) struct Stage<T: Real> {
     /// The time left in the step, and the length of the part that is under way (s).
     pub remaining: T,
     pub duration: T,
+    /// The time since the start of the step at which the mocap bodies stand (s).
+    pub clock: T,
     /// The island that is being solved: its constraints, where each acts, each tree's first node in it, and its
     /// velocity before the solve.
     pub problem: Problem<T>,
@@ -63,6 +65,7 @@ impl<T: Real> Stage<T> {
             placed: vec![false; model.trees.len()],
             remaining: T::zero(),
             duration: T::zero(),
+            clock: T::zero(),
             problem: Problem::new(),
             attachments: Vec::new(),
             first_nodes: vec![0; model.trees.len()],
@@ -86,10 +89,32 @@ impl<T: Real> Stage<T> {
         self.qvel.copy_from_slice(&world.start.qvel);
         self.placed.fill(false);
         self.pair_impulses.clear();
-        self.kinematics.update_fixed(world.model, world.params);
-        for &body in &world.model.fixed_bodies {
-            self.place_geoms(world, world.model.bodies[body].geoms.clone());
+        (self.clock, self.forces.horizon) = (T::zero(), world.params.timestep);
+        self.place_geoms(world, world.model.bodies[0].geoms.clone());
+        world.model.fixed_bodies[1..].iter().for_each(|&body| self.place_fixed(world, body));
+    }
+
+    fn place_fixed(&mut self, world: World<T>, body: usize) {
+        self.kinematics.update_fixed(world.model, world.params, body, &world.start.mocaps, self.clock);
+        self.place_geoms(world, world.model.bodies[body].geoms.clone());
+    }
+
+    /// Moves the mocap bodies, and what they carry, to a time since the start of the step.
+    #[inline]
+    pub fn set_clock(&mut self, world: World<T>, time: T) {
+        self.clock = time;
+        for body in world.model.mocaps.iter().flat_map(|&body| body..world.model.bodies[body].subtree_end) {
+            match world.model.bodies[body].tree {
+                Some(tree) => self.placed[tree] = false,
+                None => self.place_fixed(world, body),
+            }
         }
+    }
+
+    /// Measures lines at the present positions.
+    #[inline]
+    pub fn gauge<'a>(&'a self, World { model, params, .. }: World<'a, T>) -> Gauge<'a, T> {
+        Gauge { model, params, kinematics: &self.kinematics, qpos: &self.qpos }
     }
 
     #[inline]
@@ -130,15 +155,17 @@ impl<T: Real> Stage<T> {
     }
 
     /// Starts a part of the step, and drifts through the share `lead` of it.
-    pub fn lead(&mut self, model: &Model, trees: &[usize], duration: T, lead: f64) {
+    pub fn lead(&mut self, world: World<T>, trees: &[usize], duration: T, lead: f64) {
         self.duration = duration;
-        trees.iter().for_each(|&tree| self.drift(model, tree, duration * lead));
+        trees.iter().for_each(|&tree| self.drift(world.model, tree, duration * lead));
+        self.set_clock(world, duration * lead - self.remaining + world.params.timestep);
     }
 
     /// Drifts through the rest of the part that was started with the share `lead`.
-    pub fn trail(&mut self, model: &Model, trees: &[usize], lead: f64) {
-        trees.iter().for_each(|&tree| self.drift(model, tree, self.duration * (1.0 - lead)));
+    pub fn trail(&mut self, world: World<T>, trees: &[usize], lead: f64) {
+        trees.iter().for_each(|&tree| self.drift(world.model, tree, self.duration * (1.0 - lead)));
         self.remaining -= self.duration;
+        self.set_clock(world, -self.remaining + world.params.timestep);
     }
 
     /// Writes the impulse of each pair of geoms, summed over the step, in the order of the pairs.
@@ -166,4 +193,11 @@ pub(super) fn add_pair_impulse<T: Real>(
         Some(last) if last.geoms == geoms => (last.normal, last.total) = (last.normal + normal, last.total + total),
         _ => list.push(PairImpulse { geoms, normal, total: *total }),
     }
+}
+
+/// Moves through one step what no force acts on: the time, the activations and the mocap bodies.
+pub(crate) fn advance_inputs<T: Real>(model: &Model, timestep: f64, state: &mut State<T>) {
+    state.time += timestep;
+    crate::dynamics::advance_activations(model, timestep, state);
+    state.mocaps.iter_mut().for_each(|mocap| mocap.advance(timestep));
 }

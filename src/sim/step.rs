@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::replay::{Replay, Shadow};
 use super::search::Stepper;
-use super::stage::{Stage, World};
+use super::stage::{Stage, World, advance_inputs};
 use crate::error::{Error, Result, input_error};
 use crate::math::Real;
 use crate::model::layout::Kind;
@@ -179,7 +179,7 @@ pub fn step<T: Real>(
     let (any_params, any_state): (&dyn Any, &mut dyn Any) = (params, state);
     if let (Some(params), Some(state)) = (any_params.downcast_ref::<Params>(), any_state.downcast_mut::<State>()) {
         let report = search(&mut work.stepper, World { model, params, start: state }, false)?;
-        work.stepper.commit(params.timestep, state);
+        work.stepper.commit(model, params.timestep, state);
         return Ok(report);
     }
     let (plain_params, mut plain_state) = (params.cast(), state.cast());
@@ -187,7 +187,8 @@ pub fn step<T: Real>(
     let report = search(&mut work.stepper, plain, true)?;
     work.replay(plain, World { model, params, start: state });
     check_finite(model, &work.stage, state.time, "derivative")?;
-    work.stepper.commit(params.timestep, &mut plain_state);
+    work.stepper.commit(model, params.timestep, &mut plain_state);
+    advance_inputs(model, params.timestep, state);
     work.stage.adopt(plain_state, state);
     Ok(report)
 }
@@ -222,6 +223,9 @@ impl<T: Real> Stage<T> {
     pub(crate) fn adopt(&self, end: State, state: &mut State<T>) {
         take_values(&mut state.qpos, &self.qpos, &end.qpos);
         take_values(&mut state.qvel, &self.qvel, &end.qvel);
+        let mocaps =
+            state.mocaps.iter_mut().zip(&end.mocaps).flat_map(|(mocap, plain)| mocap.pose.iter_mut().zip(&plain.pose));
+        mocaps.chain(state.act.iter_mut().zip(&end.act)).for_each(|(x, &value)| *x = x.with_value(value));
         self.total_pair_impulses(&mut Vec::new(), &mut state.pair_impulses);
         for (pair, plain) in state.pair_impulses.iter_mut().zip(&end.pair_impulses) {
             pair.normal = pair.normal.with_value(plain.normal);

@@ -1,5 +1,7 @@
 //! Sets quantities, and moves them for derivatives.
 
+use std::ops::Range;
+
 use nalgebra::Vector3;
 
 use super::step::check_parts;
@@ -7,9 +9,16 @@ use crate::error::Result;
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::vector::dot;
-use crate::model::quantity::{BodyField, Frame, GeomField, JointField, Motion, Role, Target};
+use crate::model::layout::Kind;
+use crate::model::quantity::{ActuatorField, BodyField, Frame, GeomField, JointField, Motion, Role, Target};
+use crate::model::state::{Mocap, normalize_quaternion};
 use crate::model::surface::{Scope, Source};
 use crate::model::{Model, Params, Quantity, State};
+
+/// The change of a mocap body's pose (m), or of its velocity (m/s or rad/s), above which the next step takes the
+/// state as a new start. What rests on it is then hit, where a steady contact would spring off.
+const MOCAP_LEAP: f64 = 1e-9;
+const MOCAP_JOLT: f64 = 0.02;
 
 /// Sets quantities together.
 ///
@@ -70,8 +79,26 @@ fn write<T: Real>(
     source: Option<Source>,
 ) -> Result<()> {
     let put = |slot: &mut T, value: T| *slot = if source.is_some() { value } else { *slot + value };
-    if values.iter().any(|(quantity, _)| position_slot(model, &quantity.target).is_some()) {
-        state.qpos = moved_positions(model, &state.qpos, values, put)?;
+    let slots = values.iter().filter_map(|(quantity, value)| Some((position_slot(model, &quantity.target)?, *value)));
+    let mut qpos = slots.clone().next().map(|_| moved_positions(&state.qpos, slots, put));
+    qpos.iter_mut().try_for_each(|qpos| model.normalize_quaternions(qpos))?;
+    if !state.mocaps.is_empty() {
+        let mocaps = moved_mocaps(model, &state.mocaps, values, put)?;
+        let is_smooth = |(old, new): (&Mocap<T>, &Mocap<T>)| {
+            let within =
+                |a: &[T], b: &[T], limit: f64| a.iter().zip(b).all(|(a, b)| (a.value() - b.value()).abs() <= limit);
+            let flipped = new.pose.map(|x| -x);
+            let is_in_place =
+                |part: Range<usize>, pose: &[T; 7]| within(&old.pose[part.clone()], &pose[part], MOCAP_LEAP);
+            within(&old.velocity, &new.velocity, MOCAP_JOLT)
+                && is_in_place(0..3, &new.pose)
+                && (is_in_place(3..7, &new.pose) || is_in_place(3..7, &flipped))
+        };
+        state.memory.settled &= source.is_none() || state.mocaps.iter().zip(&mocaps).all(is_smooth);
+        state.mocaps = mocaps;
+    }
+    if let Some(qpos) = qpos {
+        state.qpos = qpos;
     }
     for (quantity, value) in values {
         let put = |slot: &mut T| put(slot, *value);
@@ -104,6 +131,22 @@ fn write<T: Real>(
                     JointField::Damping => put(&mut own.damping),
                     JointField::Stiffness => put(&mut own.stiffness),
                     JointField::Armature => put(&mut own.armature),
+                    JointField::FrictionLoss => put(&mut own.frictionloss),
+                }
+            }
+            Target::Actuator(index, field) => {
+                let own = &mut params.actuators[*index];
+                match field {
+                    ActuatorField::Control => put(&mut state.ctrl[*index]),
+                    ActuatorField::Activation => {
+                        model.actuators[*index].act.into_iter().for_each(|act| put(&mut state.act[act]))
+                    }
+                    ActuatorField::Gear => put(&mut own.gear),
+                    ActuatorField::Kp => put(&mut own.kp),
+                    ActuatorField::Kv => put(&mut own.kv),
+                    ActuatorField::ForceLimit if source.is_some() => own.force_limit = Some(*value),
+                    ActuatorField::ForceLimit => own.force_limit.iter_mut().for_each(put),
+                    ActuatorField::Force => {}
                 }
             }
             Target::Geoms(geoms, field) => {
@@ -125,41 +168,78 @@ fn write<T: Real>(
             Target::Gravity(axis) => put(&mut params.gravity[*axis]),
             // The timestep carries no derivative.
             Target::Timestep => params.timestep = value.value(),
-            Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => {}
+            Target::Frame(..)
+            | Target::TendonLength(_)
+            | Target::Between(..)
+            | Target::Energy
+            | Target::KineticEnergy => {}
         }
     }
     Ok(())
 }
 
-/// For a position: its index in `qpos`, or else that of its quaternion with the axis of the rotation vector.
-fn position_slot(model: &Model, target: &Target) -> Option<(usize, Option<usize>)> {
+/// For a position: its index in a list, or else that of its quaternion with the axis of the rotation vector.
+type Slot = (usize, Option<usize>);
+
+/// The slot of a pose that starts at `first`.
+fn pose_slot(first: usize, motion: Motion) -> Option<Slot> {
+    match motion {
+        Motion::Position(axis) => Some((first + axis, None)),
+        Motion::Quaternion(part) => Some((first + 3 + part, None)),
+        Motion::Rotation(axis) => Some((first + 3, Some(axis))),
+        Motion::Velocity(_) | Motion::Spin(_) => None,
+    }
+}
+
+/// The slot in `qpos`.
+fn position_slot(model: &Model, target: &Target) -> Option<Slot> {
     match *target {
-        Target::Frame(Frame::Body(body), motion) => {
-            let first = model.free_joint(body)?.qpos.start;
-            match motion {
-                Motion::Position(axis) => Some((first + axis, None)),
-                Motion::Quaternion(part) => Some((first + 3 + part, None)),
-                Motion::Rotation(axis) => Some((first + 3, Some(axis))),
-                Motion::Velocity(_) | Motion::Spin(_) => None,
-            }
-        }
+        Target::Frame(Frame::Body(body), motion) => pose_slot(model.free_joint(body)?.qpos.start, motion),
         Target::Joint(joint, JointField::Position) => Some((model.joints[joint].qpos.start, None)),
         Target::Joint(joint, JointField::Rotation(axis)) => Some((model.joints[joint].qpos.start, Some(axis))),
         _ => None,
     }
 }
 
-/// The positions once the values among `values` that are positions have been put.
-fn moved_positions<T: Real>(
+/// The mocap bodies once their values among `values` have been put.
+fn moved_mocaps<T: Real>(
     model: &Model,
-    old: &[T],
+    old: &[Mocap<T>],
     values: &[(Quantity, T)],
+    put: impl Fn(&mut T, T) + Copy,
+) -> Result<Vec<Mocap<T>>> {
+    let mut mocaps = old.to_vec();
+    for (mocap, &body) in mocaps.iter_mut().zip(&model.mocaps) {
+        let own = values.iter().filter_map(|(quantity, value)| match quantity.target {
+            Target::Frame(frame, motion) if frame == Frame::Body(body) => Some((motion, *value)),
+            _ => None,
+        });
+        let pose = moved_positions(
+            &mocap.pose,
+            own.clone().filter_map(|(motion, value)| Some((pose_slot(0, motion)?, value))),
+            put,
+        );
+        mocap.pose.copy_from_slice(&pose);
+        normalize_quaternion(&mut mocap.pose[3..], || format!("`{}`", model.plain_name(Kind::Body, body)))?;
+        for (motion, value) in own {
+            match motion {
+                Motion::Velocity(axis) => put(&mut mocap.velocity[axis], value),
+                Motion::Spin(axis) => put(&mut mocap.velocity[3 + axis], value),
+                _ => {}
+            }
+        }
+    }
+    Ok(mocaps)
+}
+
+/// A list of positions once some values have been put. Its quaternions are not yet normalised.
+fn moved_positions<T: Real>(
+    old: &[T],
+    slots: impl Iterator<Item = (Slot, T)> + Clone,
     put: impl Fn(&mut T, T),
-) -> Result<Vec<T>> {
-    let slots =
-        || values.iter().filter_map(|(quantity, value)| Some((position_slot(model, &quantity.target)?, *value)));
+) -> Vec<T> {
     let mut turned: Vec<(usize, Vector3<T>)> = Vec::new();
-    for ((first, axis), value) in slots() {
+    for ((first, axis), value) in slots.clone() {
         let Some(axis) = axis else { continue };
         let at = turned.iter().position(|(known, _)| *known == first).unwrap_or_else(|| {
             turned.push((first, Quat::read(&old[first..]).log()));
@@ -177,9 +257,8 @@ fn moved_positions<T: Real>(
             *slot = if is_unmoved { new.chain(old.value(), if is_flipped { -1.0 } else { 1.0 }) } else { new };
         }
     }
-    slots().filter(|((_, axis), _)| axis.is_none()).for_each(|((at, _), value)| put(&mut qpos[at], value));
-    model.normalize_quaternions(&mut qpos)?;
-    Ok(qpos)
+    slots.filter(|((_, axis), _)| axis.is_none()).for_each(|((at, _), value)| put(&mut qpos[at], value));
+    qpos
 }
 
 /// A warning, if `quantity` is a contact property that counts in no pair that can touch.

@@ -1,11 +1,14 @@
 //! Bounds how fast things can close, and finds the constraints that are within reach.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::{Found, Runner, TOUCHING, entries_of};
 use crate::collision::{Point, Solid, collide, skims};
 use crate::contact::impact::SLOW;
 use crate::math::vector::{apply_transposed, column};
+use crate::model::Model;
 use crate::model::memory::{Origin, Remembered};
 use crate::model::surface::Property;
 use crate::sim::rows::{Firmness, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, Subject};
@@ -48,7 +51,20 @@ impl Runner {
         let World { model, params, .. } = world;
         self.stage.place_moving(world, tree);
         let slack = 2.0 * params.gravity.norm() * params.timestep + SLOW + self.surprises[tree];
-        for geom in model.trees[tree].geoms.clone() {
+        self.bound_travels(model, model.trees[tree].geoms.clone(), slack);
+    }
+
+    /// Places what the mocap bodies carry at mid-step, and bounds the motion of its geoms.
+    pub(super) fn survey_carried(&mut self, world: World<f64>) {
+        let model = world.model;
+        self.stage.set_clock(world, 0.5 * world.params.timestep);
+        let carried = model.mocaps.iter().flat_map(|&body| &model.bodies[body..model.bodies[body].subtree_end]);
+        carried.filter(|body| body.tree.is_none()).for_each(|body| self.bound_travels(model, body.geoms.clone(), 0.0));
+    }
+
+    #[inline]
+    fn bound_travels(&mut self, model: &Model, geoms: Range<usize>, slack: f64) {
+        for geom in geoms.filter(|&geom| model.geoms[geom].collides) {
             let solid = Solid::new(model, &self.stage.frames, geom);
             let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &solid.frame.pos);
             let (speed, spin) = (motion.linear.norm(), motion.angular.norm() * solid.spin_radius());
@@ -63,7 +79,7 @@ impl Runner {
         let model = world.model;
         self.stage.kinematics.update_twists(model, &model.trees[tree], &self.stage.qvel);
         let mut excess = 0.0_f64;
-        for geom in model.trees[tree].geoms.clone() {
+        for geom in model.trees[tree].geoms.clone().filter(|&geom| model.geoms[geom].collides) {
             let (solid, travel) = (Solid::new(model, &self.stage.frames, geom), &self.travels[geom]);
             let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &solid.frame.pos);
             let change = (motion.linear - travel.velocity).norm() + motion.angular.norm() * solid.spin_radius();
@@ -82,7 +98,7 @@ impl Runner {
 
     #[inline]
     pub(super) fn approach(&self, world: World<f64>, origin: Origin) -> Approach {
-        let Origin::Contact(a, b) = origin;
+        let Origin::Contact(a, b) = origin else { return self.approach_of_lines(world, origin) };
         let solids = [a, b].map(|geom| Solid::new(world.model, &self.stage.frames, geom as usize));
         let (a, b) = (&self.travels[a as usize], &self.travels[b as usize]);
         let (relative, plane) = (b.velocity - a.velocity, solids.iter().find(|solid| solid.is_plane()));
@@ -131,7 +147,9 @@ impl Runner {
     }
 
     fn probe_into(&self, world: World<f64>, origin: Origin, margin: f64, Probe { points, found }: &mut Probe) {
-        let (World { model, params, .. }, Origin::Contact(a, b)) = (world, origin);
+        let (World { model, params, .. }, Origin::Contact(a, b)) = (world, origin) else {
+            return self.probe_lines(world, origin, margin, found);
+        };
         let geoms @ [a, b] = [a as usize, b as usize];
         let solids = geoms.map(|geom| Solid::new(model, &self.stage.frames, geom));
         points.clear();
@@ -193,6 +211,6 @@ impl Runner {
 }
 
 /// The overlap (m) that is never worth a shift.
-fn slop(timestep: f64) -> f64 {
+pub(super) fn slop(timestep: f64) -> f64 {
     SLOP * STANDARD_GRAVITY * timestep * timestep
 }

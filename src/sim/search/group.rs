@@ -2,7 +2,7 @@
 
 use super::{Found, Group, Runner, TOUCHING, copy_trees, entries_of, trees_of};
 use crate::contact::impact::SLOW;
-use crate::model::memory::Remembered;
+use crate::model::memory::{Origin, Remembered};
 use crate::sim::rows::{Firmness, Purpose, Row};
 use crate::sim::stage::World;
 use crate::sim::trace::{Operation, Span};
@@ -118,7 +118,7 @@ impl Runner {
         stage.pair_impulses.truncate(checkpoint.pair_impulses);
         self.trace.rewind(checkpoint.mark);
         self.report = checkpoint.report.with_work_of(&self.report);
-        stage.lead(world.model, group.trees, duration, caution.lead());
+        stage.lead(world, group.trees, duration, caution.lead());
         if self.records {
             let span = if duration == stage.remaining { Span::Rest } else { Span::Fixed(duration) };
             self.trace.operations.push(Operation::Lead { span, lead: caution.lead() });
@@ -127,7 +127,7 @@ impl Runner {
     }
 
     pub(super) fn trail(&mut self, world: World<f64>, group: Group, caution: Caution) {
-        self.stage.trail(world.model, group.trees, caution.lead());
+        self.stage.trail(world, group.trees, caution.lead());
         if self.records {
             self.trace.operations.push(Operation::Trail { lead: caution.lead() });
         }
@@ -181,7 +181,7 @@ impl Runner {
                     least_gap = least_gap.min(found.gap);
                     continue;
                 }
-                if found.row.firmness != Firmness::Compliant {
+                if found.is_contact() && found.row.firmness != Firmness::Compliant {
                     self.report.penetration = self.report.penetration.max(-found.gap);
                     is_deep |= found.excess_overlap(world.params.timestep) > LARGE_SHIFT * approach.depth;
                 }
@@ -213,16 +213,27 @@ impl Runner {
     fn missed_a_contact(&mut self, world: World<f64>, group: Group) -> bool {
         let mut widened = false;
         group.trees.iter().for_each(|&tree| widened |= self.widen_bounds(world, tree));
-        let h = world.params.timestep;
-        widened
-            && group.origins.iter().enumerate().any(|(index, &origin)| {
-                let (known, margin) =
-                    (Self::margin(world, self.approaches[index]), Self::margin(world, self.approach(world, origin)));
-                margin > known && {
-                    self.probe(world, origin, margin);
-                    self.probe.found.iter().any(|found| found.gap > known && found.gap + h * found.speed < 0.0)
+        let mut missed = false;
+        for (index, &origin) in group.origins.iter().enumerate() {
+            let is_contact = matches!(origin, Origin::Contact(..));
+            if is_contact && !widened {
+                continue;
+            }
+            let approach = self.approach(world, origin);
+            let (known, margin) = (Self::margin(world, self.approaches[index]), Self::margin(world, approach));
+            if margin > known * if is_contact { 1.0 } else { 1.25 } {
+                self.probe(world, origin, margin);
+                let is_missed =
+                    |found: &Found| found.gap > known && found.gap + world.params.timestep * found.speed < 0.0;
+                if self.probe.found.iter().any(is_missed) {
+                    missed = true;
+                    trees_of(world.model, origin)
+                        .filter(|_| !is_contact)
+                        .for_each(|tree| self.surprises[tree] += approach.speed);
                 }
-            })
+            }
+        }
+        missed
     }
 
     /// Applies the impact law wherever something that touches is closing fast.

@@ -4,6 +4,7 @@
 
 mod detect;
 mod group;
+mod lines;
 mod scene;
 mod solve;
 mod sweep;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use nalgebra::Vector3;
 
 use self::detect::{Approach, Probe};
+pub(super) use self::lines::for_each_duty;
 pub(crate) use self::scene::Stepper;
 use super::StepReport;
 use super::rows::Row;
@@ -167,6 +169,12 @@ fn entries_of(memory: &[Remembered], origin: Origin) -> Range<usize> {
 /// The trees that a constraint acts on, perhaps with repeats.
 #[inline]
 fn trees_of(model: &Model, origin: Origin) -> impl Iterator<Item = usize> {
-    let Origin::Contact(a, b) = origin;
-    [a, b].into_iter().filter_map(|geom| model.geom_tree(geom as usize))
+    let (ends, listed): (_, &[usize]) = match origin {
+        Origin::Contact(a, b) => ([a, b].map(|geom| model.geom_tree(geom as usize)), &[]),
+        Origin::Limits(tree) | Origin::Friction(tree) => ([Some(tree as usize), None], &[]),
+        Origin::Tendon(index) => ([None; 2], &model.tendons[index as usize].trees),
+        Origin::Actuator(index) => ([None; 2], &model.actuators[index as usize].trees),
+        Origin::Equality(index) => ([None; 2], &model.equalities[index as usize].trees),
+    };
+    ends.into_iter().flatten().chain(listed.iter().copied())
 }

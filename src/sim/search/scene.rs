@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::lines::standing_origins;
 use super::{Group, Runner, TOUCHING, copy_trees, trees_of};
 use crate::collision::Broadphase;
 use crate::math::union_find::Components;
@@ -9,7 +10,7 @@ use crate::model::memory::Origin;
 use crate::model::{Model, State};
 use crate::sim::StepReport;
 use crate::sim::rows::SMOOTHING_RANGE;
-use crate::sim::stage::{Stage, World};
+use crate::sim::stage::{Stage, World, advance_inputs};
 use crate::sim::trace::{Mark, Trace};
 
 /// Rounds of shifting that a state which was set may need. Each is linear, and may cause new overlaps.
@@ -36,9 +37,11 @@ struct Groups {
 
 impl Groups {
     /// Splits the trees by the pairs that may meet, and returns the number of groups.
-    fn split(&mut self, model: &Model, pairs: &[[usize; 2]]) -> usize {
+    fn split(&mut self, world: World<f64>, pairs: &[[usize; 2]]) -> usize {
+        let model = world.model;
         self.origins.clear();
         self.origins.extend(pairs.iter().map(|&[a, b]| Origin::Contact(a as u32, b as u32)));
+        standing_origins(world, &mut self.origins);
         self.sets.find(model.trees.len(), self.origins.len(), |index| trees_of(model, self.origins[index]));
         self.by_group.clear();
         let edges = (0..self.sets.count()).flat_map(|set| self.sets.edges(set));
@@ -122,7 +125,7 @@ impl Stepper {
         for _ in 0..SEPARATION_ROUNDS {
             (0..model.trees.len()).for_each(|tree| self.runner.stage.place_moving(world, tree));
             self.broadphase.find(model, &self.runner.stage.frames, |_| 0.5 * margin, &mut self.pairs[0]);
-            let groups = 0..self.groups.split(model, &self.pairs[0]);
+            let groups = 0..self.groups.split(world, &self.pairs[0]);
             let deepest =
                 groups.map(|index| self.runner.separate(world, self.groups.get(index), margin)).fold(0.0, f64::max);
             first.get_or_insert(deepest);
@@ -162,7 +165,7 @@ impl Stepper {
 
     /// Steps every group. No group reads what another writes, so the threads do not change a bit of the result.
     fn advance_groups(&mut self, world: World<f64>) {
-        let count = self.groups.split(world.model, &self.pairs[0]);
+        let count = self.groups.split(world, &self.pairs[0]);
         let (runner, groups, most) = (&mut self.runner, &self.groups, count / GROUPS_FOR_A_THREAD);
         let threads = if most < 2 || runner.records { 1 } else { most.min(rayon::current_num_threads()) };
         if threads == 1 {
@@ -173,6 +176,7 @@ impl Stepper {
         self.helpers.resize_with(threads, || Runner::new(world.model));
         self.helpers.par_iter_mut().enumerate().for_each(|(thread, helper)| {
             helper.stage.begin(world);
+            helper.survey_carried(world);
             helper.remembered.clear();
             helper.report = StepReport::default();
             for group in share(thread) {
@@ -193,6 +197,7 @@ impl Stepper {
         let (World { model, params, .. }, runner) = (world, &mut self.runner);
         runner.stage.qpos.copy_from_slice(&self.start_qpos);
         runner.stage.qvel.copy_from_slice(&world.start.qvel);
+        runner.survey_carried(world);
         for tree in 0..model.trees.len() {
             runner.stage.drift(model, tree, 0.5 * params.timestep);
             runner.survey(world, tree);
@@ -223,9 +228,9 @@ impl Stepper {
     }
 
     /// Moves `state`, which the last step started from, to that step's end.
-    pub fn commit(&mut self, timestep: f64, state: &mut State) {
+    pub fn commit(&mut self, model: &Model, timestep: f64, state: &mut State) {
         let runner = &mut self.runner;
-        state.time += timestep;
+        advance_inputs(model, timestep, state);
         state.qpos.copy_from_slice(&runner.stage.qpos);
         state.qvel.copy_from_slice(&runner.stage.qvel);
         runner.stage.total_pair_impulses(&mut self.order, &mut state.pair_impulses);

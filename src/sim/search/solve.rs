@@ -5,7 +5,7 @@ use crate::contact::Grip;
 use crate::contact::impact::SLOW;
 use crate::math::block::WIDTH;
 use crate::math::sparse::refill;
-use crate::model::memory::Remembered;
+use crate::model::memory::{Origin, Remembered};
 use crate::sim::island::{Island, Sloped};
 use crate::sim::rows::{Attachment, Firmness, Purpose, tolerated_overlap};
 use crate::sim::stage::World;
@@ -21,13 +21,24 @@ impl Found {
     pub(super) fn excess_overlap(&self, timestep: f64) -> f64 {
         match self.row.firmness {
             Firmness::Compliant => f64::NEG_INFINITY,
+            Firmness::Bilateral => {
+                self.gap.abs() - tolerated_overlap(&self.row, self.speed * -self.gap.signum(), timestep)
+            }
             _ => -self.gap - tolerated_overlap(&self.row, self.speed, timestep),
         }
     }
 
     /// Whether it takes part in an impact.
     pub(super) fn is_touching(&self) -> bool {
-        self.row.firmness != Firmness::Compliant && (self.gap <= TOUCHING || self.row.held)
+        match self.row.firmness {
+            Firmness::Compliant => false,
+            Firmness::Bilateral => true,
+            Firmness::Rigid | Firmness::Smoothed => self.gap <= TOUCHING || self.row.held,
+        }
+    }
+
+    pub(super) fn is_contact(&self) -> bool {
+        matches!(self.memory.origin, Origin::Contact(..))
     }
 }
 
@@ -116,19 +127,19 @@ impl Runner {
                 self.kick[dof] = scale * (after[at] - before[at]);
             }
         }
-        self.report.contacts += stage.attachments.len();
+        self.report.contacts += self.found_in(index).filter(|found| found.is_contact()).count();
         solver.for_each_loaded(&stage.problem, |first_row, grip| {
             let at = stage.attachments.partition_point(|attachment| attachment.first_row < first_row);
             let found = &self.found[self.islands.edges(index)[at]];
             self.next_loads.push(Remembered {
                 impulse: stage.attachments[at].memorize(&solver.impulses, scale),
                 sag: h * solver.compliance() * scale * solver.impulses[first_row].abs(),
-                held: found.row.firmness == Firmness::Rigid,
+                held: matches!(found.row.firmness, Firmness::Rigid | Firmness::Bilateral),
                 ..found.memory
             });
             self.report.untimed_impacts |= found.is_fast && found.row.firmness == Firmness::Rigid;
-            self.report.sticking += usize::from(grip == Grip::Stuck);
-            self.report.slipping += usize::from(grip != Grip::Stuck);
+            self.report.sticking += usize::from(found.is_contact() && grip == Grip::Stuck);
+            self.report.slipping += usize::from(found.is_contact() && grip != Grip::Stuck);
         });
     }
 

@@ -48,7 +48,7 @@ impl Runner {
 
     /// Adds to the suspects the watched origins that meet before `end`, and returns the earliest time.
     fn sweep_watched(&mut self, world: World<f64>, group: Group, end: f64) -> Option<f64> {
-        let (mut first, mut has_moved) = (None::<f64>, false);
+        let (mut first, mut has_moved, clock) = (None::<f64>, false, self.stage.clock);
         let trees = || group.trees.iter().copied();
         for index in 0..self.watched.len() {
             let (origin, gap) = self.watched[index];
@@ -75,6 +75,7 @@ impl Runner {
                 (&self.kicked.0, &self.kicked.1),
                 (&mut self.stage.qpos, &mut self.stage.qvel),
             );
+            self.stage.set_clock(world, clock);
             trees().for_each(|tree| self.stage.place_moving(world, tree));
         }
         first.map(|time| time.max(SHORTEST * world.params.timestep).min(end))
@@ -99,6 +100,7 @@ impl Runner {
     fn sweep(&mut self, world: World<f64>, origin: Origin, end: f64) -> Option<f64> {
         let (approach, mut time) = (self.approach(world, origin), 0.0);
         for _ in 0..MOST_SAMPLES {
+            self.stage.set_clock(world, time - self.checkpoint.remaining + world.params.timestep);
             trees_of(world.model, origin).for_each(|tree| self.place_on_path(world, tree, time));
             self.probe(world, origin, approach.speed * (end - time) + NEAR);
             let clearance = self.probe.found.iter().map(|found| found.gap).reduce(f64::min)?;
