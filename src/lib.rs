@@ -21,7 +21,7 @@ pub use contact::cone;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, StepJacobians, Variable, Verdict};
 pub use error::{Error, Result};
 pub use identify::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage, Unknown, identify};
-pub use io::save_fitted;
+pub use io::{LoadOptions, save_fitted, save_fitted_with};
 pub use math::Real;
 pub use model::{
     Activation, Actuator, Blueprint, Body, BodyId, Equality, Exclude, Geom, HeightField, Inertial, Joint, JointKind,

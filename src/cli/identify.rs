@@ -60,7 +60,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut failure = (!fit.converged).then(|| "the fit did not converge".to_owned());
     if let (Some(file), Some(path)) = (out, &args.out) {
         // The values are worth showing even if they cannot be saved.
-        match write_fitted(&args.scene.path, &fit.values(), file) {
+        match write_fitted(&args.scene.path, &args.scene.load_options(), &fit.values(), file) {
             Ok(()) => text += &format!("\nWrote {}\n", path.display()),
             Err(error) => failure = Some(format!("--out: {error}")),
         }

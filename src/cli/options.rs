@@ -12,7 +12,7 @@ const DEFAULT_SECONDS: f64 = 1.0;
 /// A scene, and the changes to make to it before anything runs.
 #[derive(clap::Args)]
 pub(super) struct SceneOptions {
-    /// The scene, an MJCF file
+    /// The scene, an MJCF or URDF file
     #[arg(value_name = "SCENE")]
     pub path: PathBuf,
 
@@ -39,14 +39,30 @@ pub(super) struct SceneOptions {
     /// Smooth contact over about this distance, which gives stuck bodies a gradient [default: 0, exact]
     #[arg(long, value_name = "METRES", allow_hyphen_values = true, help_heading = "Scene")]
     smoothing: Option<f64>,
+
+    /// Make the root link a free body
+    #[arg(long, help_heading = "URDF")]
+    floating: bool,
+
+    /// Add a plane named `floor` at z = 0
+    #[arg(long, help_heading = "URDF")]
+    floor: bool,
+
+    /// A folder in which to look for package:// paths; may be repeated
+    #[arg(long, value_name = "FOLDER", help_heading = "URDF")]
+    package_path: Vec<PathBuf>,
 }
 
 impl SceneOptions {
     /// Loads the scene and applies the options. Their warnings join the scene's own.
     pub fn load(&self) -> Result<Scene> {
-        let mut scene = Scene::load(&self.path)?;
+        let mut scene = Scene::load_with(&self.path, &self.load_options())?;
         self.apply(&mut scene)?;
         Ok(scene)
+    }
+
+    pub fn load_options(&self) -> crate::LoadOptions {
+        crate::LoadOptions { floating: self.floating, floor: self.floor, package_paths: self.package_path.clone() }
     }
 
     /// Applies the keyframe, then the lists, then `--set`, and normalises quaternions last.

@@ -9,9 +9,11 @@ mod recording;
 mod scene;
 pub(crate) mod table;
 mod text;
+mod urdf;
 mod xml;
 
-pub use fitted::save_fitted;
 pub(crate) use fitted::write_fitted;
+pub use fitted::{save_fitted, save_fitted_with};
 pub(crate) use output::OutputFile;
+pub use scene::LoadOptions;
 pub(crate) use text::read_text;

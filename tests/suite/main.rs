@@ -12,3 +12,4 @@ mod meshes;
 mod mjcf;
 mod mjcf_fitted;
 mod serde;
+mod urdf;

@@ -9,7 +9,7 @@ use crate::io::xml::Element;
 const USUAL_INDENT: &str = "  ";
 
 #[derive(Clone)]
-pub(super) enum Edit<'a> {
+pub(in crate::io) enum Edit<'a> {
     Number(Slot<'a>, f64),
     Remove(Element<'a>),
     /// A `<numeric>` after all the others.
@@ -18,7 +18,7 @@ pub(super) enum Edit<'a> {
 
 /// One number of an attribute, which need not be written yet.
 #[derive(Clone)]
-pub(super) struct Slot<'a> {
+pub(in crate::io) struct Slot<'a> {
     /// None for an `<option>` that the file lacks.
     pub element: Option<Element<'a>>,
     pub attribute: &'static str,
@@ -31,7 +31,7 @@ pub(super) struct Slot<'a> {
 type Splice = (Range<usize>, String);
 
 /// `text`, whose root element is `root`, with the edits made.
-pub(super) fn apply<'a>(text: &str, root: Element<'a>, edits: impl IntoIterator<Item = &'a Edit<'a>>) -> String {
+pub(in crate::io) fn apply<'a>(text: &str, root: Element<'a>, edits: impl IntoIterator<Item = &'a Edit<'a>>) -> String {
     let (mut splices, mut numerics) = (Vec::new(), Vec::new());
     let mut attributes = BTreeMap::<_, Vec<(&Slot, f64)>>::new();
     for edit in edits {
@@ -63,19 +63,32 @@ pub(super) fn apply<'a>(text: &str, root: Element<'a>, edits: impl IntoIterator<
         sections.push((0, format!("<option{new_option}/>")));
     }
     let layout = Layout::of(text, root);
-    match root.children("custom").last() {
+    let section = crate::io::mjcf::numerics::section_name(root);
+    match root.children(section).last() {
         _ if numerics.is_empty() => {}
         Some(custom) => splices.push(layout.append(custom, &numerics)),
         None => {
-            sections.push((0, "<custom>".to_owned()));
+            sections.push((0, format!("<{section}>")));
             sections.extend(numerics.into_iter().map(|(level, line)| (level + 1, line)));
-            sections.push((0, "</custom>".to_owned()));
+            sections.push((0, format!("</{section}>")));
         }
     }
     if !sections.is_empty() {
         splices.push(layout.append(root, &sections));
     }
     splice(text, splices)
+}
+
+/// `text` with an empty child of the given name at the end of each parent. One that is asked for twice is added once.
+pub(in crate::io) fn add_children<'a>(
+    text: &str,
+    root: Element,
+    children: impl Iterator<Item = (Element<'a>, &'a str)>,
+) -> String {
+    let layout = Layout::of(text, root);
+    let distinct: BTreeMap<_, _> = children.map(|(parent, name)| ((parent.range().start, name), parent)).collect();
+    let added = distinct.into_iter().map(|((_, name), parent)| layout.append(parent, &[(0, format!("<{name}/>"))]));
+    splice(text, added.collect())
 }
 
 /// Where two splices overlap, as when two values displace one entry, the first counts.

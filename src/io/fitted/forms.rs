@@ -70,6 +70,9 @@ impl<'a> Forms<'a> {
 
     /// Each choice of MJCF's own attributes that may hold a target's value.
     fn attributes(&self, target: &Target) -> Vec<Vec<Slot<'a>>> {
+        if self.root.name() == crate::io::urdf::ROOT {
+            return Vec::new();
+        }
         let origins = self.origins;
         let on = |element: Option<Element<'a>>, name, index| Vec::from_iter(element.map(|e| slot(e, name, index)));
         match *target {

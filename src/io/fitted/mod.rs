@@ -3,7 +3,7 @@
 //! Whether an attribute may take a value depends on the classes, the inertials and the other entries of the file.
 //! So no rule predicts it: each change is loaded, and kept only if it gives exactly the fitted scene.
 
-mod edit;
+pub(super) mod edit;
 mod forms;
 
 use std::io::Write;
@@ -12,7 +12,7 @@ use std::path::Path;
 use self::forms::{Form, Forms};
 use super::text::read_with_encoding;
 use super::xml::Tree;
-use super::{OutputFile, mjcf, scene};
+use super::{LoadOptions, OutputFile, scene, urdf};
 use crate::error::{Result, input_error};
 use crate::model::quantity::Target;
 use crate::{Quantity, Scene, assign};
@@ -21,22 +21,40 @@ use crate::{Quantity, Scene, assign};
 ///
 /// Loading `out` gives the same numbers as loading `scene_path` and calling [`assign`]. A value goes into MJCF's own
 /// attribute where that means exactly the same, and otherwise into a `<numeric>`; the file stays valid for MuJoCo.
-/// The two paths may be the same.
+/// A URDF takes masses, centres, inertias and joints' damping and friction in its own attributes, which is exact to
+/// rounding where the inertial frame is turned. The two paths may be the same.
 pub fn save_fitted(scene_path: impl AsRef<Path>, values: &[(Quantity, f64)], out: impl AsRef<Path>) -> Result<()> {
-    write_fitted(scene_path.as_ref(), values, OutputFile::create(out)?)
+    save_fitted_with(scene_path, &LoadOptions::default(), values, out)
+}
+
+/// As [`save_fitted`], for a scene from [`Scene::load_with`]. The options are not written.
+pub fn save_fitted_with(
+    scene_path: impl AsRef<Path>,
+    options: &LoadOptions,
+    values: &[(Quantity, f64)],
+    out: impl AsRef<Path>,
+) -> Result<()> {
+    write_fitted(scene_path.as_ref(), options, values, OutputFile::create(out)?)
 }
 
 /// As [`save_fitted`], to a file that was created before the fit.
-pub(crate) fn write_fitted(scene_path: &Path, values: &[(Quantity, f64)], mut out: OutputFile) -> Result<()> {
+pub(crate) fn write_fitted(
+    scene_path: &Path,
+    options: &LoadOptions,
+    values: &[(Quantity, f64)],
+    mut out: OutputFile,
+) -> Result<()> {
     let (text, encoding) = read_with_encoding(scene_path)?;
-    let fitted = fitted_text(&text, &scene_path.display().to_string(), values)?;
+    let file = scene_path.display().to_string();
+    let (text, values) = urdf::write_own_attributes(&text, &file, options, values)?;
+    let fitted = fitted_text(&text, &file, options, &values)?;
     out.write_all(&encoding.encode(&fitted)).map_err(|error| out.failure(error))?;
     out.commit()
 }
 
-fn fitted_text(text: &str, file: &str, given: &[(Quantity, f64)]) -> Result<String> {
+fn fitted_text(text: &str, file: &str, options: &LoadOptions, given: &[(Quantity, f64)]) -> Result<String> {
     let tree = Tree::parse(text, file)?;
-    let (mut wanted, origins) = mjcf::read(&tree)?;
+    let (mut wanted, origins) = scene::read(&tree, options)?;
     let mut values: Vec<(Quantity, f64)> = Vec::new();
     for (quantity, value) in given {
         // By name, since the file may no longer be the one that the quantity was parsed for.
@@ -49,7 +67,7 @@ fn fitted_text(text: &str, file: &str, given: &[(Quantity, f64)]) -> Result<Stri
     // The text for one form of each value, with its number of warnings, if it describes the wanted scene.
     let attempt = |chosen: &[Form]| {
         let text = edit::apply(text, tree.root(), chosen.iter().flatten());
-        let loaded = scene::parse(&text, file).ok().filter(|loaded| agree(loaded, &wanted, &values))?;
+        let loaded = scene::parse(&text, file, options).ok().filter(|loaded| agree(loaded, &wanted, &values))?;
         Some((text, loaded.warnings.len()))
     };
     let forms = Forms { root: tree.root(), origins: &origins, wanted: &wanted };

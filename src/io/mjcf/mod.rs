@@ -11,7 +11,7 @@ mod force_law;
 mod frames;
 mod inertia;
 mod keyframes;
-mod numerics;
+pub(super) mod numerics;
 mod options;
 mod schema;
 mod tendons;

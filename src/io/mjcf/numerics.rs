@@ -8,11 +8,16 @@ use crate::model::quantity::Role;
 use crate::model::surface::Source;
 use crate::{Quantity, Scene, sim};
 
+/// The child of the root that holds the entries. URDF has no `<custom>`, and its tools skip what they do not know.
+pub(in crate::io) fn section_name(root: Element) -> &'static str {
+    if root.name() == crate::io::urdf::ROOT { "stiction" } else { "custom" }
+}
+
 /// Sets the quantities that the file names, and returns each with its element.
-pub(super) fn apply<'a>(root: Element<'a>, scene: &mut Scene) -> Result<Vec<(Quantity, Element<'a>)>> {
+pub(in crate::io) fn apply<'a>(root: Element<'a>, scene: &mut Scene) -> Result<Vec<(Quantity, Element<'a>)>> {
     let Scene { model, params, state, warnings } = scene;
     let (mut entries, mut values, mut names) = (Vec::new(), Vec::new(), HashSet::new());
-    for element in root.children("custom").flat_map(|section| section.children("numeric")) {
+    for element in root.children(section_name(root)).flat_map(|section| section.children("numeric")) {
         let name = element.required("name")?.text();
         if !names.insert(name) {
             return Err(element.error(format_args!("gives `{name}` a second time; remove one")));
