@@ -171,6 +171,10 @@ fn faults_that_ros_accepts_are_named_in_warnings() {
     assert_eq!(scene.mass_matrix()[[0, 0]], 5.0);
     assert_warns(&scene, &["<xml>:3", "`wheel`", "kept"]);
 
+    let scene = load(&rotor("continuous", "").replace(r#"ixx="0.01""#, r#"ixx="-0.001""#));
+    assert_eq!(values(&scene, "wheel.ixx"), [-0.001]);
+    assert_warns(&scene, &["<xml>:3", "`wheel`", "negative"]);
+
     let scene = with(load(&rotor("continuous", "").replace("0.01", "0")), &[("j.qd", 1.0)]);
     assert_warns(&scene, &["`j`", "no inertia"]);
     assert_near(&final_values(&scene, 0.5, "j.q"), &[0.5], 1e-6, 0.0);

@@ -9,7 +9,7 @@ use crate::io::LoadOptions;
 use crate::io::fitted::edit::{self, Edit, Slot};
 use crate::io::xml::{Element, Tree};
 use crate::model::mass::inertia_entries;
-use crate::model::quantity::{BodyField, Target};
+use crate::model::quantity::{BodyField, JointField, Target};
 use crate::{Quantity, Scene, assign};
 
 /// A number, and where it goes: into an attribute of the child `tag` of `parent`. That child may be missing.
@@ -84,10 +84,10 @@ fn entries<'a>(root: Element<'a>, wanted: &Scene, quantity: &Quantity, value: f6
                 _ => None,
             }
         }
-        Target::Joint(joint, _) => {
-            let attribute = match quantity.name().rsplit('.').next()? {
-                "damping" => "damping",
-                "frictionloss" => "friction",
+        Target::Joint(joint, field) => {
+            let attribute = match field {
+                JointField::Damping => "damping",
+                JointField::FrictionLoss => "friction",
                 _ => return None,
             };
             // The attributes of a planar or floating joint stand for several joints here.

@@ -161,10 +161,10 @@ impl<'a> Reader<'a> {
             joints.iter().map(|joint| (joint.name.clone(), nearest(&joint.name))).collect();
         let is_moved = |name: &str| nearest(name) != 0.0 && mimics.iter().all(|mimic| mimic.follower != name);
         let moved = joints.iter().filter(|joint| is_moved(&joint.name));
-        let moved = Vec::from_iter(moved.map(|joint| format!("`{}` at {}", joint.name, nearest(&joint.name))));
+        let moved = Vec::from_iter(moved.map(|joint| format!("`{}` at {:.4}", joint.name, nearest(&joint.name))));
         if !moved.is_empty() {
             self.warnings
-                .push(format!("Zero is outside the limits of these joints, so they start: {}.", moved.join(", ")));
+                .push(format!("These joints start at a limit, since zero is beyond it: {}.", moved.join(", ")));
         }
         for Mimic { follower, leader, multiplier, offset, .. } in mimics {
             positions.insert(follower.to_owned(), multiplier * leader.map_or(0.0, nearest) + offset);

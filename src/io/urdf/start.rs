@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use nalgebra::Vector3;
+
 use super::FLOOR;
 use crate::error::Result;
 use crate::{Blueprint, Contact, Exclude, JointKind, Model, Scene};
@@ -23,7 +25,11 @@ pub(super) fn build(
     has_floor: bool,
     warnings: &mut Vec<String>,
 ) -> Result<Scene> {
-    let pose = |scene: &mut Scene| {
+    let negative = take_negative_moments(&mut blueprint, warnings);
+    let finish = |scene: &mut Scene| {
+        for (body, params) in scene.model.bodies.iter().zip(&mut scene.params.bodies) {
+            negative.get(&body.name).into_iter().for_each(|moments| params.inertia.set_diagonal(moments));
+        }
         for joint in &scene.model.joints {
             if let Some(&position) = positions.get(&joint.name) {
                 scene.state.qpos[joint.qpos.start] = position;
@@ -32,7 +38,7 @@ pub(super) fn build(
     };
     let mut draft = blueprint.clone().build()?;
     let neutral = if positions.is_empty() { Vec::new() } else { draft.contacts() };
-    pose(&mut draft);
+    finish(&mut draft);
     let (model, contacts) = (&draft.model, draft.contacts());
 
     let owners: HashMap<&str, usize> = model.geoms.iter().map(|geom| (&*geom.name, geom.body)).collect();
@@ -49,8 +55,25 @@ pub(super) fn build(
     give_inertia(&mut blueprint, &draft, warnings);
 
     let mut scene = blueprint.build()?;
-    pose(&mut scene);
+    finish(&mut scene);
     Ok(scene)
+}
+
+/// A blueprint cannot hold a negative moment of inertia. Returns the moments of each link that has one, to be put
+/// back in the parameters.
+fn take_negative_moments(blueprint: &mut Blueprint, warnings: &mut Vec<String>) -> HashMap<String, Vector3<f64>> {
+    let mut taken = HashMap::new();
+    for body in &mut blueprint.bodies {
+        let Some(inertial) = &mut body.inertial else { continue };
+        let moments = Vector3::from_column_slice(&inertial.inertia[..3]);
+        if moments.min() < 0.0 {
+            inertial.inertia[..3].iter_mut().for_each(|moment| *moment = moment.max(0.0));
+            let (place, name) = (body.place.as_deref().unwrap_or_default(), &body.name);
+            warnings.push(format!("{place}: link `{name}` has a negative moment of inertia; it is kept as written."));
+            taken.insert(name.clone(), moments);
+        }
+    }
+    taken
 }
 
 /// Whether the second body is hinged to the first or slides on it. If they are flush they would rub.
