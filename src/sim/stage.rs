@@ -118,7 +118,7 @@ impl<T: Real> Stage<T> {
     }
 
     #[inline]
-    fn place_geoms(&mut self, world: World<T>, geoms: std::ops::Range<usize>) {
+    pub fn place_geoms(&mut self, world: World<T>, geoms: std::ops::Range<usize>) {
         for geom in geoms {
             let body = &self.kinematics.bodies[world.model.geoms[geom].body];
             self.frames[geom] = Frame::new(world.model, world.params, geom, body);
@@ -146,6 +146,14 @@ impl<T: Real> Stage<T> {
     pub fn place_moving(&mut self, world: World<T>, tree: usize) {
         self.place(world, tree);
         self.kinematics.update_twists(world.model, &world.model.trees[tree], &self.qvel);
+    }
+
+    /// The same for its bodies alone. Its geoms are left where they were.
+    pub fn place_bodies(&mut self, world: World<T>, index: usize) {
+        let tree = &world.model.trees[index];
+        self.placed[index] = false;
+        self.kinematics.update(world.model, world.params, tree, &self.qpos);
+        self.kinematics.update_twists(world.model, tree, &self.qvel);
     }
 
     /// Moves a tree at its present velocity for `time`.

@@ -175,10 +175,13 @@ impl Runner {
                 Caution::Exhausted => true,
             };
             let is_guarded = caution == Caution::Exhausted || world.params.smoothing > 0.0;
-            let mut least_gap = if approach.is_swift && !is_guarded { 0.0 } else { f64::INFINITY };
+            let mut least_gap = f64::INFINITY;
             while let Some(found) = probed.next_if(|found| found.memory.origin == origin) {
-                if !is_left_to_kick(found) {
+                let is_left = is_left_to_kick(found);
+                if !is_left || approach.is_swift && !is_guarded {
                     least_gap = least_gap.min(found.gap);
+                }
+                if !is_left {
                     continue;
                 }
                 if found.is_contact() && found.row.firmness != Firmness::Compliant {

@@ -34,8 +34,12 @@ impl Runner {
     pub(super) fn sweep_first_drift(&mut self, world: World<f64>, group: Group) -> Option<f64> {
         self.watched.clear();
         for &origin in group.origins {
-            if self.approach(world, origin).is_swift && entries_of(&self.loads, origin).is_empty() {
-                self.watched.push((origin, 0.0));
+            let approach = self.approach(world, origin);
+            if approach.is_swift && entries_of(&self.loads, origin).is_empty() {
+                self.probe(world, origin, approach.speed * 0.5 * self.stage.duration + NEAR);
+                if !self.probe.found.is_empty() {
+                    self.watched.push((origin, 0.0));
+                }
             }
         }
         self.sweep_watched(world, group, 0.5 * self.stage.duration)
@@ -90,7 +94,7 @@ impl Runner {
             stage.qvel[dof] += (self.kicked.1[dof] - start.qvel[dof]) * (time / stage.duration);
         }
         stage.drift(world.model, tree, 0.5 * time);
-        stage.place_moving(world, tree);
+        stage.place_bodies(world, tree);
     }
 
     /// About when a fast constraint of `origin` first closes, if that is before `end`.
@@ -102,6 +106,9 @@ impl Runner {
         for _ in 0..MOST_SAMPLES {
             self.stage.set_clock(world, time - self.checkpoint.remaining + world.params.timestep);
             trees_of(world.model, origin).for_each(|tree| self.place_on_path(world, tree, time));
+            if let Origin::Contact(a, b) = origin {
+                [a as usize, b as usize].into_iter().for_each(|geom| self.stage.place_geoms(world, geom..geom + 1));
+            }
             self.probe(world, origin, approach.speed * (end - time) + NEAR);
             let clearance = self.probe.found.iter().map(|found| found.gap).reduce(f64::min)?;
             let mut next = time + (clearance.max(0.0) + approach.depth) / approach.speed;
