@@ -22,8 +22,8 @@ const GOOD_CONTRACTION: f64 = 0.02;
 /// Full Newton steps from the warm start, before the slower methods take over.
 const FIRST_STEPS: usize = 12;
 
-/// The nodes above which an island is large.
-const LARGE_ISLAND: usize = 8;
+/// The nodes and the rows above which an island is large.
+const LARGE_ISLAND: [usize; 2] = [8, 150];
 
 /// Rounds of the convex sequence for a small island, and for a large one.
 const ROUNDS: usize = 100;
@@ -31,6 +31,9 @@ const MENDING_ROUNDS: usize = 3;
 
 /// A residual (m/s) that a large island reports without trying to mend it.
 const HARMLESS: f64 = 1e-5;
+
+/// A residual (m/s) that is beyond mending, so that the convex sequence starts from the guess.
+const LOST: f64 = 1e-2;
 
 /// A copy of an iterate.
 #[derive(Clone, Debug, Default)]
@@ -91,6 +94,8 @@ pub(crate) struct Solver {
     /// The best iterate of the slower methods, whose impulses all lie in their cones.
     pub(super) best: Iterate,
     least_residual: f64,
+    /// The last residual before any allowance for rounding, which would favour a wild iterate.
+    unscaled_residual: f64,
     pub(super) iterations: usize,
     /// The residual of the last evaluation.
     pub(super) residual: f64,
@@ -112,7 +117,7 @@ impl Solver {
     pub fn solve(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> Outcome {
         self.prepare(problem, momentum);
         self.guess.keep(&self.velocity, &self.impulses);
-        let is_large = self.velocity.len() > LARGE_ISLAND;
+        let is_large = self.velocity.len() > LARGE_ISLAND[0] && problem.rows > LARGE_ISLAND[1];
         let converged = self.newton(problem, momentum, if is_large { FIRST_STEPS / 2 } else { FIRST_STEPS })
             || self.recover(problem, momentum, is_large);
         Outcome { converged, residual: self.residual, iterations: self.iterations }
@@ -133,8 +138,10 @@ impl Solver {
         if self.follow_path(problem, momentum) {
             return true;
         }
-        self.best.recall(&mut self.velocity, &mut self.impulses);
-        if is_large && self.least_residual > HARMLESS && self.relax(problem, momentum, MENDING_ROUNDS) {
+        let is_lost = self.least_residual > LOST;
+        if is_lost { &self.guess } else { &self.best }.recall(&mut self.velocity, &mut self.impulses);
+        let rounds = if is_lost { ROUNDS / 5 } else { MENDING_ROUNDS };
+        if is_large && self.least_residual > HARMLESS && self.relax(problem, momentum, rounds) {
             return true;
         }
         self.best.recall(&mut self.velocity, &mut self.impulses);
@@ -144,9 +151,9 @@ impl Solver {
 
     /// Keeps an iterate that has been evaluated if it is the best so far, and returns whether it is.
     pub(super) fn keep_if_best(&mut self) -> bool {
-        let is_best = self.residual < self.least_residual;
+        let is_best = self.unscaled_residual < self.least_residual;
         if is_best {
-            self.least_residual = self.residual;
+            self.least_residual = self.unscaled_residual;
             self.best.keep(&self.velocity, &self.impulses);
         }
         is_best
@@ -215,6 +222,7 @@ impl Solver {
                 *family.rows_mut(constraint, &mut self.mismatch) = mismatch;
             }
         });
+        self.unscaled_residual = residual;
         self.residual = if residual > ROUNDING { residual / self.rounding_scale(load) } else { residual };
         switched
     }

@@ -79,7 +79,7 @@ impl Runner {
     }
 
     fn begin_group(&mut self, world: World<f64>, group: Group) {
-        self.stage.remaining = world.params.timestep;
+        (self.stage.remaining, self.samples_left) = (world.params.timestep, super::sweep::SAMPLE_BUDGET);
         if self.records {
             let trees = crate::sim::trace::append(&mut self.trace.trees, group.trees);
             self.trace.operations.push(Operation::Group(trees));

@@ -106,6 +106,7 @@ struct Runner {
     /// The origins that may have an impact in the present part, each with its least gap.
     watched: Vec<(Origin, f64)>,
     suspects: Vec<Origin>,
+    samples_left: usize,
     islands: Components,
     /// Each tree's place in its group, and the island that is being solved.
     places: Vec<usize>,
@@ -138,6 +139,7 @@ impl Runner {
             approaches: Vec::new(),
             watched: Vec::new(),
             suspects: Vec::new(),
+            samples_left: 0,
             islands: Components::default(),
             places: vec![0; model.trees.len()],
             island_trees: Vec::new(),

@@ -21,6 +21,9 @@ const SHORTEST: f64 = 1e-9;
 /// Samples of one sweep. Only a pair that grazes for hundreds of times its own thickness in one step needs more.
 const MOST_SAMPLES: usize = 2000;
 
+/// Samples of all the sweeps of one group in one step. This bounds the work at speeds that make no physical sense.
+pub(super) const SAMPLE_BUDGET: usize = 100_000;
+
 /// Shortened steps in the search for one root.
 const MOST_TRIALS: usize = 40;
 
@@ -103,7 +106,8 @@ impl Runner {
     /// their contact points can be trusted, however they turn. So nothing is passed through.
     fn sweep(&mut self, world: World<f64>, origin: Origin, end: f64) -> Option<f64> {
         let (approach, mut time) = (self.approach(world, origin), 0.0);
-        for _ in 0..MOST_SAMPLES {
+        for _ in 0..MOST_SAMPLES.min(self.samples_left) {
+            self.samples_left -= 1;
             self.stage.set_clock(world, time - self.checkpoint.remaining + world.params.timestep);
             trees_of(world.model, origin).for_each(|tree| self.place_on_path(world, tree, time));
             if let Origin::Contact(a, b) = origin {
