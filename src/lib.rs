@@ -28,5 +28,6 @@ pub use model::{
     Keyframe, Mesh, MeshInertia, Model, Pair, Params, Quantity, Scene, Shape, Site, State, Strand, Tendon, Tie,
     Transmission,
 };
+pub use sim::controls::Controls;
 pub use sim::rollout::{Energy, Run, Sample, Summary};
 pub use sim::{Contact, StepReport, Workspace, assign, perturb, read, remove_overlap, step};

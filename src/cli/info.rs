@@ -24,7 +24,9 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut scene = args.scene.load()?;
     if args.run.asks_for_steps() {
         args.run.resolve(&mut scene)?;
-        scene.warnings.push("`info` describes the start state; --time and --steps have no effect on it.".to_owned());
+        scene
+            .warnings
+            .push("`info` describes the start state; --time, --steps and --controls have no effect on it.".to_owned());
     }
     let mass_matrix: Vec<Vec<f64>> = scene.mass_matrix().rows().into_iter().map(|row| row.to_vec()).collect();
     let (model, force, contacts) = (&scene.model, scene.smooth_force().to_vec(), scene.contacts());

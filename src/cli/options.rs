@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Result, input_error};
 use crate::sim::masked_warning;
-use crate::{Quantity, Run, Scene, assign};
+use crate::{Controls, Quantity, Run, Scene, assign};
 
 /// The duration (s) of a run for which none is given.
 const DEFAULT_SECONDS: f64 = 1.0;
@@ -109,7 +109,7 @@ impl SceneOptions {
     }
 }
 
-/// How long to run.
+/// How long to run, and with which inputs.
 #[derive(clap::Args)]
 pub(super) struct RunOptions {
     /// The duration, rounded to whole steps [default: 1]
@@ -120,16 +120,37 @@ pub(super) struct RunOptions {
     #[arg(long, value_name = "N", conflicts_with = "time", allow_negative_numbers = true, help_heading = "Run")]
     #[arg(value_parser = count)]
     steps: Option<usize>,
+
+    /// Replay controls, applied forces and the poses of mocap bodies from a file with a column `time`
+    #[arg(long, value_name = "FILE.csv", help_heading = "Run")]
+    controls: Option<PathBuf>,
 }
 
 impl RunOptions {
-    /// Whether either option asks for any time to pass.
+    /// Whether any option asks for any time to pass.
     pub fn asks_for_steps(&self) -> bool {
-        self.time.is_some_and(|time| time != 0.0) || self.steps.is_some_and(|steps| steps > 0)
+        self.controls.is_some()
+            || self.time.is_some_and(|time| time != 0.0)
+            || self.steps.is_some_and(|steps| steps > 0)
     }
 
     /// The run of this scene. A warning about it joins the scene's own.
     pub fn resolve(&self, scene: &mut Scene) -> Result<Run> {
+        let controls = self.controls.as_ref().map(|path| Controls::load(&scene.model, path)).transpose();
+        Ok(self.length(scene)?.controls(controls.map_err(|error| error.at("--controls"))?.unwrap_or_default()))
+    }
+
+    /// Refuses an output file that holds the controls.
+    pub fn protect_from(&self, option: &str, output: &Path) -> Result<()> {
+        match (self.controls.as_deref().map(Path::canonicalize), output.canonicalize()) {
+            (Some(Ok(controls)), Ok(same)) if controls == same => {
+                Err(input_error!("{option}: {} holds the controls; choose another file", output.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn length(&self, scene: &mut Scene) -> Result<Run> {
         if let Some(steps) = self.steps {
             return Ok(Run::steps(steps));
         }

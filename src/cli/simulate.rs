@@ -36,6 +36,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut file = None;
     if let Some(path) = &args.out {
         args.scene.protect_from("--out", path)?;
+        args.run.protect_from("--out", path)?;
         file = Some(TableWriter::create(path, &of).map_err(|error| error.at("--out"))?);
     }
 

@@ -209,7 +209,9 @@ fn change_in(scene: &Scene, quantity: &Quantity, value: f64) -> Variable {
         _ => {}
     }
     let (lowest, highest) = quantity.domain().bounds();
-    Variable::new(quantity.name(), 0.0).scale(scale).bounds(lowest - least, highest - most)
+    // A limit that is absent is infinite, and no change moves it.
+    let (lowest, highest) = if value.is_finite() { (lowest - least, highest - most) } else { (-scale, scale) };
+    Variable::new(quantity.name(), 0.0).scale(scale).bounds(lowest, highest)
 }
 
 impl fmt::Display for CheckEntry {

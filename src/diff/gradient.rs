@@ -34,7 +34,10 @@ impl Differentiable for Rollout<'_> {
         let model = &self.scene.model;
         let (params, mut state) = forward::moved(self.scene, self.wrt, amounts)?;
         let mut work = Workspace::new(model);
-        for _ in 0..self.run.steps {
+        let controls = self.run.controls.starting_at(state.time);
+        let shifts = Vec::from_iter(self.wrt.iter().cloned().zip(amounts.iter().copied()));
+        for index in 0..self.run.steps {
+            controls.apply_shifted(model, &params, &mut state, index, &shifts)?;
             step(model, &params, &mut state, &mut work)?;
         }
         read(model, &params, &state, &mut work, self.of)
@@ -44,7 +47,7 @@ impl Differentiable for Rollout<'_> {
 impl Scene {
     /// Differentiates the quantities `of`, read at the end of a run, by the quantities `wrt`, taken at its start.
     ///
-    /// A derivative that is not finite is an [`Error::Run`].
+    /// An input that the run's controls drive is shifted at every step. A derivative that is not finite is an [`Error::Run`].
     pub fn gradient(&self, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
         wrt.iter().try_for_each(|quantity| quantity.check_variable(&self.model))?;
         let mut activity = Activity::default();
@@ -82,5 +85,11 @@ impl Scene {
 pub(super) fn natural_scale(quantity: &Quantity, value: f64) -> f64 {
     let is_ratio = quantity.domain() == Domain::Positive
         || matches!(quantity.target, Target::Surface(_, Property::ContactStiffness));
-    if is_ratio && value > 0.0 { value } else { value.abs().max(1.0) }
+    if !value.is_finite() {
+        1.0
+    } else if is_ratio && value > 0.0 {
+        value
+    } else {
+        value.abs().max(1.0)
+    }
 }

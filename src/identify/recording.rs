@@ -1,12 +1,13 @@
 //! What was recorded: times, and a column of values for each quantity.
 
-use crate::Quantity;
 use crate::error::{Result, input_error};
+use crate::{Controls, Model, Quantity};
 
 /// One experiment: measurements, and the inputs that were applied, at any times.
 ///
-/// A column of controls or applied forces is an input, which holds from its row's time to the next value. Every
-/// other column is a measurement. Read one from a CSV file with [`Recording::load`], or build it from arrays.
+/// A column of controls or applied forces is an input, which holds from its row's time to the next value. So
+/// is the pose of a mocap body, as in [`Controls`]. Every other column is a measurement.
+/// Read one from a CSV file with [`Recording::load`], or build it from arrays.
 #[derive(Clone, Debug)]
 pub struct Recording {
     pub(crate) name: String,
@@ -21,15 +22,20 @@ pub struct Recording {
 impl Recording {
     /// A recording with no columns yet. The times (s) must rise, and may start anywhere. Messages use the name.
     pub fn new(name: &str, times: impl IntoIterator<Item = f64>) -> Result<Self> {
-        Self::with_lines(name, times.into_iter().collect(), Vec::new())
+        Self::with_lines(name, times.into_iter().collect(), Vec::new())?.long_enough()
+    }
+
+    /// Refuses a recording in which no time passes.
+    pub(crate) fn long_enough(self) -> Result<Self> {
+        match self.times.len() {
+            rows @ ..2 => Err(input_error!("{}: a recording needs two rows or more, and this has {rows}", self.name)),
+            _ => Ok(self),
+        }
     }
 
     pub(crate) fn with_lines(name: &str, times: Vec<f64>, lines: Vec<u64>) -> Result<Self> {
         let recording = Self { name: name.to_owned(), times, columns: Vec::new(), lines };
         let times = &recording.times;
-        if times.len() < 2 {
-            return Err(input_error!("{name}: a recording needs two rows or more, and this has {}", times.len()));
-        }
         if let Some(row) = times.iter().position(|time| !time.is_finite()) {
             return Err(input_error!(
                 "{}: the time is missing or not finite; give it in seconds",
@@ -80,6 +86,11 @@ impl Recording {
     /// The time of each row (s).
     pub fn times(&self) -> &[f64] {
         &self.times
+    }
+
+    /// Its inputs.
+    pub(crate) fn controls(&self, model: &Model) -> Result<Controls> {
+        Controls::from_columns(model, &self.name, &self.times, &self.columns, |row| self.place(row))
     }
 
     /// Where a row is, for messages.

@@ -9,6 +9,7 @@ use super::start::Start;
 use super::track::{Log, Reading, Unit};
 use super::unknown::Parameter;
 use crate::math::Lanes;
+use crate::sim::controls::Tick;
 use crate::{Real, Result, Scene, Workspace, assign, read, step};
 
 /// A gap between rows may exceed a whole number of steps by this share of one, since times are rounded in files.
@@ -140,6 +141,9 @@ impl<'a> Segment<'a> {
         let fitted = setup.parameters.iter().zip(values).map(|(parameter, &value)| (parameter.quantity.clone(), value));
         assign(model, &mut params, &mut state, &Vec::from_iter(fitted))?;
 
+        let first = Tick { origin: log.time(self.rows.start), timestep: params.timestep, index: 0.0 };
+        log.inputs.pose(model, &mut state, first, &[]);
+
         let mut prediction = Prediction { residuals: Vec::with_capacity(self.residual_count()), unconverged_steps: 0 };
         let mut by_row = self.observations.chunk_by(|a, b| a.row == b.row).peekable();
         for row in self.rows.clone() {
@@ -148,7 +152,9 @@ impl<'a> Segment<'a> {
                 let gap = log.time(row) - log.time(row - 1);
                 let steps = setup.pace.steps(gap, setup.scene.params.timestep);
                 params.timestep = gap / steps;
-                for _ in 0..steps as usize {
+                for index in 0..steps as usize {
+                    let tick = Tick { origin: log.time(row - 1), timestep: params.timestep, index: index as f64 };
+                    log.inputs.drive(model, &mut state, tick, &[]);
                     let report = step(model, &params, &mut state, &mut work).map_err(placed)?;
                     prediction.unconverged_steps += usize::from(!report.converged);
                 }
@@ -160,13 +166,6 @@ impl<'a> Segment<'a> {
                     let offset = observation.reading.offset_of(&values[track.reads.clone()]);
                     prediction.residuals.extend(&offset.as_slice()[..track.width()]);
                 }
-            }
-            let is_new =
-                |values: &[f64]| !values[row].is_nan() && (row == self.rows.start || values[row] != values[row - 1]);
-            let changed = log.inputs.iter().filter(|(_, values)| is_new(values));
-            let inputs = Vec::from_iter(changed.map(|(quantity, values)| (quantity.clone(), T::constant(values[row]))));
-            if !inputs.is_empty() {
-                assign(model, &mut params, &mut state, &inputs).map_err(placed)?;
             }
         }
         Ok(prediction)

@@ -9,7 +9,8 @@ use super::Recording;
 use crate::error::{Result, input_error};
 use crate::math::rotation::Quat;
 use crate::model::quantity::{Frame, JointField, Motion, PairField, Role, Target};
-use crate::{JointKind, Model, Quantity, Real};
+use crate::sim::controls::Column;
+use crate::{Controls, JointKind, Model, Quantity, Real};
 
 /// The squared length below which a recorded quaternion names no rotation.
 const LEAST_QUATERNION_SQUARED: f64 = 1e-6;
@@ -161,15 +162,13 @@ pub(super) struct Log<'a> {
     pub reads: Vec<Quantity>,
     /// The components of a vector are next to each other.
     pub tracks: Vec<Track>,
-    /// The value that holds from each row on; NaN before the first.
-    pub inputs: Vec<(Quantity, Vec<f64>)>,
+    pub inputs: Controls,
 }
-
-type Column = (Quantity, Vec<f64>);
 
 impl<'a> Log<'a> {
     pub fn new(model: &Model, recording: &'a Recording, use_velocities: bool) -> Result<Self> {
-        let mut log = Self { recording, rows: 0..0, reads: Vec::new(), tracks: Vec::new(), inputs: Vec::new() };
+        let inputs = recording.controls(model)?;
+        let mut log = Self { recording, rows: 0..0, reads: Vec::new(), tracks: Vec::new(), inputs };
         let mut measured: Vec<&Column> = Vec::new();
         for column @ (quantity, values) in &recording.columns {
             match quantity.role(model) {
@@ -178,7 +177,7 @@ impl<'a> Log<'a> {
                     return Err(input_error!("{}: `{quantity}` is fixed during a run; {remedy}", recording.name));
                 }
                 _ if values.iter().all(|value| value.is_nan()) => {}
-                Role::Input => log.inputs.push((quantity.clone(), held(values))),
+                Role::Input => {}
                 Role::State | Role::Output => measured.push(column),
             }
         }
@@ -205,7 +204,7 @@ impl<'a> Log<'a> {
         }
 
         let rows = || log.tracks.iter().flat_map(|track| &track.samples).map(|sample| sample.row);
-        let first_inputs = log.inputs.iter().filter_map(|(_, values)| values.iter().position(|value| !value.is_nan()));
+        let first_inputs = log.inputs.first_time().map(|first| recording.times.partition_point(|&time| time < first));
         match (rows().chain(first_inputs).min(), rows().max()) {
             (Some(first), Some(last)) if first < last => log.rows = first..last + 1,
             _ => {
@@ -249,13 +248,4 @@ impl<'a> Log<'a> {
     pub fn time(&self, row: usize) -> f64 {
         self.recording.times[row]
     }
-}
-
-/// Fills each gap with the value before it.
-fn held(values: &[f64]) -> Vec<f64> {
-    let mut last = f64::NAN;
-    Vec::from_iter(values.iter().map(|&value| {
-        last = if value.is_nan() { last } else { value };
-        last
-    }))
 }

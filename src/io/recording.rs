@@ -1,4 +1,4 @@
-//! Reads recordings from CSV files.
+//! Reads recordings and controls from CSV files.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use csv::StringRecord;
 
 use super::read_text;
 use crate::error::{Result, input_error, suggest};
-use crate::{Model, Quantity, Recording};
+use crate::{Controls, Model, Quantity, Recording};
 
 const TIME: &str = "time";
 /// The most letters of a cell that a message repeats.
@@ -17,7 +17,7 @@ impl Recording {
     /// Reads a CSV file whose header names `time` and any quantities of `model`. An empty cell is a missing value.
     pub fn load(model: &Model, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        parse(model, &read_text(path)?, &path.display().to_string())
+        parse(model, &read_text(path)?, &path.display().to_string())?.long_enough()
     }
 
     /// Reads files, and the `.csv` files of folders in the order of their names. A file that comes twice counts once.
@@ -30,6 +30,24 @@ impl Recording {
         let mut seen = HashSet::new();
         files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
         files.iter().map(|file| Self::load(model, file)).collect()
+    }
+}
+
+impl Controls {
+    /// Reads the inputs of a file in the form of a [`Recording`]. Its measurements are ignored.
+    pub fn load(model: &Model, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        parse(model, &read_text(path)?, &path.display().to_string())?.controls(model)
+    }
+
+    /// Takes rising times (s), and columns with one value for each. NaN marks a value that is missing.
+    pub fn new(
+        model: &Model,
+        times: impl IntoIterator<Item = f64>,
+        columns: impl IntoIterator<Item = (Quantity, Vec<f64>)>,
+    ) -> Result<Self> {
+        let empty = Recording::with_lines("controls", times.into_iter().collect(), Vec::new())?;
+        columns.into_iter().try_fold(empty, |table, (quantity, values)| table.column(quantity, values))?.controls(model)
     }
 }
 

@@ -4,6 +4,7 @@
 //! The `search` chooses and solves them in `f64`, and a `replay` runs the same list with derivatives.
 
 mod equations;
+pub(crate) mod controls;
 mod inspect;
 mod island;
 mod read;

@@ -2,7 +2,7 @@
 
 use super::{StepReport, Workspace, read, remove_overlap, step};
 use crate::error::{Result, input_error};
-use crate::{Quantity, Scene, State};
+use crate::{Controls, Quantity, Scene, State};
 
 /// The overlap (m) at the start up to which shapes count as touching, and nothing is said.
 const TOUCHING: f64 = 1e-9;
@@ -16,12 +16,20 @@ const MOST_STEPS: f64 = 9e15;
 pub struct Run {
     /// The number of steps. A run of none takes the state as given.
     pub steps: usize,
+    /// The inputs that change during it. The others hold as they are in the scene.
+    pub controls: Controls,
 }
 
 impl Run {
     /// A run of this many steps.
     pub fn steps(steps: usize) -> Self {
-        Self { steps }
+        Self { steps, controls: Controls::default() }
+    }
+
+    /// Sets [`controls`](#structfield.controls).
+    #[must_use]
+    pub fn controls(self, controls: Controls) -> Self {
+        Self { controls, ..self }
     }
 
     /// A run of this duration, rounded to a whole number of the scene's steps.
@@ -111,10 +119,14 @@ impl Scene {
 
     /// Runs a copy of the scene, and shows `observe` the start and the end of every step.
     ///
-    /// The start is shown once any overlap is removed. An error from `observe` ends the run.
+    /// The start is shown once any overlap is removed. Each instant but the last has the inputs of the step that
+    /// follows it. An error from `observe` ends the run.
     pub fn simulate_with(&self, run: &Run, mut observe: impl FnMut(&mut Sample) -> Result<()>) -> Result<Summary> {
         let (mut end, mut work, mut warnings) = (self.clone(), Workspace::new(&self.model), Vec::new());
+        let controls = run.controls.starting_at(self.state.time);
         if run.steps > 0 {
+            warnings = controls.warnings(self.state.time + run.steps as f64 * self.params.timestep);
+            controls.apply(&self.model, &self.params, &mut end.state, 0)?;
             let depth = remove_overlap(&end.model, &end.params, &mut end.state, &mut work)?;
             if depth > TOUCHING {
                 warnings.push(format!("Shapes overlap by {depth:.2e} m at the start; they were moved apart."));
@@ -135,8 +147,11 @@ impl Scene {
             warnings,
         };
         let mut worst_residual = 0.0;
-        for _ in 0..run.steps {
+        for next in 1..=run.steps {
             let report = step(&self.model, &self.params, &mut summary.end.state, &mut work)?;
+            if next < run.steps {
+                controls.apply(&self.model, &self.params, &mut summary.end.state, next)?;
+            }
             let mut sample = Sample { scene: &summary.end, report: Some(&report), work: &mut work };
             let now = sample.read(&energy)?[0];
             observe(&mut sample)?;
