@@ -50,11 +50,8 @@ impl Scene {
     /// An input that the run's controls drive is shifted at every step. A derivative that is not finite is an [`Error::Run`].
     pub fn gradient(&self, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
         wrt.iter().try_for_each(|quantity| quantity.check_variable(&self.model))?;
-        let mut activity = Activity::default();
-        let summary = self.simulate_with(run, |sample| {
-            activity.note(sample);
-            Ok(())
-        })?;
+        let mut activity = Activity::new(wrt);
+        let summary = self.simulate_with(run, |sample| activity.note(sample))?;
         let values = Array1::from(summary.end.values(of)?);
         let rollout = Rollout { scene: self, run, of, wrt };
         let derivatives = forward::jacobian(&rollout, of.len(), wrt.len())?;

@@ -6,7 +6,7 @@ use super::Gradient;
 use super::gradient::{Rollout, natural_scale};
 use crate::error::Result;
 use crate::model::layout::Kind;
-use crate::model::quantity::{BodyField, Frame, PairField, Role, Target};
+use crate::model::quantity::{ActuatorField, BodyField, Frame, JointField, PairField, Role, Target};
 use crate::model::surface::{Property, Scope, condim};
 use crate::{Model, Quantity, Sample};
 
@@ -17,7 +17,7 @@ const NOISE: f64 = 1e-9;
 /// The speed (m/s or rad/s) below which a body is said to be still. It only chooses the words.
 const STILL: f64 = 1e-6;
 
-/// What happened at the contacts during a run.
+/// What happened at the contacts and actuators during a run.
 #[derive(Default)]
 pub(super) struct Activity {
     /// The pairs of geoms that pushed on each other.
@@ -28,20 +28,45 @@ pub(super) struct Activity {
     may_have_hit: BTreeSet<[usize; 2]>,
     /// For each velocity, whether it was ever more than [`STILL`].
     moved: Vec<bool>,
+    /// The actuators that something is differentiated by.
+    efforts: Vec<Effort>,
+}
+
+/// The lowest and highest control and force of an actuator.
+struct Effort {
+    actuator: usize,
+    reads: [Quantity; 2],
+    spans: [[f64; 2]; 2],
 }
 
 impl Activity {
-    pub fn note(&mut self, sample: &Sample) {
+    pub fn new(wrt: &[Quantity]) -> Self {
+        let effort = |quantity: &Quantity| {
+            let Target::Actuator(actuator, _) = quantity.target else { return None };
+            let read = |field| Quantity { target: Target::Actuator(actuator, field), ..quantity.clone() };
+            let reads = [ActuatorField::Control, ActuatorField::Force].map(read);
+            Some(Effort { actuator, reads, spans: [[f64::INFINITY, f64::NEG_INFINITY]; 2] })
+        };
+        Self { efforts: wrt.iter().filter_map(effort).collect(), ..Self::default() }
+    }
+
+    pub fn note(&mut self, sample: &mut Sample) -> Result<()> {
+        for effort in &mut self.efforts {
+            for ([low, high], value) in effort.spans.iter_mut().zip(sample.read(&effort.reads)?) {
+                (*low, *high) = (low.min(value), high.max(value));
+            }
+        }
         let state = sample.state();
         self.moved.resize(state.qvel.len(), false);
         self.moved.iter_mut().zip(&state.qvel).for_each(|(moved, speed)| *moved |= speed.abs() > STILL);
-        let Some(report) = sample.report() else { return };
+        let Some(report) = sample.report() else { return Ok(()) };
         for pair in state.pair_impulses.iter().filter(|pair| pair.normal > 0.0) {
             self.touched.insert(pair.geoms);
             // An impact may slip too, and the report counts only the solve's contacts.
             self.may_have_slipped.extend((report.slipping + report.impacts > 0).then_some(pair.geoms));
             self.may_have_hit.extend((report.impacts > 0).then_some(pair.geoms));
         }
+        Ok(())
     }
 }
 
@@ -90,7 +115,7 @@ struct Case<'a> {
     activity: &'a Activity,
     of: &'a Quantity,
     body: Option<usize>,
-    /// For each tree, whether a chain of contacts joins it to the output's body. All, if it has no body.
+    /// For each tree, whether a chain of contacts, tendons and equalities joins it to the output's body. All, if it has no body.
     reached: Vec<bool>,
 }
 
@@ -104,6 +129,9 @@ impl<'a> Case<'a> {
             if !std::mem::replace(&mut reached[tree], true) {
                 let pairs = activity.touched.iter().map(|pair| pair.map(|geom| model.geom_tree(geom)));
                 pending.extend(pairs.filter(|trees| trees.contains(&Some(tree))).flatten().flatten());
+                let ties = model.tendons.iter().map(|tendon| &tendon.trees);
+                let ties = ties.chain(model.equalities.iter().map(|equality| &equality.trees));
+                pending.extend(ties.filter(|trees| trees.contains(&tree)).flatten());
             }
         }
         Self { rollout, model, activity, of, body, reached }
@@ -136,16 +164,22 @@ impl<'a> Case<'a> {
     }
 
     fn reason(&self, wrt: &Quantity) -> String {
-        let reason = if matches!(self.of.role(self.model), Role::Input | Role::Parameter | Role::Setting) {
+        let is_carried = self.body.is_some_and(|body| self.model.bodies[body].carrier.is_some());
+        let is_followed = matches!(self.of.target, Target::Frame(..)) && self.of.role(self.model) == Role::Input;
+        let reason = if is_followed {
+            Some(format!("{} is a mocap body, and moves only as it is told", self.subject()))
+        } else if matches!(self.of.role(self.model), Role::Input | Role::Parameter | Role::Setting) {
             Some("it is set, and a run does not change it".to_owned())
         } else if self.rollout.run.steps == 0 {
             Some("the run has no steps".to_owned())
         } else if let Some(body) = self.body.filter(|&body| self.model.bodies[body].tree.is_none()) {
-            Some(format!("{} is fixed to the world", self.name(body)))
+            Some(format!("{} is fixed to {}", self.name(body), if is_carried { "a mocap body" } else { "the world" }))
         } else if self.is_force_without_contact() {
             Some("the pair never touched; try --smoothing".to_owned())
         } else if let Target::Surface(scope, property) = &wrt.target {
             self.by_contact_property(scope, *property)
+        } else if let Target::Actuator(actuator, field) = wrt.target {
+            self.by_actuator(actuator, field).or_else(|| self.by_body(wrt))
         } else {
             self.by_body(wrt)
         };
@@ -198,6 +232,37 @@ impl<'a> Case<'a> {
         })
     }
 
+    fn by_actuator(&self, actuator: usize, field: ActuatorField) -> Option<String> {
+        let [control, force] = self.activity.efforts.iter().find(|effort| effort.actuator == actuator)?.spans;
+        let (layout, limit) =
+            (&self.model.actuators[actuator], self.rollout.scene.params.actuators[actuator].force_limit);
+        let limits = limit.map(|limit| layout.limit_shares.map(|share| share * limit));
+        let is_beyond = |[least, most]: [f64; 2], range: Option<[f64; 2]>| {
+            range.is_some_and(|[low, high]| most <= low || least >= high)
+        };
+        let reason = match field {
+            ActuatorField::Control if is_beyond(control, self.model.blueprint.actuators[actuator].ctrl_range) => {
+                "the control is clamped to its range; start within it"
+            }
+            ActuatorField::ForceLimit if limits.is_none_or(|[low, high]| low < force[0] && force[1] < high) => {
+                "the force never reached a limit"
+            }
+            ActuatorField::ForceLimit | ActuatorField::Gear => return None,
+            _ if is_beyond(force, limits) => "the force is at its limit throughout; start within its range",
+            _ => return None,
+        };
+        Some(reason.to_owned())
+    }
+
+    /// Whether dry friction in a joint or tendon acts on something that could reach the output.
+    fn has_dry_friction(&self) -> bool {
+        let (model, params) = (self.model, &self.rollout.scene.params);
+        let mut tendons = model.blueprint.tendons.iter().zip(&model.tendons);
+        model.dofs.iter().any(|dof| self.reached[dof.tree] && params.joints[dof.joint].frictionloss > 0.0)
+            || tendons
+                .any(|(own, layout)| own.frictionloss > 0.0 && layout.trees.iter().any(|&tree| self.reached[tree]))
+    }
+
     fn by_body(&self, wrt: &Quantity) -> Option<String> {
         if let Target::Geoms(geoms, _) = &wrt.target
             && !self.activity.touched.iter().flatten().any(|geom| geoms.contains(geom))
@@ -209,9 +274,19 @@ impl<'a> Case<'a> {
         {
             return Some(format!("{} never touched {}; try --smoothing", self.name(other), self.subject()));
         }
-        let is_load = matches!(wrt.target, Target::Applied(..) | Target::Gravity(_) | Target::Body(..));
+        let is_load = matches!(
+            wrt.target,
+            Target::Applied(..)
+                | Target::Gravity(_)
+                | Target::Body(..)
+                | Target::Actuator(..)
+                | Target::Joint(_, JointField::Tau | JointField::FrictionLoss)
+        );
         if is_load && self.is_still() && self.contacts().next().is_some() {
             return Some(self.stuck());
+        }
+        if is_load && self.is_still() && self.has_dry_friction() {
+            return Some(format!("{} is stuck by dry friction; start with a load that moves it", self.subject()));
         }
         let is_mass = matches!(wrt.target, Target::Body(_, BodyField::Mass | BodyField::MassScale));
         is_mass.then(|| "mass cancels out of this motion".to_owned())

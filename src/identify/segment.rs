@@ -142,7 +142,7 @@ impl<'a> Segment<'a> {
         assign(model, &mut params, &mut state, &Vec::from_iter(fitted))?;
 
         let first = Tick { origin: log.time(self.rows.start), timestep: params.timestep, index: 0.0 };
-        log.inputs.pose(model, &mut state, first, &[]);
+        log.inputs.pose(&mut state, first, &[]);
 
         let mut prediction = Prediction { residuals: Vec::with_capacity(self.residual_count()), unconverged_steps: 0 };
         let mut by_row = self.observations.chunk_by(|a, b| a.row == b.row).peekable();

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use nalgebra::Vector3;
 
 use super::step::check_parts;
+use super::write::is_smooth;
 use crate::error::{Result, input_error};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::vector::dot;
-use crate::model::quantity::{Frame, JointField, Motion, Role, Target};
+use crate::model::quantity::{ActuatorField, Frame, JointField, Motion, Role, Target};
+use crate::model::state::Mocap;
 use crate::model::{Model, Params, Quantity, State};
 
 /// The share of a step within which a time counts as on its boundary. Files round their times, often to microseconds.
@@ -48,22 +50,26 @@ pub struct Controls {
 #[derive(Debug, Default, PartialEq)]
 struct Table {
     name: String,
+    /// The controls and applied forces.
     held: Vec<(Quantity, Series<f64>)>,
-    /// A mocap body's position along one axis.
-    slides: Vec<Slide>,
-    /// A mocap body's orientation. Each quaternion is on the same side as the one before.
-    turns: Vec<(usize, Series<Quat<f64>>)>,
+    courses: Vec<Course>,
     /// Every column that is an input.
     inputs: Vec<Quantity>,
     /// The columns that a run cannot change.
     fixed: Vec<Quantity>,
 }
 
+/// The motion of one mocap body. What has no series is left as it is.
 #[derive(Debug, PartialEq)]
-struct Slide {
+struct Course {
     body: usize,
-    axis: usize,
-    places: Series<f64>,
+    /// Its place among the mocap bodies.
+    mocap: usize,
+    places: [Option<Series<f64>>; 3],
+    /// Each quaternion is on the same side as the one before.
+    turns: Option<Series<Quat<f64>>>,
+    /// Its velocity and then its spin. One counts only where that part of the pose has no series.
+    speeds: [Option<Series<f64>>; 6],
 }
 
 /// Values at rising times; at least one.
@@ -112,6 +118,11 @@ impl<V: Copy> Series<V> {
 }
 
 impl Series<f64> {
+    /// The values of a column that are not missing.
+    fn new(times: &[f64], (_, values): &Column) -> Self {
+        Self(times.iter().copied().zip(values.iter().copied()).filter(|(_, value)| !value.is_nan()).collect())
+    }
+
     /// The mean over a step of the held values plus `shift`. Before the first of them the value is `before`.
     fn mean<T: Real>(&self, tick: Tick, before: T, shift: T) -> T {
         let next = self.count_to(tick, 0.0);
@@ -130,11 +141,17 @@ fn of_body(body: usize, motion: Motion) -> Target {
     Target::Frame(Frame::Body(body), motion)
 }
 
-/// Where the state keeps an input.
+/// What each number of a mocap body's velocity is.
+fn speed(index: usize) -> Motion {
+    if index < 3 { Motion::Velocity(index) } else { Motion::Spin(index - 3) }
+}
+
+/// Where the state keeps a control or an applied force.
 fn slot<'a, T: Real>(model: &Model, state: &'a mut State<T>, target: &Target) -> &'a mut T {
     match *target {
         Target::Applied(body, part, axis) => &mut state.applied[body][part][axis],
         Target::Joint(joint, JointField::Tau) => &mut state.tau[model.joints[joint].dofs.start],
+        Target::Actuator(actuator, ActuatorField::Control) => &mut state.ctrl[actuator],
         _ => unreachable!("every column was checked to be an input of this model"),
     }
 }
@@ -161,35 +178,28 @@ impl Controls {
                 _ => {}
             }
         }
-        let find = |body, motion| inputs.iter().copied().find(|(quantity, _)| quantity.target == of_body(body, motion));
-        for (quantity, _) in &inputs {
-            if let Target::Frame(Frame::Body(body), Motion::Quaternion(_) | Motion::Rotation(_)) = quantity.target
-                && table.turns.iter().all(|(known, _)| *known != body)
-            {
-                let turns = orientations(model, body, times, |motion| find(body, motion), &place)?;
-                if turns.0.is_empty() {
-                    return Err(input_error!(
-                        "{name}: no row holds the whole orientation that `{quantity}` is part of; give all of `.qw`, \
-                         `.qx`, `.qy` and `.qz` in one row, or a rotation vector"
-                    ));
-                }
-                table.turns.push((body, turns));
+        for (mocap, &body) in model.mocaps.iter().enumerate() {
+            let find = |motion| inputs.iter().copied().find(|(quantity, _)| quantity.target == of_body(body, motion));
+            let series = |motion| find(motion).map(|column| Series::new(times, column));
+            let turns = orientations(&Quat::read(&model.blueprint.bodies[body].quat), times, find, &place)?;
+            let mut parts = (0..4).map(Motion::Quaternion).chain((0..3).map(Motion::Rotation)).filter_map(find);
+            if let (None, Some((quantity, _))) = (&turns, parts.next()) {
+                return Err(input_error!(
+                    "{name}: no row holds the whole orientation that `{quantity}` is part of; give all of `.qw`, \
+                     `.qx`, `.qy` and `.qz` in one row, or a rotation vector"
+                ));
+            }
+            let places = std::array::from_fn(|axis| series(Motion::Position(axis)));
+            let course = Course { body, mocap, places, turns, speeds: std::array::from_fn(|k| series(speed(k))) };
+            if course.first_times().count() > 0 {
+                table.courses.push(course);
             }
         }
-        for (quantity, values) in &inputs {
-            let rows = times.iter().copied().zip(values.iter().copied());
-            let series = Series(rows.filter(|(_, value)| !value.is_nan()).collect());
-            match quantity.target {
-                Target::Frame(Frame::Body(body), Motion::Position(axis)) => {
-                    table.slides.push(Slide { body, axis, places: series });
-                }
-                // Beside a pose, a velocity is only a measurement of it.
-                Target::Frame(Frame::Body(body), Motion::Velocity(axis))
-                    if find(body, Motion::Position(axis)).is_some() => {}
-                _ if table.turns_through(&quantity.target) => {}
-                _ => table.held.push((quantity.clone(), series)),
-            }
+        for &column @ (quantity, _) in &inputs {
             table.inputs.push(quantity.clone());
+            if !matches!(quantity.target, Target::Frame(..)) {
+                table.held.push((quantity.clone(), Series::new(times, column)));
+            }
         }
         Ok(Self { table: Arc::new(table), start: 0.0 })
     }
@@ -223,9 +233,9 @@ impl Controls {
         check_parts(model, params, state)?;
         for quantity in &self.table.inputs {
             quantity.check_model(model)?;
-            if quantity.role(model) != Role::Input {
-                return Err(input_error!("`{quantity}` is no input of this model; read the controls again for it"));
-            }
+        }
+        if self.table.courses.iter().any(|course| model.mocaps.get(course.mocap) != Some(&course.body)) {
+            return Err(input_error!("{}: it was read for another model; read it again", self.table.name));
         }
         // Counting from zero where it can, a resumed run gets the bits of one that was never stopped.
         let (timestep, index) = (params.timestep, step as f64);
@@ -241,38 +251,23 @@ impl Controls {
             let input = slot(model, state, &quantity.target);
             *input = series.mean(tick, *input, shift_of(shifts, &quantity.target));
         }
-        self.pose(model, state, tick, shifts);
+        self.pose(state, tick, shifts);
     }
 
     /// The part of [`drive`](Self::drive) that moves mocap bodies along their poses.
-    pub(crate) fn pose<T: Real>(&self, model: &Model, state: &mut State<T>, tick: Tick, shifts: &[(Quantity, T)]) {
-        let shift = |body, motion| shift_of(shifts, &of_body(body, motion));
-        let mut set = |body, motion, value| *slot(model, state, &of_body(body, motion)) = value;
-        for &Slide { body, axis, ref places } in &self.table.slides {
-            let [now, next] = places.ends(tick, |from, to, share| from + (to - from) * share);
-            set(body, Motion::Position(axis), shift(body, Motion::Position(axis)) + now);
-            set(body, Motion::Velocity(axis), shift(body, Motion::Velocity(axis)) + (next - now) / tick.timestep);
-        }
-        for &(body, ref turns) in &self.table.turns {
-            let ends = turns.ends(tick, |from, to, share| from.times(&Quat::exp(&(arc(&from, &to) * share))));
-            let by_vector = Vector3::from_fn(|axis, _| shift(body, Motion::Rotation(axis)));
-            let by_parts: [T; 4] = std::array::from_fn(|part| shift(body, Motion::Quaternion(part)));
-            let [now, next] = ends.map(|quat| shifted(&quat, &by_vector, by_parts));
-            // The last bit of a quotient may depend on the scalar, so the value is worked out in plain numbers.
-            let plain = |quat: &Quat<T>| Quat::read(&quat.to_array().map(T::value));
-            let turn = arc(&now, &next).zip_map(&arc(&plain(&now), &plain(&next)), T::with_value);
-            for (part, value) in now.to_array().into_iter().enumerate() {
-                set(body, Motion::Quaternion(part), value);
-            }
-            for axis in 0..3 {
-                set(body, Motion::Spin(axis), turn[axis] * tick.timestep.recip() + shift(body, Motion::Spin(axis)));
-            }
+    pub(crate) fn pose<T: Real>(&self, state: &mut State<T>, tick: Tick, shifts: &[(Quantity, T)]) {
+        for course in &self.table.courses {
+            let old = state.mocaps[course.mocap];
+            let new = course.follow(old, tick, |motion| shift_of(shifts, &of_body(course.body, motion)));
+            state.memory.settled &= is_smooth(&old, &new);
+            state.mocaps[course.mocap] = new;
         }
     }
 
     /// The time of the first value of any input (s).
     pub(crate) fn first_time(&self) -> Option<f64> {
-        self.table.first_times().reduce(f64::min)
+        let held = self.table.held.iter().map(|(_, series)| series.0[0].0);
+        held.chain(self.table.courses.iter().flat_map(Course::first_times)).reduce(f64::min)
     }
 
     /// What a user would want to know about these controls in a run that lasts until `end` (s).
@@ -294,17 +289,38 @@ impl Controls {
     }
 }
 
-impl Table {
-    /// Whether a quantity is part of the orientation or spin of a body whose orientation is followed.
-    fn turns_through(&self, target: &Target) -> bool {
-        matches!(target, Target::Frame(Frame::Body(body), Motion::Quaternion(_) | Motion::Rotation(_) | Motion::Spin(_))
-            if self.turns.iter().any(|(known, _)| known == body))
+impl Course {
+    /// The body at the start of a step, with the velocity that takes it to its pose at the end.
+    fn follow<T: Real>(&self, mut mocap: Mocap<T>, tick: Tick, shift: impl Fn(Motion) -> T) -> Mocap<T> {
+        for (index, (velocity, series)) in mocap.velocity.iter_mut().zip(&self.speeds).enumerate() {
+            *velocity = series.as_ref().map_or(*velocity, |series| series.mean(tick, *velocity, shift(speed(index))));
+        }
+        for (axis, places) in self.places.iter().enumerate() {
+            let Some(places) = places else { continue };
+            let [now, next] = places.ends(tick, |from, to, share| from + (to - from) * share);
+            mocap.pose[axis] = shift(Motion::Position(axis)) + now;
+            mocap.velocity[axis] = shift(Motion::Velocity(axis)) + (next - now) / tick.timestep;
+        }
+        if let Some(turns) = &self.turns {
+            let ends = turns.ends(tick, |from, to, share| from.times(&Quat::exp(&(arc(&from, &to) * share))));
+            let by_vector = Vector3::from_fn(|axis, _| shift(Motion::Rotation(axis)));
+            let by_parts = std::array::from_fn(|part| shift(Motion::Quaternion(part)));
+            let [now, next] = ends.map(|quat| shifted(&quat, &by_vector, by_parts));
+            // The last bit of a quotient may depend on the scalar, so the value is worked out in plain numbers.
+            let plain = |quat: &Quat<T>| Quat::read(&quat.to_array().map(T::value));
+            let turn = arc(&now, &next).zip_map(&arc(&plain(&now), &plain(&next)), T::with_value);
+            now.write(&mut mocap.pose[3..]);
+            for axis in 0..3 {
+                mocap.velocity[3 + axis] = turn[axis] * tick.timestep.recip() + shift(Motion::Spin(axis));
+            }
+        }
+        mocap
     }
 
-    /// The time of the first value of each input (s).
+    /// The time of the first value of each series (s).
     fn first_times(&self) -> impl Iterator<Item = f64> {
-        let numbers = self.held.iter().map(|(_, series)| series).chain(self.slides.iter().map(|slide| &slide.places));
-        numbers.map(|series| series.0[0].0).chain(self.turns.iter().map(|(_, series)| series.0[0].0))
+        let numbers = self.places.iter().chain(&self.speeds).flatten().map(|series| series.0[0].0);
+        numbers.chain(self.turns.iter().map(|series| series.0[0].0))
     }
 }
 
@@ -336,22 +352,19 @@ fn shifted<T: Real>(quat: &Quat<f64>, by_vector: &Vector3<T>, by_parts: [T; 4]) 
 }
 
 /// A mocap body's orientation in each row that holds it: its quaternion if that has all its columns, and else its
-/// rotation vector, whose components without a column are as the body was written.
+/// rotation vector, whose components without a column are those of `written`. None if no row holds it.
 fn orientations<'a>(
-    model: &Model,
-    body: usize,
+    written: &Quat<f64>,
     times: &[f64],
     find: impl Fn(Motion) -> Option<&'a Column>,
     place: impl Fn(usize) -> String,
-) -> Result<Series<Quat<f64>>> {
+) -> Result<Option<Series<Quat<f64>>>> {
     let parts: Option<Vec<&Column>> = (0..4).map(|part| find(Motion::Quaternion(part))).collect();
     let components = [0, 1, 2].map(|axis| find(Motion::Rotation(axis)));
     let Some((first, _)) = parts.iter().flatten().chain(components.iter().flatten()).next() else {
-        return Ok(Series(Vec::new()));
+        return Ok(None);
     };
-    let mut rest = State::new(model);
-    let written =
-        Quat::read(&[0, 1, 2, 3].map(|part| *slot(model, &mut rest, &of_body(body, Motion::Quaternion(part)))));
+    let written = written.normalized();
     let mut rows: Vec<(f64, Quat<f64>)> = Vec::new();
     for (row, &time) in times.iter().enumerate() {
         let cells: Vec<f64> = match &parts {
@@ -372,5 +385,5 @@ fn orientations<'a>(
         let unit = if (quat.norm_squared() - 1.0).abs() < 4.0 * f64::EPSILON { quat } else { quat.normalized() };
         rows.push((time, rows.last().map_or(unit, |(_, last)| on_side_of(unit, last))));
     }
-    Ok(Series(rows))
+    Ok((!rows.is_empty()).then_some(Series(rows)))
 }

@@ -3,8 +3,8 @@
 //! A step is a list of operations on a `Stage`: drifts, and solves of islands. Those are generic over the scalar.
 //! The `search` chooses and solves them in `f64`, and a `replay` runs the same list with derivatives.
 
-mod equations;
 pub(crate) mod controls;
+mod equations;
 mod inspect;
 mod island;
 mod read;

@@ -84,17 +84,8 @@ fn write<T: Real>(
     qpos.iter_mut().try_for_each(|qpos| model.normalize_quaternions(qpos))?;
     if !state.mocaps.is_empty() {
         let mocaps = moved_mocaps(model, &state.mocaps, values, put)?;
-        let is_smooth = |(old, new): (&Mocap<T>, &Mocap<T>)| {
-            let within =
-                |a: &[T], b: &[T], limit: f64| a.iter().zip(b).all(|(a, b)| (a.value() - b.value()).abs() <= limit);
-            let flipped = new.pose.map(|x| -x);
-            let is_in_place =
-                |part: Range<usize>, pose: &[T; 7]| within(&old.pose[part.clone()], &pose[part], MOCAP_LEAP);
-            within(&old.velocity, &new.velocity, MOCAP_JOLT)
-                && is_in_place(0..3, &new.pose)
-                && (is_in_place(3..7, &new.pose) || is_in_place(3..7, &flipped))
-        };
-        state.memory.settled &= source.is_none() || state.mocaps.iter().zip(&mocaps).all(is_smooth);
+        state.memory.settled &=
+            source.is_none() || state.mocaps.iter().zip(&mocaps).all(|(old, new)| is_smooth(old, new));
         state.mocaps = mocaps;
     }
     if let Some(qpos) = qpos {
@@ -176,6 +167,16 @@ fn write<T: Real>(
         }
     }
     Ok(())
+}
+
+/// Whether a mocap body goes on from `old` to `new` with no leap and no jolt.
+pub(super) fn is_smooth<T: Real>(old: &Mocap<T>, new: &Mocap<T>) -> bool {
+    let within = |a: &[T], b: &[T], limit: f64| a.iter().zip(b).all(|(a, b)| (a.value() - b.value()).abs() <= limit);
+    let flipped = new.pose.map(|x| -x);
+    let is_in_place = |part: Range<usize>, pose: &[T; 7]| within(&old.pose[part.clone()], &pose[part], MOCAP_LEAP);
+    within(&old.velocity, &new.velocity, MOCAP_JOLT)
+        && is_in_place(0..3, &new.pose)
+        && (is_in_place(3..7, &new.pose) || is_in_place(3..7, &flipped))
 }
 
 /// For a position: its index in a list, or else that of its quaternion with the axis of the rotation vector.

@@ -100,7 +100,8 @@ fn a_table_carries_a_block_that_slips_until_it_has_caught_up() {
     let lag = 1.0 / (2.0 * 0.5 * G);
     assert_near(&ends(&scene, &carried, "table.x,block.vx,block.x"), &[0.5, 1.0, 0.5 - lag], 1e-5, 0.0);
     let slope = scene.gradient(&carried, &scene.quantities("block.x").unwrap(), &scene.quantities("friction").unwrap());
-    assert_near(&[slope.unwrap().derivatives[[0, 0]]], &[lag / 0.5], 1e-3, 0.0);
+    // It slips for 101 whole steps of 2 ms, and catches up within the next.
+    assert_near(&[slope.unwrap().derivatives[[0, 0]]], &[0.5 * G * 0.202 * 0.204], 1e-5, 0.0);
     // After its last row the table rests, and the block slides on by as much as it had lagged.
     let stopped = Run::steps(750).controls(carried.controls);
     assert_near(&ends(&scene, &stopped, "table.x,table.vx,block.x,block.vx"), &[1.0, 0.0, 1.0, 0.0], 0.0, 1e-5);
