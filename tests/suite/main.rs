@@ -14,5 +14,5 @@ mod mjcf;
 mod mjcf_fitted;
 mod robots;
 mod serde;
-mod urdf;
 mod trees;
+mod urdf;
