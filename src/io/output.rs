@@ -54,6 +54,11 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), writer: BufWriter::new(file), pending: Some((temporary, target)) })
     }
 
+    /// Its path, unless it is a device or pipe.
+    pub fn lasting_path(&self) -> Option<&Path> {
+        self.pending.as_ref().map(|_| self.path.as_path())
+    }
+
     /// The error to report when a write to this file fails.
     pub fn failure(&self, cause: impl std::fmt::Display) -> Error {
         Error::Run(format!("{}: writing failed: {cause}", self.path.display()))

@@ -13,6 +13,8 @@ mod meshes;
 mod mjcf;
 mod mjcf_fitted;
 mod robots;
+mod mjcf_includes;
+mod mjcf_robots;
 mod serde;
 mod trees;
 mod urdf;

@@ -16,6 +16,18 @@ pub(in crate::io) enum Edit<'a> {
     AddNumeric(String, f64),
 }
 
+impl<'a> Edit<'a> {
+    /// The element that it changes, if that lies in an included file and so out of reach.
+    pub fn included_element(&self) -> Option<Element<'a>> {
+        match *self {
+            Self::Number(Slot { element: Some(element), .. }, _) | Self::Remove(element) => {
+                element.is_included().then_some(element)
+            }
+            _ => None,
+        }
+    }
+}
+
 /// One number of an attribute, which need not be written yet.
 #[derive(Clone)]
 pub(in crate::io) struct Slot<'a> {
@@ -28,7 +40,7 @@ pub(in crate::io) struct Slot<'a> {
 }
 
 /// A range of the old text, with what takes its place.
-type Splice = (Range<usize>, String);
+pub(super) type Splice = (Range<usize>, String);
 
 /// `text`, whose root element is `root`, with the edits made.
 pub(in crate::io) fn apply<'a>(text: &str, root: Element<'a>, edits: impl IntoIterator<Item = &'a Edit<'a>>) -> String {
@@ -66,8 +78,8 @@ pub(in crate::io) fn apply<'a>(text: &str, root: Element<'a>, edits: impl IntoIt
     let section = crate::io::mjcf::numerics::section_name(root);
     match root.children(section).last() {
         _ if numerics.is_empty() => {}
-        Some(custom) => splices.push(layout.append(custom, &numerics)),
-        None => {
+        Some(custom) if !custom.is_included() => splices.push(layout.append(custom, &numerics)),
+        _ => {
             sections.push((0, format!("<{section}>")));
             sections.extend(numerics.into_iter().map(|(level, line)| (level + 1, line)));
             sections.push((0, format!("</{section}>")));
@@ -92,7 +104,7 @@ pub(in crate::io) fn add_children<'a>(
 }
 
 /// Where two splices overlap, as when two values displace one entry, the first counts.
-fn splice(text: &str, mut splices: Vec<Splice>) -> String {
+pub(super) fn splice(text: &str, mut splices: Vec<Splice>) -> String {
     splices.sort_by_key(|(range, _)| (range.start, range.end));
     let (mut result, mut done) = (String::new(), 0);
     for (range, new) in splices {
@@ -102,6 +114,11 @@ fn splice(text: &str, mut splices: Vec<Splice>) -> String {
         }
     }
     result + &text[done..]
+}
+
+/// Adds a line at the end of `root`.
+pub(super) fn append_section(text: &str, root: Element, line: String) -> Splice {
+    Layout::of(text, root).append(root, &[(0, line)])
 }
 
 /// A list of numbers with some changed or added. The others, and the spaces between them, keep their spelling.
@@ -131,7 +148,7 @@ fn digits(value: f64) -> String {
     format!("{value:?}").trim_end_matches(".0").to_owned()
 }
 
-fn escape(name: &str) -> String {
+pub(super) fn escape(name: &str) -> String {
     let escaped = name.chars().map(|letter| match letter {
         '&' => "&amp;".to_owned(),
         '<' => "&lt;".to_owned(),
@@ -170,15 +187,21 @@ struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     fn of(text: &'a str, root: Element) -> Self {
-        let level = root.all_children().find_map(|child| indent_at(text, child.range().start));
+        let level = Self::indents(text, root).next();
         Self { text, newline: if text.contains("\r\n") { "\r\n" } else { "\n" }, level: level.unwrap_or(USUAL_INDENT) }
+    }
+
+    /// The indentation of each child that starts a line of this file.
+    fn indents(text: &'a str, parent: Element) -> impl Iterator<Item = &'a str> {
+        let children = parent.all_children().filter(|child| !child.is_included());
+        children.filter_map(|child| indent_at(text, child.range().start))
     }
 
     /// Adds lines at the end of `parent`, each indented by a number of levels from its other children.
     fn append(&self, parent: Element, lines: &[(usize, String)]) -> Splice {
         let Self { text, newline, level } = *self;
         let (range, outer) = (parent.range(), indent_at(text, parent.range().start).unwrap_or(""));
-        let sibling = parent.all_children().rev().find_map(|child| indent_at(text, child.range().start));
+        let sibling = Self::indents(text, parent).last();
         let inner = sibling.map_or_else(|| format!("{outer}{level}"), str::to_owned);
         let broken = lines.iter().map(|(depth, line)| format!("{newline}{inner}{}{line}", level.repeat(*depth)));
         let broken: String = broken.collect();

@@ -98,6 +98,7 @@ impl<'a> Forms<'a> {
                     JointField::Damping => "damping",
                     JointField::Stiffness => "stiffness",
                     JointField::Armature => "armature",
+                    JointField::FrictionLoss => "frictionloss",
                     _ => return Vec::new(),
                 };
                 layered(&origins.joints[joint..=joint], name, 0, [0.0; 3])
@@ -123,7 +124,7 @@ impl<'a> Forms<'a> {
 
     /// A number in the `<option>` that counts for `name`.
     fn option(&self, name: &'static str, index: usize, filling: &[f64]) -> Slot<'a> {
-        let options = || self.root.children("option").rev();
+        let options = || self.root.children("option").rev().filter(|option| !option.is_included());
         let element = options().find(|option| option.attribute(name).is_some()).or_else(|| options().next());
         Slot { element, attribute: name, index, filling: filling.to_vec() }
     }

@@ -5,6 +5,7 @@
 
 pub(super) mod edit;
 mod forms;
+mod paths;
 
 use std::io::Write;
 use std::path::Path;
@@ -18,6 +19,9 @@ use crate::model::quantity::Target;
 use crate::{Quantity, Scene, assign};
 
 /// Writes the scene at `scene_path` to `out`, with `values` in place of its own and every other byte unchanged.
+///
+/// Included files are left as they are. If `out` lies in another folder, the paths of MJCF's includes and assets are
+/// changed to suit.
 ///
 /// Loading `out` gives the same numbers as loading `scene_path` and calling [`assign`]. A value goes into MJCF's own
 /// attribute where that means exactly the same, and otherwise into a `<numeric>`; the file stays valid for MuJoCo.
@@ -48,6 +52,10 @@ pub(crate) fn write_fitted(
     let file = scene_path.display().to_string();
     let (text, values) = urdf::write_own_attributes(&text, &file, options, values)?;
     let fitted = fitted_text(&text, &file, options, &values)?;
+    let fitted = match out.lasting_path() {
+        Some(path) => paths::relocate(fitted, &file, path)?,
+        None => fitted,
+    };
     out.write_all(&encoding.encode(&fitted)).map_err(|error| out.failure(error))?;
     out.commit()
 }
@@ -72,6 +80,10 @@ fn fitted_text(text: &str, file: &str, options: &LoadOptions, given: &[(Quantity
     };
     let forms = Forms { root: tree.root(), origins: &origins, wanted: &wanted };
     let mut chosen = Vec::from_iter(values.iter().map(|(quantity, value)| forms.general(quantity, *value)));
+    if let Some(entry) = chosen.iter().flatten().find_map(edit::Edit::included_element) {
+        // MJCF allows no second <numeric> of one name, so the first must come within reach.
+        return fitted_text(&paths::write_out(text, &tree, entry)?, file, options, given);
+    }
     let Some(mut best) = attempt(&chosen) else {
         let list = Vec::from_iter(values.iter().map(|(quantity, value)| format!("{quantity}={value}"))).join(", ");
         return Err(input_error!(
@@ -79,7 +91,8 @@ fn fitted_text(text: &str, file: &str, options: &LoadOptions, given: &[(Quantity
         ));
     };
     for (index, (quantity, value)) in values.iter().enumerate() {
-        for form in forms.closer(quantity, *value) {
+        let is_in_reach = |form: &Form| form.iter().all(|edit| edit.included_element().is_none());
+        for form in forms.closer(quantity, *value).into_iter().filter(is_in_reach) {
             let before = std::mem::replace(&mut chosen[index], form);
             // A new warning, such as that of an impossible inertia, can mean a file that MuJoCo refuses.
             if let Some(better) = attempt(&chosen).filter(|(_, warnings)| *warnings <= best.1) {
@@ -105,6 +118,6 @@ fn agree(loaded: &Scene, wanted: &Scene, values: &[(Quantity, f64)]) -> bool {
             && (0..count).all(|a| (0..a).all(|b| agrees(a, b)))
     };
     let [a, b] =
-        [&loaded.state, &wanted.state].map(|state| (&state.qpos, &state.qvel, &state.ctrl, &state.tau, &state.applied));
+        [&loaded.state, &wanted.state].map(|s| (&s.qpos, &s.qvel, &s.act, &s.ctrl, &s.mocaps, &s.tau, &s.applied));
     params == wanted.params && a == b && values.iter().all(surface_agrees)
 }
