@@ -106,6 +106,17 @@ fn an_unsupported_actuator_keeps_its_control() {
 }
 
 #[test]
+fn a_force_range_that_several_actuators_share_is_warned() {
+    for second in [r#"joint="j""#, r#"site="rim""#, r#"tendon="t""#] {
+        let head = format!(
+            r#"<default><joint actuatorfrcrange="-1 1"/></default><actuator><motor joint="j"/><motor {second}/></actuator>
+               <tendon><spatial name="t"><site site="rim"/><site site="post"/></spatial></tendon>"#
+        );
+        assert!(matches!(&load(&head, ROTOR, &[]).warnings[..], [only] if only.contains("actuatorfrcrange")));
+    }
+}
+
+#[test]
 fn tendons_add_up_their_strands() {
     let head = r#"<default><tendon stiffness="2"/></default>
         <tendon><fixed name="f" springlength="1"><joint joint="j" coef="3"/></fixed>

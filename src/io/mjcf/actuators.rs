@@ -1,11 +1,13 @@
 //! `<actuator>`: what each one drives, and within which ranges.
 
+use std::collections::HashSet;
+
 use super::defaults::MAIN;
 use super::force_law::ForceLaw;
 use super::{Layered, Reader};
 use crate::error::Result;
 use crate::io::xml::{Attribute, Element};
-use crate::{Activation, Actuator, Site, Strand, Transmission};
+use crate::{Activation, Actuator, Blueprint, Body, Site, Strand, Transmission};
 
 /// The elements that share a class's one default.
 const KINDS: &str =
@@ -140,11 +142,16 @@ impl<'a> Reader<'a> {
 
     /// Turns each `actuatorfrcrange` into the force range of the actuator that it limits.
     fn fold_force_ranges(&mut self) {
-        let (actuators, tendons) = (&mut self.blueprint.actuators, &self.blueprint.tendons);
+        let Blueprint { actuators, tendons, bodies, .. } = &mut self.blueprint;
         for (&(kind, name), driven) in self.driven.iter().filter(|(_, driven)| driven.is_scalar) {
             let Some(range) = driven.force_range else { continue };
-            let is_term = |strand: &Strand| matches!(strand, Strand::Joint(joint, _) if joint == name);
-            let (mut direct, mut through_tendons) = (0, 0);
+            // A joint moves a site, or one end of a strand, only if that lies in the subtree of its body.
+            let carried = if kind == "joint" { sites_behind(bodies, name) } else { HashSet::new() };
+            let is_moved = |strand: &Strand| match strand {
+                Strand::Joint(joint, _) => joint == name,
+                Strand::Sites([a, b], _) => carried.contains(a.as_str()) != carried.contains(b.as_str()),
+            };
+            let (mut direct, mut indirect) = (0, false);
             for actuator in actuators.iter_mut().filter(|one| one.gain != [0.0; 3] || one.bias != [0.0; 3]) {
                 // A joint limits the force after the gear, and a tendon the force before it.
                 let gear = match (&actuator.transmission, kind) {
@@ -153,8 +160,11 @@ impl<'a> Reader<'a> {
                     }
                     (Transmission::Tendon(tendon), "tendon") if tendon == name => 1.0,
                     (Transmission::Tendon(tendon), "joint") => {
-                        let pulls = tendons.iter().any(|one| one.name == *tendon && one.strands.iter().any(is_term));
-                        through_tendons += usize::from(pulls);
+                        indirect |= tendons.iter().any(|one| one.name == *tendon && one.strands.iter().any(is_moved));
+                        continue;
+                    }
+                    (Transmission::Site(site), _) => {
+                        indirect |= carried.contains(site.as_str());
                         continue;
                     }
                     _ => continue,
@@ -164,7 +174,7 @@ impl<'a> Reader<'a> {
                 actuator.force_range = Some(actuator.force_range.unwrap_or([low, high]).map(|x| x.clamp(low, high)));
                 direct += 1;
             }
-            if direct > 1 || through_tendons > 0 {
+            if direct > 1 || indirect {
                 self.warnings.push(format!(
                     "{}: `actuatorfrcrange` of {kind} `{name}` limits each actuator that is directly on it, and not \
                      the sum of all that drive it.",
@@ -173,4 +183,14 @@ impl<'a> Reader<'a> {
             }
         }
     }
+}
+
+/// The names of the sites that a joint carries.
+fn sites_behind<'a>(bodies: &'a [Body], joint: &str) -> HashSet<&'a str> {
+    let mut is_behind = vec![false; bodies.len()];
+    for (index, body) in bodies.iter().enumerate() {
+        is_behind[index] = is_behind[body.parent.0] || body.joints.iter().any(|one| one.name == joint);
+    }
+    let carried = bodies.iter().zip(is_behind).filter(|(_, is_behind)| *is_behind);
+    carried.flat_map(|(body, _)| &body.sites).map(|site| site.name.as_str()).collect()
 }
