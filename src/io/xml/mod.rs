@@ -197,15 +197,6 @@ impl<'a> Element<'a> {
         self.all_children().filter(move |child| child.name() == name).inspect(|child| child.mark_read())
     }
 
-    /// The child of a kind that may stand only once.
-    pub fn only_child(self, name: &'a str) -> Result<Option<Element<'a>>> {
-        let mut children = self.children(name);
-        match (children.next(), children.next()) {
-            (_, Some(second)) => Err(second.error(format_args!("stands twice in one <{}>; remove one", self.name()))),
-            (first, None) => Ok(first),
-        }
-    }
-
     /// Every attribute, without marking it.
     pub fn all_attributes(self) -> impl DoubleEndedIterator<Item = Attribute<'a>> {
         self.node.attributes.iter().map(move |entry| Attribute { element: self, entry })
