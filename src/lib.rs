@@ -18,7 +18,7 @@ pub use cli::run_command;
 #[doc(hidden)]
 pub use collision::manifolds as bench_manifolds;
 pub use contact::cone;
-pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, StepJacobians, Variable, Verdict};
+pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, StepJacobians, Variable, Verdict};
 pub use error::{Error, Result};
 pub use identify::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage, Unknown, identify};
 pub use io::{LoadOptions, save_fitted, save_fitted_with};

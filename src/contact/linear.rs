@@ -40,10 +40,10 @@ pub(super) struct Local<const D: usize> {
     is_rubbing: bool,
     /// Whether its impulse responds to velocity. If not, `by_impulse` and `inverse` are the identity and are not stored.
     pub active: bool,
-    by_impulse: Square<D>,
-    by_velocity: Square<D>,
+    pub by_impulse: Square<D>,
+    pub by_velocity: Square<D>,
     /// `E` and `G`.
-    inverse: Square<D>,
+    pub inverse: Square<D>,
     pub stiffness: Square<D>,
 }
 
@@ -164,6 +164,11 @@ impl System {
         });
     }
 
+    /// How often the solve of a derivative is refined.
+    pub fn refinements(&self, is_precise: bool) -> usize {
+        if self.uneven { 3 } else { usize::from(is_precise) }
+    }
+
     /// The regulariser of normal rows, and of friction rows.
     pub fn base_give(&self) -> [f64; 2] {
         [0.0, STUCK_GIVE * self.compliance]
@@ -239,7 +244,7 @@ impl System {
         let (given_nodes, given_rows) = (nodes.to_vec(), rows.to_vec());
         let (mut left_nodes, mut left_rows) = (Vec::new(), Vec::new());
         self.correct(problem, nodes, rows);
-        for _ in 0..if self.uneven { 3 } else { 1 } {
+        for _ in 0..self.refinements(true) {
             left_nodes.clone_from(&given_nodes);
             refill(&mut left_rows, rows.len(), L::zero());
             self.matrix.add_times::<L, false>(nodes, &mut left_nodes);

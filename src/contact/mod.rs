@@ -8,7 +8,9 @@ mod linear;
 mod problem;
 mod relax;
 mod solver;
+mod transposed;
 
 pub(crate) use law::{Grip, Law, Spring};
 pub(crate) use problem::{Family, Problem};
 pub(crate) use solver::{Momentum, Solver};
+pub(crate) use transposed::Multipliers;

@@ -125,6 +125,15 @@ impl<T: Real> Problem<T> {
         Self { scalars: Family::new(), points: Family::new(), patches: Family::new(), rows: 0, offsets: Vec::new() }
     }
 
+    /// The number of constraints that have this many rows.
+    pub fn count(&self, rows: usize) -> usize {
+        match rows {
+            1 => self.scalars.constraints.len(),
+            3 => self.points.constraints.len(),
+            _ => self.patches.constraints.len(),
+        }
+    }
+
     pub fn clear(&mut self) {
         each_family!(let family = (&mut self); {
             family.constraints.clear();

@@ -262,6 +262,17 @@ impl Solver {
         });
     }
 
+    /// Whether the impulse of a linearised constraint responds to velocity. It is the one at `index` among those
+    /// that have this many rows.
+    pub fn is_active(&self, rows: usize, index: usize) -> bool {
+        let locals = &self.system.locals;
+        match rows {
+            1 => locals.scalars[index].active,
+            3 => locals.points[index].active,
+            _ => locals.patches[index].active,
+        }
+    }
+
     /// Factorises the exact slope of the equations at the solution that is in place.
     pub fn linearize_solution(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
         self.prepare(problem, momentum);

@@ -2,26 +2,30 @@
 
 use nalgebra::Vector3;
 use ndarray::{Array2, s};
+use num_traits::Zero;
 
+use super::fast::{Covector, FastStep, Pull, ordinary_kicks};
 use super::forward::{self, Differentiable};
 use crate::error::Result;
+use crate::math::batch::Batch;
+use crate::math::block::WIDTH;
 use crate::math::rotation::Quat;
-use crate::model::layout::JointLayout;
-use crate::{JointKind, Model, Quantity, Real, Scene, State, StepReport, Workspace, step};
+use crate::sim::{World, search};
+use crate::{Model, Params, Quantity, Real, Scene, State, StepReport, Workspace, perturb, step};
 
 /// How the state after one step follows what came before it.
 ///
-/// A change of state has `2 nv` components: the positions' change, laid out like the velocities, then the
-/// velocities' change. A rotation changes by a vector in the body's frame, `q exp(δ)`, as in MuJoCo's
+/// A change of state has `2 nv + na` components: the positions' change, laid out like the velocities, then the
+/// velocities' and the activations' change. A rotation changes by a vector in the body's frame, `q exp(δ)`, as in MuJoCo's
 /// `mjd_transitionFD`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StepJacobians {
-    /// By the state: `2 nv` by `2 nv`.
+    /// By the state, a column for each of its components.
     pub by_state: Array2<f64>,
-    /// By the controls: `2 nv` by `nu`.
+    /// By the controls.
     pub by_control: Array2<f64>,
-    /// By the chosen quantities: `2 nv` rows, and a column for each.
+    /// By the chosen quantities.
     pub by_quantity: Array2<f64>,
     /// The state after the step.
     pub next: State,
@@ -29,36 +33,176 @@ pub struct StepJacobians {
     pub report: StepReport,
 }
 
+/// Differentiates one step after another, reusing its memory.
+#[derive(Clone, Debug)]
+pub struct Linearizer {
+    work: Workspace,
+    fast: FastStep,
+    pull: Pull<Rows>,
+    covector: Covector<Rows>,
+    result: StepJacobians,
+}
+
+/// One entry of each row that a node's velocities have.
+type Rows = Batch<WIDTH>;
+
 impl Scene {
     /// Differentiates one step from the scene's state by that state, the controls and the quantities `wrt`.
+    ///
+    /// For many steps a [`Linearizer`] is faster.
     pub fn step_jacobians(&self, wrt: &[Quantity]) -> Result<StepJacobians> {
-        wrt.iter().try_for_each(|quantity| quantity.check_variable(&self.model))?;
-        let mut next = self.state.clone();
-        let report = step(&self.model, &self.params, &mut next, &mut Workspace::new(&self.model))?;
-        let (states, controls) = (2 * self.model.nv() + self.model.na(), self.model.nu());
-        let all = forward::jacobian(&OneStep { scene: self, wrt }, states, states + controls + wrt.len())?;
-        Ok(StepJacobians {
-            by_state: all.slice(s![.., ..states]).to_owned(),
-            by_control: all.slice(s![.., states..states + controls]).to_owned(),
-            by_quantity: all.slice(s![.., states + controls..]).to_owned(),
-            next,
-            report,
-        })
+        Linearizer::new(&self.model).jacobians(&self.model, &self.params, &self.state, wrt).cloned()
+    }
+}
+
+impl Linearizer {
+    /// Scratch of the sizes that `model` needs.
+    pub fn new(model: &Model) -> Self {
+        let zeros = |columns: usize| Array2::zeros((2 * model.nv() + model.na(), columns));
+        let (by_state, by_control, by_quantity) = (zeros(2 * model.nv() + model.na()), zeros(model.nu()), zeros(0));
+        Self {
+            work: Workspace::new(model),
+            fast: FastStep::new(model),
+            pull: Pull::new(model),
+            covector: Covector::zeros(model),
+            result: StepJacobians {
+                by_state,
+                by_control,
+                by_quantity,
+                next: State::new(model),
+                report: StepReport::default(),
+            },
+        }
+    }
+
+    /// Takes one step from `state`, and differentiates it by that state, the controls and the quantities `wrt`.
+    pub fn jacobians(
+        &mut self,
+        model: &Model,
+        params: &Params,
+        state: &State,
+        wrt: &[Quantity],
+    ) -> Result<&StepJacobians> {
+        self.work.check(model, params, state)?;
+        wrt.iter().try_for_each(|quantity| quantity.check_variable(model))?;
+        let world = World { model, params, start: state };
+        self.result.report = search(&mut self.work.stepper, world, true)?;
+        self.result.next.copy_from(state);
+        self.work.stepper.commit(model, params.timestep, &mut self.result.next);
+        let (states, controls, is_done) = (self.result.by_state.nrows(), model.nu(), self.by_hand(world));
+        let skipped = if is_done { states + controls } else { 0 };
+        if is_done && wrt.is_empty() && self.result.by_quantity.ncols() == 0 {
+            return Ok(&self.result);
+        }
+        let all = forward::jacobian(&OneStep { world, wrt, skipped }, states, states + controls + wrt.len() - skipped)?;
+        if !is_done {
+            self.result.by_state.assign(&all.slice(s![.., ..states]));
+            self.result.by_control.assign(&all.slice(s![.., states..states + controls]));
+        }
+        self.result.by_quantity = all.slice(s![.., states + controls - skipped..]).to_owned();
+        Ok(&self.result)
+    }
+
+    /// Writes the Jacobians by state and control, and returns true, if the step that was just taken is ordinary.
+    fn by_hand(&mut self, world: World<f64>) -> bool {
+        let Self { work, fast, pull, covector, result } = self;
+        let (model, trace) = (world.model, work.stepper.trace());
+        let Some(kicks) = ordinary_kicks(world, trace, 0..trace.operations.len()) else { return false };
+        let (nv, nu, half) = (model.nv(), model.nu(), 0.5 * world.params.timestep);
+        let (Some(by_state), Some(by_control)) = (result.by_state.as_slice_mut(), result.by_control.as_slice_mut())
+        else {
+            return false;
+        };
+        by_state.fill(0.0);
+        by_control.fill(0.0);
+        fast.begin(world);
+        for solved in kicks {
+            if !fast.linearize(world, trace, solved) {
+                return false;
+            }
+            let trees = trace.island(solved).trees;
+            let dofs = || trees.iter().map(|&tree| model.trees[tree].dofs.clone());
+            for node in trees.iter().flat_map(|&tree| &model.nodes[model.trees[tree].nodes.clone()]) {
+                for range in dofs() {
+                    covector.position[range.clone()].fill(Rows::zero());
+                    covector.velocity[range].fill(Rows::zero());
+                }
+                node.clone().enumerate().for_each(|(lane, dof)| covector.velocity[dof].0[lane] = 1.0);
+                fast.pull_kick(world, trees, pull, covector, false);
+                fast.pull_drift(world, trees, 0, covector);
+                for (lane, dof) in node.clone().enumerate() {
+                    let (by_position, by_velocity) = by_state[(nv + dof) * 2 * nv..][..2 * nv].split_at_mut(nv);
+                    for range in dofs() {
+                        by_position[range.clone()]
+                            .iter_mut()
+                            .zip(&covector.position[range.clone()])
+                            .for_each(|(x, rows)| *x = rows.0[lane]);
+                        by_velocity[range.clone()]
+                            .iter_mut()
+                            .zip(&covector.velocity[range])
+                            .for_each(|(x, rows)| *x = rows.0[lane]);
+                    }
+                    by_control[(nv + dof) * nu..][..nu]
+                        .iter_mut()
+                        .zip(&covector.ctrl)
+                        .for_each(|(x, rows)| *x = rows.0[lane]);
+                }
+                covector.ctrl.fill(Rows::zero());
+            }
+        }
+        for (joint, [first, second]) in model.joints.iter().zip(&fast.turns) {
+            let straight = joint.dofs.start..joint.turning_dofs().unwrap_or(joint.dofs.end);
+            for (matrix, width) in [(&mut *by_state, 2 * nv), (&mut *by_control, nu)] {
+                let (positions, velocities) = matrix.split_at_mut(nv * width);
+                let mut add = |row: usize, share: f64, source: usize| {
+                    let from = &velocities[source * width..][..width];
+                    positions[row * width..][..width].iter_mut().zip(from).for_each(|(x, v)| *x += share * v);
+                };
+                straight.clone().for_each(|dof| add(dof, half, dof));
+                for (i, j) in
+                    (straight.end..joint.dofs.end).flat_map(|i| (straight.end..joint.dofs.end).map(move |j| (i, j)))
+                {
+                    add(i, second.by_spin[(j - straight.end, i - straight.end)], j);
+                }
+            }
+            for dof in straight.clone() {
+                by_state[dof * 2 * nv + dof] += 1.0;
+                by_state[dof * 2 * nv + nv + dof] += half;
+            }
+            if let Some(start) = joint.turning_dofs() {
+                let (by_turn, by_spin) = (first.rotation * second.rotation, first.by_spin * second.rotation);
+                for (i, j) in (0..3).flat_map(|i| (0..3).map(move |j| (i, j))) {
+                    by_state[(start + i) * 2 * nv + start + j] += by_turn[(j, i)];
+                    by_state[(start + i) * 2 * nv + nv + start + j] += by_spin[(j, i)];
+                }
+            }
+        }
+        // A NaN or an infinity anywhere in a solve reaches these entries.
+        (0..nv).all(|dof| (by_state[(nv + dof) * 2 * nv + dof] + by_state[(nv + dof) * 2 * nv + nv + dof]).is_finite())
     }
 }
 
 /// A step, as a function from changes in the state, the controls and `wrt` to the change in the next state.
 struct OneStep<'a> {
-    scene: &'a Scene,
+    world: World<'a, f64>,
     wrt: &'a [Quantity],
+    /// The leading inputs that are left out.
+    skipped: usize,
 }
 
 impl Differentiable for OneStep<'_> {
     fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>> {
-        let model = &self.scene.model;
+        let (World { model, params, start }, amounts) =
+            (self.world, [&vec![T::zero(); self.skipped], amounts].concat());
         let (positions, rest) = amounts.split_at(model.nv());
         let (rates, quantities) = rest.split_at(model.nv() + model.na() + model.nu());
-        let (params, mut state) = forward::moved(self.scene, self.wrt, quantities)?;
+        let (mut params, mut state) = (params.cast(), start.cast());
+        perturb(
+            model,
+            &mut params,
+            &mut state,
+            &Vec::from_iter(self.wrt.iter().cloned().zip(quantities.iter().copied())),
+        )?;
         seed_positions(model, &mut state.qpos, positions);
         for (slot, &amount) in state.qvel.iter_mut().chain(&mut state.act).chain(&mut state.ctrl).zip(rates) {
             *slot = (*slot + amount).with_value(slot.value());
@@ -70,19 +214,11 @@ impl Differentiable for OneStep<'_> {
     }
 }
 
-/// How many of a joint's positions are plain numbers. A quaternion follows them, if any are left.
-fn plain_count(joint: &JointLayout) -> usize {
-    match joint.kind {
-        JointKind::Free => 3,
-        JointKind::Ball => 0,
-        JointKind::Hinge | JointKind::Slide => 1,
-    }
-}
-
 /// Gives positions the tangents of `amounts`, one for each velocity, and leaves the bits of their values alone.
 fn seed_positions<T: Real>(model: &Model, qpos: &mut [T], amounts: &[T]) {
     for joint in &model.joints {
-        let (plain, quaternion) = qpos[joint.qpos.clone()].split_at_mut(plain_count(joint));
+        let (plain, quaternion) =
+            qpos[joint.qpos.clone()].split_at_mut(joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start);
         let (shifts, turn) = amounts[joint.dofs.clone()].split_at(plain.len());
         for (slot, &shift) in plain.iter_mut().zip(shifts) {
             *slot = (*slot + shift).with_value(slot.value());
@@ -100,7 +236,8 @@ fn seed_positions<T: Real>(model: &Model, qpos: &mut [T], amounts: &[T]) {
 fn position_tangents<T: Real>(model: &Model, qpos: &[T]) -> Vec<T> {
     let mut tangents = Vec::with_capacity(2 * model.nv());
     for joint in &model.joints {
-        let (plain, quaternion) = qpos[joint.qpos.clone()].split_at(plain_count(joint));
+        let (plain, quaternion) =
+            qpos[joint.qpos.clone()].split_at(joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start);
         tangents.extend(plain);
         if !quaternion.is_empty() {
             // The reference is the orientation itself, held constant.

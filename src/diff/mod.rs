@@ -2,6 +2,7 @@
 
 mod check;
 mod difference;
+mod fast;
 mod forward;
 mod gradient;
 mod jacobian;
@@ -10,4 +11,4 @@ mod zeros;
 pub use check::{CheckEntry, CheckReport, GradientCheck, Variable};
 pub use difference::Verdict;
 pub use gradient::Gradient;
-pub use jacobian::StepJacobians;
+pub use jacobian::{Linearizer, StepJacobians};

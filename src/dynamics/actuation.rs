@@ -48,13 +48,8 @@ impl<T: Real> Drive<T> {
             (&model.blueprint.actuators[index], &model.actuators[index], &params.actuators[index]);
         let u = control(written, state.ctrl[index]);
         let input = layout.act.map_or(u, |act| activation(written, state.act[act], u, horizon)[1]);
-        let driven = match layout.gain_source {
-            GainSource::Written => input * written.gain[0],
-            GainSource::Kp => input * own.kp,
-            GainSource::Kv => input * own.kv,
-        };
         Self {
-            constant: driven + written.bias[0],
+            constant: input * gain(model, params, index) + written.bias[0],
             by_length: input * written.gain[1] - own.kp,
             by_speed: input * written.gain[2] - own.kv,
             bounds: own.force_limit.map(|limit| layout.limit_shares.map(|share| limit * share)),
@@ -105,4 +100,20 @@ pub(crate) fn advance_activations<T: Real>(model: &Model, timestep: f64, state: 
             state.act[act] = activation(written, state.act[act], control(written, ctrl), timestep)[0];
         }
     }
+}
+
+/// The constant of an actuator's gain.
+#[inline]
+fn gain<T: Real>(model: &Model, params: &Params<T>, index: usize) -> T {
+    match model.actuators[index].gain_source {
+        GainSource::Written => T::constant(model.blueprint.actuators[index].gain[0]),
+        GainSource::Kp => params.actuators[index].kp,
+        GainSource::Kv => params.actuators[index].kv,
+    }
+}
+
+/// For an actuator with no activation, the slope of its drive's constant by its control.
+pub(crate) fn control_gain(model: &Model, params: &Params, state: &State, index: usize) -> f64 {
+    let is_clamped = control(&model.blueprint.actuators[index], state.ctrl[index]) != state.ctrl[index];
+    if is_clamped { 0.0 } else { gain(model, params, index) }
 }

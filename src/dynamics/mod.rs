@@ -11,7 +11,7 @@ mod kinematics;
 mod lines;
 mod matrix;
 
-pub(crate) use actuation::{Drive, advance_activations, needs_row};
+pub(crate) use actuation::{Drive, advance_activations, control_gain, needs_row};
 pub(crate) use energy::potential_energy;
 pub(crate) use forces::Forces;
 pub(crate) use kinematics::{Kinematics, Pose, drift};

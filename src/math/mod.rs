@@ -1,5 +1,6 @@
 //! Scalars, rotations, spatial algebra and the sparse factorisation.
 
+pub(crate) mod batch;
 pub(crate) mod block;
 pub(crate) mod hull;
 mod lanes;

@@ -247,3 +247,11 @@ impl Model {
         self.bodies[self.geoms[geom].body].tree
     }
 }
+
+impl JointLayout {
+    /// For a ball or free joint, the first of the three velocities that turn its quaternion.
+    #[inline]
+    pub fn turning_dofs(&self) -> Option<usize> {
+        (self.dofs.len() > 1).then(|| self.dofs.end - 3)
+    }
+}

@@ -77,6 +77,23 @@ impl State<f64> {
         }
     }
 
+    /// Becomes a copy of `other`, in the memory that it already has.
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        let Self { format_version: _, time, qpos, qvel, act, ctrl, mocaps, tau, applied, pair_impulses, memory } =
+            other;
+        (self.time, self.memory.settled) = (*time, memory.settled);
+        let lists =
+            [&mut self.qpos, &mut self.qvel, &mut self.act, &mut self.ctrl, &mut self.tau, &mut self.memory.kick];
+        lists
+            .into_iter()
+            .zip([qpos, qvel, act, ctrl, tau, &memory.kick])
+            .for_each(|(list, from)| list.clone_from(from));
+        self.mocaps.clone_from(mocaps);
+        self.applied.clone_from(applied);
+        self.pair_impulses.clone_from(pair_impulses);
+        self.memory.constraints.clone_from(&memory.constraints);
+    }
+
     /// Moves to the keyframe of this name or index. What the keyframe leaves out stays as it is.
     pub fn set_keyframe(&mut self, model: &Model, name: &str) -> Result<()> {
         let keys = &model.blueprint.keyframes;

@@ -259,6 +259,8 @@ impl<T: Real> Stage<T> {
                     self.attachments.push(Attachment {
                         first_row,
                         rows: 1,
+                        index: problem.count(1) - 1,
+                        point: Vector3::zeros(),
                         axes: [0, 1, 2].map(|i| Vector3::ith(i, T::one())),
                     });
                     continue;
@@ -292,7 +294,13 @@ impl<T: Real> Stage<T> {
                     place,
                 ),
             }
-            self.attachments.push(Attachment { first_row, rows: problem.rows - first_row, axes });
+            self.attachments.push(Attachment {
+                first_row,
+                rows: surface.rows,
+                index: problem.count(surface.rows) - 1,
+                point: touch.point,
+                axes,
+            });
         }
     }
 

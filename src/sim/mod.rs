@@ -22,3 +22,11 @@ pub use read::read;
 pub use step::{StepReport, Workspace, remove_overlap, step};
 pub use write::{assign, perturb};
 pub(crate) use write::{assign_from, masked_warning};
+pub(crate) use {
+    island::Island,
+    replay::{Replay, Shadow},
+    rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, Subject, tolerated_overlap},
+    stage::{Stage, World},
+    step::search,
+    trace::{Operation, Solved, Span, Trace},
+};

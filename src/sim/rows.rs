@@ -95,7 +95,10 @@ pub(crate) struct Row {
 pub(crate) struct Attachment<T: Real> {
     pub first_row: usize,
     pub rows: usize,
-    /// The contact frame.
+    /// Its place among the constraints that have as many rows.
+    pub index: usize,
+    /// The point and the frame of a contact.
+    pub point: Vector3<T>,
     pub axes: [Vector3<T>; 3],
 }
 
