@@ -15,7 +15,10 @@ const OVERLAP: f64 = 1e-7;
 /// of any real link, and well above the rounding of a robot's mass matrix.
 const LEAST_INERTIA: f64 = 1e-9;
 
-/// The share of the largest inertia at or behind a joint under which its own is rounding error.
+/// The share of the largest inertia at or behind a joint under which its own is too little to solve for.
+const NEGLIGIBLE_SHARE: f64 = 1e-9;
+
+/// The inertia (kg m² or kg) that is rounding error in a robot of any usual size.
 const ROUNDING: f64 = 1e-13;
 
 /// Builds the scene, with these joints away from zero.
@@ -131,7 +134,7 @@ fn give_inertia(blueprint: &mut Blueprint, draft: &Scene, warnings: &mut Vec<Str
     let (mut empty, mut negative) = (BTreeSet::new(), BTreeSet::new());
     for k in (0..model.nv()).rev() {
         let mut pivot = mass[[k, k]];
-        if pivot.abs() <= ROUNDING * scales[k].max(1.0) {
+        if pivot.abs() <= ROUNDING.max(NEGLIGIBLE_SHARE * scales[k]) {
             pivot = LEAST_INERTIA;
             empty.insert(&model.joints[model.dofs[k].joint].name);
         } else if pivot < 0.0 {
@@ -144,11 +147,18 @@ fn give_inertia(blueprint: &mut Blueprint, draft: &Scene, warnings: &mut Vec<Str
             }
         }
     }
+    // The motion that nothing resists may lie mostly in the joints behind, as in a neck that carries a point mass.
+    let name = |dof: usize| &model.joints[model.dofs[dof].joint].name;
+    let behind = (0..model.nv()).filter(|&dof| ancestors(dof).any(|above| empty.contains(name(above))));
+    let behind: BTreeSet<_> = behind.map(name).collect();
     for joint in blueprint.bodies.iter_mut().flat_map(|body| &mut body.joints) {
+        if empty.contains(&joint.name) || behind.contains(&joint.name) {
+            joint.armature = LEAST_INERTIA;
+        }
         let start = format!("{}: joint `{}`", joint.place.as_deref().unwrap_or_default(), joint.name);
         if empty.contains(&joint.name) {
-            joint.armature = LEAST_INERTIA;
-            warnings.push(format!("{start} moves no inertia, so it gets an armature of {LEAST_INERTIA:e}."));
+            let remedy = format!("it and the joints behind it get an armature of {LEAST_INERTIA:e}");
+            warnings.push(format!("{start} moves no inertia, so {remedy}."));
         } else if negative.contains(&joint.name) {
             warnings.push(format!("{start} moves a negative inertia, so a run may fail; correct the links behind it."));
         }
