@@ -353,3 +353,13 @@ fn a_zero_derivative_of_a_robot_is_explained() {
         assert!(warnings.iter().any(|warning| warning.contains(words)), "{warnings:?}");
     }
 }
+
+#[test]
+fn a_spatial_tendon_is_relaxed_where_the_springs_of_the_joints_are() {
+    let scene = stiction::Scene::from_xml(
+        r#"<mujoco><option gravity="0 0 0"/><worldbody><site name="wall"/>
+        <body pos="1 0 0"><joint type="slide" axis="1 0 0" springref="0.5"/><geom size="0.1"/><site name="end"/></body>
+        </worldbody><tendon><spatial stiffness="2"><site site="wall"/><site site="end"/></spatial></tendon></mujoco>"#,
+    );
+    assert_near(&scene.unwrap().smooth_force().to_vec(), &[1.0], 1e-12, 0.0);
+}

@@ -10,12 +10,12 @@ use super::{
 };
 use crate::error::{Result, input_error};
 use crate::math::rotation::Quat;
-use crate::model::Model;
+use crate::model::{JointKind, Model};
 use crate::model::index::Index;
-use crate::model::layout::Kind;
+use crate::model::layout::{JointLayout, Kind};
 use crate::model::validate::{self, describe};
 
-/// A frame in the scene as written.
+/// A position and an orientation in the world.
 type Rest = (Vector3<f64>, Quat<f64>);
 
 struct Resolver<'a> {
@@ -24,21 +24,39 @@ struct Resolver<'a> {
     joints: Index<'a>,
     sites: Index<'a>,
     tendon_names: Index<'a>,
+    /// Of each body: as written, and with every spring relaxed.
     rests: Vec<Rest>,
+    relaxed: Vec<Rest>,
     tendons: Vec<TendonLayout>,
+}
+
+/// The frame of each body, with every hinge and slide at `coordinate`.
+fn frames(model: &Model, coordinate: impl Fn(&JointLayout) -> f64) -> Vec<Rest> {
+    let mut frames: Vec<Rest> = Vec::new();
+    for (body, layout) in model.blueprint.bodies.iter().zip(&model.bodies) {
+        let (mut pos, mut quat) = frames.get(body.parent.0).copied().unwrap_or((Vector3::zeros(), Quat::identity()));
+        (pos, quat) = (pos + quat.matrix() * Vector3::from(body.pos), quat.times(&Quat::read(&body.quat).normalized()));
+        for joint in &model.joints[layout.joints.clone()] {
+            let (motion, anchor) = (joint.axis * (coordinate(joint) - joint.reference), joint.anchor.unwrap_or_default());
+            if joint.kind == JointKind::Slide {
+                pos += quat.matrix() * motion;
+            } else if joint.kind == JointKind::Hinge {
+                let turned = quat.times(&Quat::exp(&motion));
+                (pos, quat) = (pos + (quat.matrix() - turned.matrix()) * anchor, turned);
+            }
+        }
+        frames.push((pos, quat));
+    }
+    frames
 }
 
 /// Enters the blueprint's actuators, tendons and equalities in the model.
 pub(in crate::model) fn resolve(model: &mut Model) -> Result<()> {
     let blueprint = std::sync::Arc::clone(&model.blueprint);
-    let mut rests: Vec<Rest> = Vec::new();
-    for body in &blueprint.bodies {
-        let (pos, quat) = rests.get(body.parent.0).copied().unwrap_or((Vector3::zeros(), Quat::identity()));
-        rests.push((pos + quat.matrix() * Vector3::from(body.pos), quat.times(&Quat::read(&body.quat).normalized())));
-    }
+    let (rests, relaxed) = (frames(model, |joint| joint.reference), frames(model, |joint| joint.spring_reference));
     let [bodies, joints, sites, tendon_names] =
         [Kind::Body, Kind::Joint, Kind::Site, Kind::Tendon].map(|kind| Index::new(model, kind));
-    let mut resolver = Resolver { model, bodies, joints, sites, tendon_names, rests, tendons: Vec::new() };
+    let mut resolver = Resolver { model, bodies, joints, sites, tendon_names, rests, relaxed, tendons: Vec::new() };
     let mut seen = HashSet::new();
     let mut unique = |kind: &'static str, name: &str| match name.is_empty() || seen.insert((kind, name.to_owned())) {
         true => Ok(()),
@@ -83,11 +101,11 @@ impl Resolver<'_> {
         }
     }
 
-    /// A tendon's length as written, with each joint at `coordinate`.
-    fn length(&self, tendon: &TendonLayout, coordinate: impl Fn(usize) -> f64) -> f64 {
+    /// A tendon's length with the bodies at `frames`, and each joint at `coordinate`.
+    fn length(&self, tendon: &TendonLayout, frames: &[Rest], coordinate: impl Fn(usize) -> f64) -> f64 {
         let place = |site: usize| {
-            let (site, rests) = (&self.model.sites[site], &self.rests);
-            rests[site.body].0 + rests[site.body].1.matrix() * site.pos
+            let site = &self.model.sites[site];
+            frames[site.body].0 + frames[site.body].1.matrix() * site.pos
         };
         let spans = tendon.spans.iter().map(|&([a, b], share)| share * (place(b) - place(a)).norm());
         spans.chain(tendon.joints.iter().map(|&(joint, share)| share * coordinate(joint))).sum()
@@ -116,7 +134,7 @@ impl Resolver<'_> {
         let of_sites = layout.spans.iter().flat_map(|(sites, _)| sites.map(|site| self.model.sites[site].body));
         layout.trees =
             self.trees(of_sites.chain(layout.joints.iter().map(|&(joint, _)| self.model.joints[joint].body)));
-        let relaxed = self.length(&layout, |joint| self.model.joints[joint].spring_reference);
+        let relaxed = self.length(&layout, &self.relaxed, |joint| self.model.joints[joint].spring_reference);
         layout.spring_lengths = tendon.spring_lengths.unwrap_or([relaxed; 2]);
         Ok(layout)
     }
@@ -209,7 +227,7 @@ impl Resolver<'_> {
                     }
                     let tendon = self.tendon_names.find(name)?;
                     trees.extend(&self.tendons[tendon].trees);
-                    Ok((Line::Tendon(tendon), self.length(&self.tendons[tendon], written)))
+                    Ok((Line::Tendon(tendon), self.length(&self.tendons[tendon], &self.rests, written)))
                 };
                 let (first, second) = (line(first)?, second.as_ref().map(line).transpose()?);
                 Ok(EqualityLayout { tie: TieLayout::Lines { first, second, polynomial: *polynomial }, trees })
