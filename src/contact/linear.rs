@@ -165,8 +165,8 @@ impl System {
     }
 
     /// How often the solve of a derivative is refined.
-    pub fn refinements(&self, is_precise: bool) -> usize {
-        if self.uneven { 3 } else { usize::from(is_precise) }
+    pub fn refinements(&self) -> usize {
+        if self.uneven { 3 } else { 1 }
     }
 
     /// The regulariser of normal rows, and of friction rows.
@@ -244,7 +244,7 @@ impl System {
         let (given_nodes, given_rows) = (nodes.to_vec(), rows.to_vec());
         let (mut left_nodes, mut left_rows) = (Vec::new(), Vec::new());
         self.correct(problem, nodes, rows);
-        for _ in 0..self.refinements(true) {
+        for _ in 0..self.refinements() {
             left_nodes.clone_from(&given_nodes);
             refill(&mut left_rows, rows.len(), L::zero());
             self.matrix.add_times::<L, false>(nodes, &mut left_nodes);
@@ -272,9 +272,9 @@ impl<const D: usize> Family<f64, D> {
     #[inline(always)]
     pub(super) fn gather<L: Linear>(&self, constraint: &Constraint<f64>, nodes: &[Part<L>]) -> [L; D] {
         let mut sum = [L::zero(); D];
-        self.terms(constraint)
-            .iter()
-            .for_each(|term| block::add(&mut sum, &block::times(&term.rows, &nodes[term.node])));
+        for term in self.terms(constraint) {
+            block::add(&mut sum, &block::times(&term.rows, &nodes[term.node]));
+        }
         sum
     }
 

@@ -46,12 +46,9 @@ macro_rules! each_active {
 
 impl Solver {
     /// Finds the multipliers at a solution that has been linearised.
-    ///
-    /// Without `is_precise`, the regulariser leaves an error of about 1e-8 where the masses are alike. That does
-    /// not matter to one step, but would add up over a rollout.
     #[inline(always)]
-    pub fn pull_back<L: Linear>(&self, problem: &Problem<f64>, out: &mut Multipliers<L>, is_precise: bool) {
-        let passes = if problem.rows == 0 { 0 } else { self.system.refinements(is_precise) };
+    pub fn pull_back<L: Linear>(&self, problem: &Problem<f64>, out: &mut Multipliers<L>) {
+        let passes = if problem.rows == 0 { 0 } else { self.system.refinements() };
         if passes > 0 {
             out.given.clone_from(&out.nodes);
         }
@@ -73,8 +70,12 @@ impl Solver {
                 *family.rows_mut(constraint, rows) = left;
             });
             self.solve_transposed(problem, nodes, rows);
-            out.nodes.iter_mut().zip(&*nodes).for_each(|(sum, more)| block::add(sum, more));
-            out.rows.iter_mut().zip(&*rows).for_each(|(sum, more)| *sum += *more);
+            for (sum, more) in out.nodes.iter_mut().zip(&*nodes) {
+                block::add(sum, more);
+            }
+            for (sum, more) in out.rows.iter_mut().zip(&*rows) {
+                *sum += *more;
+            }
         }
         each_active!(self, problem, |family, constraint, local| {
             *family.rows_mut(constraint, &mut out.weights) =
@@ -85,7 +86,9 @@ impl Solver {
     /// `nodes = -K⁻ᵀ nodes`, and then `rows = Eᵀ (J nodes - rows)`.
     #[inline(always)]
     fn solve_transposed<L: Linear>(&self, problem: &Problem<f64>, nodes: &mut [Part<L>], rows: &mut [L]) {
-        nodes.as_flattened_mut().iter_mut().for_each(|x| *x = -*x);
+        for x in nodes.as_flattened_mut() {
+            *x = -*x;
+        }
         self.system.lu.solve::<L, true>(nodes);
         each_active!(self, problem, |family, constraint, local| {
             let (mut response, own) = (family.gather(constraint, nodes), family.rows_mut(constraint, rows));

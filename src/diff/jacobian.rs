@@ -8,8 +8,8 @@ use super::fast::{Covector, FastStep, Pull, ordinary_kicks};
 use super::forward::{self, Differentiable};
 use crate::error::Result;
 use crate::math::batch::Batch;
-use crate::math::block::WIDTH;
 use crate::math::rotation::Quat;
+use crate::math::wide::widely;
 use crate::sim::{World, search};
 use crate::{Model, Params, Quantity, Real, Scene, State, StepReport, Workspace, perturb, step};
 
@@ -40,11 +40,14 @@ pub struct Linearizer {
     fast: FastStep,
     pull: Pull<Rows>,
     covector: Covector<Rows>,
+    /// The velocities of an island.
+    rows: Vec<usize>,
     result: StepJacobians,
 }
 
-/// One entry of each row that a node's velocities have.
-type Rows = Batch<WIDTH>;
+/// The rows that are found together: as many as the widest vector register holds.
+const LANES: usize = 8;
+type Rows = Batch<LANES>;
 
 impl Scene {
     /// Differentiates one step from the scene's state by that state, the controls and the quantities `wrt`.
@@ -65,6 +68,7 @@ impl Linearizer {
             fast: FastStep::new(model),
             pull: Pull::new(model),
             covector: Covector::zeros(model),
+            rows: Vec::new(),
             result: StepJacobians {
                 by_state,
                 by_control,
@@ -105,7 +109,7 @@ impl Linearizer {
 
     /// Writes the Jacobians by state and control, and returns true, if the step that was just taken is ordinary.
     fn by_hand(&mut self, world: World<f64>) -> bool {
-        let Self { work, fast, pull, covector, result } = self;
+        let Self { work, fast, pull, covector, result, .. } = self;
         let (model, trace) = (world.model, work.stepper.trace());
         let Some(kicks) = ordinary_kicks(world, trace, 0..trace.operations.len()) else { return false };
         let (nv, nu, half) = (model.nv(), model.nu(), 0.5 * world.params.timestep);
@@ -122,15 +126,22 @@ impl Linearizer {
             }
             let trees = trace.island(solved).trees;
             let dofs = || trees.iter().map(|&tree| model.trees[tree].dofs.clone());
-            for node in trees.iter().flat_map(|&tree| &model.nodes[model.trees[tree].nodes.clone()]) {
+            self.rows.clear();
+            self.rows.extend(dofs().flatten());
+            for rows in self.rows.chunks(LANES) {
                 for range in dofs() {
                     covector.position[range.clone()].fill(Rows::zero());
                     covector.velocity[range].fill(Rows::zero());
                 }
-                node.clone().enumerate().for_each(|(lane, dof)| covector.velocity[dof].0[lane] = 1.0);
-                fast.pull_kick(world, trees, pull, covector, false);
-                fast.pull_drift(world, trees, 0, covector);
-                for (lane, dof) in node.clone().enumerate() {
+                rows.iter().copied().enumerate().for_each(|(lane, dof)| covector.velocity[dof].0[lane] = 1.0);
+                widely(
+                    #[inline(always)]
+                    || {
+                        fast.pull_kick(world, trees, pull, covector);
+                        fast.pull_drift(world, trees, 0, covector);
+                    },
+                );
+                for (lane, dof) in rows.iter().copied().enumerate() {
                     let (by_position, by_velocity) = by_state[(nv + dof) * 2 * nv..][..2 * nv].split_at_mut(nv);
                     for range in dofs() {
                         by_position[range.clone()]

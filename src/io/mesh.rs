@@ -29,11 +29,20 @@ pub(super) fn load_as(path: &Path, extension: Option<&str>) -> Result<Mesh> {
             let no_materials = |_: &Path| Err::<Vec<u8>, _>(ErrorKind::NotFound.into());
             convert("OBJ", || mesh_loader::obj::from_slice(&bytes, None, no_materials))
         }
-        "stl" => convert("STL", || mesh_loader::stl::from_slice(&bytes)),
+        "stl" => convert("STL", || mesh_loader::stl::from_slice(&without_binary_header(bytes))),
         "dae" => collada(text_of(bytes)?),
         _ => Err(input_error!("this kind of mesh is not supported; give an .obj, .stl or .dae file")),
     });
     Ok(mesh.map_err(|error| error.at(path.display()))?.named(&path.display().to_string()))
+}
+
+/// Blanks the free text at the start of a binary STL file. Some begin with `solid`, as a text one does.
+fn without_binary_header(mut bytes: Vec<u8>) -> Vec<u8> {
+    let count = bytes.get(80..).and_then(<[u8]>::first_chunk).map(|count| u64::from(u32::from_le_bytes(*count)));
+    if count.is_some_and(|count| bytes.len() as u64 == 84 + 50 * count) {
+        bytes[..80].fill(0);
+    }
+    bytes
 }
 
 fn convert(

@@ -1,6 +1,5 @@
 //! Several numbers that a linear map acts on together.
 
-use std::array::from_fn;
 use std::ops::{Add, AddAssign, Mul, Neg, Sub, SubAssign};
 
 use num_traits::Zero;
@@ -9,6 +8,7 @@ use super::Linear;
 
 /// `N` numbers, such as one entry of each of `N` rows of a Jacobian.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(align(64))]
 pub(crate) struct Batch<const N: usize>(pub [f64; N]);
 
 impl<const N: usize> Linear for Batch<N> {}
@@ -26,24 +26,33 @@ impl<const N: usize> Zero for Batch<N> {
 impl<const N: usize> Add for Batch<N> {
     type Output = Self;
     #[inline(always)]
-    fn add(self, other: Self) -> Self {
-        Self(from_fn(|i| self.0[i] + other.0[i]))
+    fn add(mut self, other: Self) -> Self {
+        for i in 0..N {
+            self.0[i] += other.0[i];
+        }
+        self
     }
 }
 
 impl<const N: usize> Sub for Batch<N> {
     type Output = Self;
     #[inline(always)]
-    fn sub(self, other: Self) -> Self {
-        Self(from_fn(|i| self.0[i] - other.0[i]))
+    fn sub(mut self, other: Self) -> Self {
+        for i in 0..N {
+            self.0[i] -= other.0[i];
+        }
+        self
     }
 }
 
 impl<const N: usize> Mul<f64> for Batch<N> {
     type Output = Self;
     #[inline(always)]
-    fn mul(self, factor: f64) -> Self {
-        Self(from_fn(|i| self.0[i] * factor))
+    fn mul(mut self, factor: f64) -> Self {
+        for x in &mut self.0 {
+            *x *= factor;
+        }
+        self
     }
 }
 
@@ -51,7 +60,7 @@ impl<const N: usize> Neg for Batch<N> {
     type Output = Self;
     #[inline(always)]
     fn neg(self) -> Self {
-        Self(from_fn(|i| -self.0[i]))
+        self * -1.0
     }
 }
 

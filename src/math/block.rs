@@ -1,7 +1,8 @@
 //! Dense six-by-six blocks, the unit of the sparse factorisation.
 //!
 //! Every kernel works along rows of fixed length, which the compiler unrolls and vectorises. None forms an
-//! inverse: contact makes the blocks ill-conditioned, and only substitution stays accurate then.
+//! inverse: contact makes the blocks ill-conditioned, and only substitution stays accurate then. They are
+//! plain loops, since a closure that is not inlined would lose the vector width chosen at run time.
 
 use super::Linear;
 
@@ -39,19 +40,37 @@ pub(crate) fn add_product<const D: usize>(c: &mut Block, sign: f64, a: &[Part; D
 /// `a x`, for a matrix of `D` rows and `N` columns.
 #[inline(always)]
 pub(crate) fn times<L: Linear, const D: usize, const N: usize>(a: &[[f64; N]; D], x: &[L; N]) -> [L; D] {
-    std::array::from_fn(|i| (1..N).fold(x[0] * a[i][0], |sum, j| sum + x[j] * a[i][j]))
+    let mut out = [x[0]; D];
+    for i in 0..D {
+        out[i] = x[0] * a[i][0];
+        for j in 1..N {
+            out[i] += x[j] * a[i][j];
+        }
+    }
+    out
 }
 
 /// `aᵀ x`, for a matrix of `D` rows and `N` columns.
 #[inline(always)]
 pub(crate) fn transposed_times<L: Linear, const D: usize, const N: usize>(a: &[[f64; N]; D], x: &[L; D]) -> [L; N] {
-    std::array::from_fn(|j| (1..D).fold(x[0] * a[0][j], |sum, i| sum + x[i] * a[i][j]))
+    let mut out = [x[0]; N];
+    for j in 0..N {
+        out[j] = x[0] * a[0][j];
+        for i in 1..D {
+            out[j] += x[i] * a[i][j];
+        }
+    }
+    out
 }
 
 /// `a b`, for a square left factor.
 #[inline(always)]
 pub(crate) fn product<const D: usize, const N: usize>(a: &[[f64; D]; D], b: &[[f64; N]; D]) -> [[f64; N]; D] {
-    std::array::from_fn(|i| transposed_times(b, &a[i]))
+    let mut out = *b;
+    for i in 0..D {
+        out[i] = transposed_times(b, &a[i]);
+    }
+    out
 }
 
 /// `y += x`.
@@ -105,7 +124,10 @@ pub(crate) fn divide(lu: &Block, b: &mut Block, c: &mut Block) {
 #[inline(always)]
 pub(crate) fn substitute_forward<L: Linear, const TRANSPOSED: bool>(lu: &Block, x: &mut Part<L>) {
     for i in 0..WIDTH {
-        let sum = (0..i).fold(x[i], |sum, k| sum - x[k] * if TRANSPOSED { lu[k][i] } else { lu[i][k] });
+        let mut sum = x[i];
+        for k in 0..i {
+            sum -= x[k] * if TRANSPOSED { lu[k][i] } else { lu[i][k] };
+        }
         x[i] = if TRANSPOSED { sum * lu[i][i] } else { sum };
     }
 }
@@ -114,7 +136,10 @@ pub(crate) fn substitute_forward<L: Linear, const TRANSPOSED: bool>(lu: &Block, 
 #[inline(always)]
 pub(crate) fn substitute_backward<L: Linear, const TRANSPOSED: bool>(lu: &Block, x: &mut Part<L>) {
     for i in (0..WIDTH).rev() {
-        let sum = (i + 1..WIDTH).rev().fold(x[i], |sum, k| sum - x[k] * if TRANSPOSED { lu[k][i] } else { lu[i][k] });
+        let mut sum = x[i];
+        for k in (i + 1..WIDTH).rev() {
+            sum -= x[k] * if TRANSPOSED { lu[k][i] } else { lu[i][k] };
+        }
         x[i] = if TRANSPOSED { sum } else { sum * lu[i][i] };
     }
 }

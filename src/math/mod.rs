@@ -10,6 +10,7 @@ pub(crate) mod sparse;
 pub(crate) mod spatial;
 pub(crate) mod union_find;
 pub(crate) mod vector;
+pub(crate) mod wide;
 
 pub(crate) use lanes::Lanes;
 pub(crate) use real::Linear;

@@ -23,6 +23,7 @@ pub(crate) struct Coupling {
 
 impl BlockMatrix {
     /// `y += A x`, or `Aᵀ x` if transposed.
+    #[inline(always)]
     pub fn add_times<L: Linear, const TRANSPOSED: bool>(&self, x: &[Part<L>], y: &mut [Part<L>]) {
         for ((block, x), y) in self.diagonal.iter().zip(x).zip(y.iter_mut()) {
             block::add(y, &if TRANSPOSED { block::transposed_times(block, x) } else { block::times(block, x) });
@@ -199,7 +200,7 @@ fn transposed(block: &Block) -> Block {
 }
 
 /// Makes a vector `length` copies of `value`, keeping its memory.
-#[inline]
+#[inline(always)]
 pub(crate) fn refill<T: Clone>(list: &mut Vec<T>, length: usize, value: T) {
     list.clear();
     list.resize(length, value);

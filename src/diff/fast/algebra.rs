@@ -1,10 +1,9 @@
 //! Products of plain vectors with vectors of covector entries.
 
-use std::array::from_fn;
-
 use nalgebra::{Matrix3, Vector3};
 
 use crate::math::Linear;
+use crate::math::block::transposed_times;
 use crate::math::spatial::{Inertia, Spatial};
 
 pub(super) type Triple<L> = [L; 3];
@@ -19,12 +18,12 @@ pub(super) fn zero<L: Linear>() -> Screw<L> {
 
 #[inline(always)]
 pub(super) fn plus<L: Linear>(a: &Triple<L>, b: &Triple<L>) -> Triple<L> {
-    from_fn(|i| a[i] + b[i])
+    [a[0] + b[0], a[1] + b[1], a[2] + b[2]]
 }
 
 #[inline(always)]
 pub(super) fn minus<L: Linear>(a: &Triple<L>, b: &Triple<L>) -> Triple<L> {
-    from_fn(|i| a[i] - b[i])
+    [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
 #[inline(always)]
@@ -35,6 +34,11 @@ pub(super) fn sum<L: Linear>(a: &Screw<L>, b: &Screw<L>) -> Screw<L> {
 #[inline(always)]
 pub(super) fn difference<L: Linear>(a: &Screw<L>, b: &Screw<L>) -> Screw<L> {
     [minus(&a[0], &b[0]), minus(&a[1], &b[1])]
+}
+
+#[inline(always)]
+pub(super) fn scaled<L: Linear>(x: &Triple<L>, factor: f64) -> Triple<L> {
+    [x[0] * factor, x[1] * factor, x[2] * factor]
 }
 
 /// `a × x`.
@@ -56,7 +60,7 @@ pub(super) fn along<L: Linear>(a: &Vector3<f64>, x: L) -> Triple<L> {
 /// `m x`.
 #[inline(always)]
 pub(super) fn apply<L: Linear>(m: &Matrix3<f64>, x: &Triple<L>) -> Triple<L> {
-    from_fn(|i| x[0] * m[(i, 0)] + x[1] * m[(i, 1)] + x[2] * m[(i, 2)])
+    transposed_times(&m.data.0, x)
 }
 
 #[inline(always)]
@@ -86,7 +90,7 @@ pub(super) fn against_wrench<L: Linear>(x: &Screw<L>, wrench: &Spatial<f64>) -> 
 #[inline(always)]
 pub(super) fn momentum<L: Linear>(inertia: &Inertia<f64>, x: &Screw<L>) -> Screw<L> {
     let angular = plus(&apply(&inertia.rotational, &x[0]), &cross(&inertia.moment, &x[1]));
-    [angular, minus(&from_fn(|i| x[1][i] * inertia.mass), &cross(&inertia.moment, &x[0]))]
+    [angular, minus(&scaled(&x[1], inertia.mass), &cross(&inertia.moment, &x[0]))]
 }
 
 /// A twist about the point at `arm`.

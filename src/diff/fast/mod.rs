@@ -124,7 +124,7 @@ impl FastStep {
             if is_covered {
                 let trees = trace.island(solved).trees;
                 self.pull_drift(world, trees, 1, covector);
-                self.pull_kick(world, trees, pull, covector, true);
+                self.pull_kick(world, trees, pull, covector);
                 self.pull_drift(world, trees, 0, covector);
             }
             is_covered
@@ -139,7 +139,6 @@ impl FastStep {
         trees: &[usize],
         pull: &mut Pull<L>,
         covector: &mut Covector<L>,
-        is_precise: bool,
     ) {
         let (model, stage) = (world.model, &self.shadow.stage);
         let Multipliers { nodes, .. } = &mut pull.multipliers;
@@ -148,7 +147,7 @@ impl FastStep {
             let own = nodes[stage.first_nodes[tree]..].as_flattened_mut();
             model.trees[tree].dofs.clone().for_each(|dof| own[model.dofs[dof].padded] = covector.velocity[dof]);
         }
-        self.shadow.solver.pull_back(&stage.problem, &mut pull.multipliers, is_precise);
+        self.shadow.solver.pull_back(&stage.problem, &mut pull.multipliers);
         pull.through_kick(world, trees, stage, &self.kick, covector);
     }
 }

@@ -14,8 +14,8 @@ use nalgebra::Vector3;
 
 use super::Covector;
 use super::algebra::{
-    Screw, against_wrench, along, cross, cross_twist, cross_wrench, difference, minus, momentum, plus, power, sum,
-    twist_at, wrench_from, zero,
+    Screw, against_wrench, along, cross, cross_twist, cross_wrench, difference, minus, momentum, plus, power, scaled,
+    sum, twist_at, wrench_from, zero,
 };
 use super::kick::{Contact, JointRow, Kick};
 use crate::contact::Multipliers;
@@ -60,11 +60,15 @@ impl<L: Linear> Pull<L> {
         covector: &mut Covector<L>,
     ) {
         let (model, h) = (world.model, world.params.timestep);
-        trees
-            .iter()
-            .for_each(|&tree| self.outward(world, &model.trees[tree], stage.first_nodes[tree], stage, kick, covector));
-        kick.contacts.iter().for_each(|contact| self.touch(contact, &kick.datum_slopes, h));
-        trees.iter().for_each(|&tree| self.inward(world, &model.trees[tree], stage, kick, covector));
+        for &tree in trees {
+            self.outward(world, &model.trees[tree], stage.first_nodes[tree], stage, kick, covector);
+        }
+        for contact in &kick.contacts {
+            self.touch(contact, &kick.datum_slopes, h);
+        }
+        for &tree in trees {
+            self.inward(world, &model.trees[tree], stage, kick, covector);
+        }
         for &(actuator, dof, slope) in &kick.motors {
             let Dof { tree, padded, .. } = model.dofs[dof];
             covector.ctrl[actuator] +=
@@ -100,7 +104,7 @@ impl<L: Linear> Pull<L> {
         let multipliers = self.multipliers.nodes[first_node..].as_flattened();
         for index in tree.links.clone() {
             let link = &model.links[index];
-            let mut twist = link.parent.map_or_else(zero, |parent| self.links[parent].twist);
+            let mut twist = if let Some(parent) = link.parent { self.links[parent].twist } else { zero() };
             for dof in link.dofs.clone() {
                 let (multiplier, axis, direct) =
                     (multipliers[model.dofs[dof].padded], &stage.kinematics.axes[dof], &forces.direct[dof]);
@@ -124,7 +128,8 @@ impl<L: Linear> Pull<L> {
         for body in tree.bodies.clone() {
             let (Some(link), [center, force, torque]) = (model.bodies[body].link, &kick.bodies[body]) else { continue };
             let link = &mut self.links[link];
-            let [spin, velocity] = twist_at(&link.twist, center).map(|part| part.map(|x| x * h));
+            let [spin, velocity] = twist_at(&link.twist, center);
+            let [spin, velocity] = [scaled(&spin, h), scaled(&velocity, h)];
             covector.applied[body] = difference(&covector.applied[body], &[velocity, spin]);
             if *force != Vector3::zeros() || *torque != Vector3::zeros() {
                 link.by_place[0] = plus(&link.by_place[0], &plus(&cross(torque, &spin), &cross(force, &velocity)));
@@ -137,17 +142,23 @@ impl<L: Linear> Pull<L> {
     #[inline(always)]
     fn touch(&mut self, contact: &Contact, datum_slopes: &[f64], h: f64) {
         let Contact { first_row, rows, axes, impulse, relative, .. } = contact;
-        let twists =
-            contact.sides.map(|side| side.map_or_else(zero, |(link, arm)| twist_at(&self.links[link].twist, &arm)));
+        let (mut twists, mut weight) = ([zero(); 2], zero());
+        for (twist, side) in twists.iter_mut().zip(&contact.sides) {
+            if let Some((link, arm)) = side {
+                *twist = twist_at(&self.links[*link].twist, arm);
+            }
+        }
         let (between, weights) = (difference(&twists[1], &twists[0]), &self.multipliers.weights[*first_row..][..*rows]);
-        let in_world = |weights: &[L]| {
-            axes.iter().zip(weights).fold([L::zero(); 3], |all, (axis, &w)| plus(&all, &along(axis, w)))
-        };
-        let weight = [in_world(weights.get(3..).unwrap_or(&[])), in_world(weights)];
+        for (row, &own) in weights.iter().enumerate() {
+            weight[1 - row / 3] = plus(&weight[1 - row / 3], &along(&axes[row % 3], own));
+        }
         let mut by_gap = weights[0] * (1.0 / h);
         if contact.softening != 0.0 {
-            (*first_row..first_row + rows)
-                .for_each(|row| by_gap += self.multipliers.rows[row] * (datum_slopes[row] * contact.softening));
+            for (&multiplier, slope) in
+                self.multipliers.rows[*first_row..][..*rows].iter().zip(&datum_slopes[*first_row..])
+            {
+                by_gap += multiplier * (slope * contact.softening);
+            }
         }
         // The contact frame turns with the normal. How it spins about the normal is of no account.
         let [by_turn, by_point] = sum(&against_wrench(&between, impulse), &cross_wrench(relative, &weight));
@@ -202,7 +213,7 @@ impl<L: Linear> Pull<L> {
                     )
                 }
             };
-            let by_velocity = difference(&by_own.map(|part| part.map(|x| x * 0.5)), &link.by_change);
+            let by_velocity = difference(&[scaled(&by_own[0], 0.5), scaled(&by_own[1], 0.5)], &link.by_change);
             for dof in layout.dofs.clone() {
                 covector.position[dof] += power(&stage.kinematics.axes[dof], &by_place);
                 covector.velocity[dof] += power(&stage.kinematics.axes[dof], &by_velocity);

@@ -10,10 +10,10 @@ use super::{
 };
 use crate::error::{Result, input_error};
 use crate::math::rotation::Quat;
-use crate::model::{JointKind, Model};
 use crate::model::index::Index;
 use crate::model::layout::{JointLayout, Kind};
 use crate::model::validate::{self, describe};
+use crate::model::{JointKind, Model};
 
 /// A position and an orientation in the world.
 type Rest = (Vector3<f64>, Quat<f64>);
@@ -37,7 +37,8 @@ fn frames(model: &Model, coordinate: impl Fn(&JointLayout) -> f64) -> Vec<Rest> 
         let (mut pos, mut quat) = frames.get(body.parent.0).copied().unwrap_or((Vector3::zeros(), Quat::identity()));
         (pos, quat) = (pos + quat.matrix() * Vector3::from(body.pos), quat.times(&Quat::read(&body.quat).normalized()));
         for joint in &model.joints[layout.joints.clone()] {
-            let (motion, anchor) = (joint.axis * (coordinate(joint) - joint.reference), joint.anchor.unwrap_or_default());
+            let (motion, anchor) =
+                (joint.axis * (coordinate(joint) - joint.reference), joint.anchor.unwrap_or_default());
             if joint.kind == JointKind::Slide {
                 pos += quat.matrix() * motion;
             } else if joint.kind == JointKind::Hinge {
