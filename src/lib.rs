@@ -19,6 +19,7 @@ pub use cli::run_command;
 pub use collision::manifolds as bench_manifolds;
 pub use contact::cone;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, StepJacobians, Variable, Verdict};
+pub use diff::{Mode, Sensitivity, Term};
 pub use error::{Error, Result};
 pub use identify::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage, Unknown, identify};
 pub use io::{LoadOptions, save_fitted, save_fitted_with};

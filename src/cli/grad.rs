@@ -6,17 +6,28 @@ use super::options::{DerivativeOptions, RunOptions, SceneOptions};
 use super::outcome::Outcome;
 use super::progress;
 use super::text::{counted, number, table};
-use crate::Quantity;
 use crate::error::Result;
+use crate::{Mode, Quantity};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     derivatives: DerivativeOptions,
+    /// Which way to differentiate; the results agree [default: the cheaper]
+    #[arg(long, value_enum)]
+    mode: Option<Way>,
     #[command(flatten)]
     scene: SceneOptions,
     #[command(flatten)]
     run: RunOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Way {
+    /// Its time grows with the number of --wrt
+    Forward,
+    /// Its time grows with the number of --of
+    Reverse,
 }
 
 pub(super) fn run(args: &Args) -> Result<Outcome> {
@@ -24,7 +35,11 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let run = args.run.resolve(&mut scene)?;
     let (of, wrt) = args.derivatives.resolve(&scene)?;
     let _spinner = progress::spinner("differentiating");
-    let gradient = scene.gradient(&run, &of, &wrt)?;
+    let gradient = match args.mode {
+        None => scene.gradient(&run, &of, &wrt),
+        Some(Way::Forward) => scene.gradient_in(Mode::Forward, &run, &of, &wrt),
+        Some(Way::Reverse) => scene.gradient_in(Mode::Reverse, &run, &of, &wrt),
+    }?;
 
     let by_name =
         |names: &[Quantity], values: Vec<Value>| Value::from_iter(names.iter().map(Quantity::name).zip(values));

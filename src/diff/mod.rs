@@ -5,10 +5,13 @@ mod difference;
 mod fast;
 mod forward;
 mod gradient;
+mod growth;
 mod jacobian;
+mod reverse;
 mod zeros;
 
 pub use check::{CheckEntry, CheckReport, GradientCheck, Variable};
 pub use difference::Verdict;
-pub use gradient::Gradient;
+pub use gradient::{Gradient, Mode};
 pub use jacobian::{Linearizer, StepJacobians};
+pub use reverse::{Sensitivity, Term};

@@ -8,6 +8,7 @@ mod real;
 pub(crate) mod rotation;
 pub(crate) mod sparse;
 pub(crate) mod spatial;
+pub(crate) mod tape;
 pub(crate) mod union_find;
 pub(crate) mod vector;
 pub(crate) mod wide;

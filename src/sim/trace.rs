@@ -88,6 +88,40 @@ impl Trace {
         self.impulses.truncate(impulses);
     }
 
+    /// Appends the operations of `other` with their data, and returns where the operations went.
+    pub fn extend(&mut self, other: &Self) -> Range<usize> {
+        let Mark([first, trees, rows, velocities, impulses]) = self.mark();
+        let moved = |range: &Range<usize>, by: usize| range.start + by..range.end + by;
+        self.operations.extend(other.operations.iter().map(|operation| match operation {
+            Operation::Group(range) => Operation::Group(moved(range, trees)),
+            Operation::Lead { span: Span::Located(time, hits), lead } => {
+                Operation::Lead { span: Span::Located(*time, moved(hits, rows)), lead: *lead }
+            }
+            Operation::Lead { .. } | Operation::Trail { .. } => operation.clone(),
+            Operation::Solve(solved) => Operation::Solve(Solved {
+                purpose: solved.purpose,
+                trees: moved(&solved.trees, trees),
+                rows: moved(&solved.rows, rows),
+                velocity: moved(&solved.velocity, velocities),
+                impulses: moved(&solved.impulses, impulses),
+            }),
+        }));
+        self.trees.extend_from_slice(&other.trees);
+        self.rows.extend_from_slice(&other.rows);
+        self.velocities.extend_from_slice(&other.velocities);
+        self.impulses.extend_from_slice(&other.impulses);
+        first..self.operations.len()
+    }
+
+    /// The memory that its lists hold, used or not.
+    pub fn bytes(&self) -> usize {
+        self.operations.capacity() * size_of::<Operation>()
+            + self.trees.capacity() * size_of::<usize>()
+            + self.rows.capacity() * size_of::<Row>()
+            + self.velocities.capacity() * size_of::<Part>()
+            + self.impulses.capacity() * size_of::<f64>()
+    }
+
     pub fn add_solve(&mut self, island: Island, velocity: &[Part], impulses: &[f64]) {
         self.operations.push(Operation::Solve(Solved {
             purpose: island.purpose,

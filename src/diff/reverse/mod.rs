@@ -1,0 +1,118 @@
+//! Reverse mode: the derivatives of one cost by everything, from one sweep back through a run.
+//!
+//! The forward pass keeps each step's trace. Going back, an ordinary step is pulled through by hand, and any other
+//! is replayed on a tape, as forward mode replays it in dual numbers.
+
+mod adjoint;
+mod cost;
+mod record;
+mod sweep;
+
+use ndarray::{Array1, Array2};
+
+pub use self::cost::Term;
+pub(super) use self::cost::Terms;
+pub(super) use self::sweep::{Options, sweep};
+use super::gradient::doubts;
+use crate::error::{Error, Result};
+use crate::{Quantity, Run, Scene};
+
+/// A cost over a run, with its derivatives.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sensitivity {
+    /// The cost.
+    pub value: f64,
+    /// By the start state: `2 nv + na` components, in the tangent space of [`StepJacobians`](crate::StepJacobians).
+    pub by_state: Array1<f64>,
+    /// By each control during one step alone: a row for each step, and a column for each actuator.
+    pub by_control: Array2<f64>,
+    /// By the chosen quantities, as in [`Scene::gradient`].
+    pub by_quantity: Array1<f64>,
+    /// The number of steps whose solve missed its tolerance.
+    pub unconverged_steps: usize,
+    /// What makes the derivatives doubtful, as sentences.
+    pub warnings: Vec<String>,
+}
+
+impl Scene {
+    /// Differentiates the sum of the terms of `cost` by the start state, every step's controls and `wrt`.
+    ///
+    /// The time does not grow with the number of derivatives, but any parameter in `wrt` makes the sweep several
+    /// times slower. A long run is checkpointed, so its memory grows as the square root of its length. A result
+    /// that is not finite is an [`Error::Run`].
+    ///
+    /// ```
+    /// use stiction::{Blueprint, Body, BodyId, Geom, Joint, Quantity, Run, Term};
+    ///
+    /// let mut blueprint = Blueprint::new();
+    /// blueprint.add(BodyId::WORLD, Body::new("ball").joint(Joint::free()).geom(Geom::sphere("ball", 0.1)));
+    /// let scene = blueprint.build()?;
+    /// let run = Run::seconds(&scene, 0.5)?;
+    /// let cost = [Term::new(run.steps, Quantity::parse(&scene.model, "ball.x")?, 2.0)];
+    /// let sensitivity = scene.reverse(&run, &cost, &scene.quantities("ball.vx")?)?;
+    /// assert!((sensitivity.by_quantity[0] - 1.0).abs() < 1e-9);
+    /// # Ok::<(), stiction::Error>(())
+    /// ```
+    pub fn reverse(&self, run: &Run, cost: &[Term], wrt: &[Quantity]) -> Result<Sensitivity> {
+        self.reverse_with(run, cost, wrt, Options::default())
+    }
+
+    fn reverse_with(&self, run: &Run, cost: &[Term], wrt: &[Quantity], options: Options) -> Result<Sensitivity> {
+        let (cost, nu) = (Terms::new(&self.model, run.steps, cost)?, self.model.nu());
+        let mut rows = Vec::new();
+        let length = run.steps.checked_mul(nu).filter(|&length| rows.try_reserve_exact(length).is_ok());
+        let too_many = || Error::Run(format!("there is no memory for the controls of {} steps; take fewer", run.steps));
+        rows.resize(length.ok_or_else(too_many)?, 0.0);
+        let swept = sweep(self, run, &cost, wrt, options, &mut |step, covector| {
+            rows[step * nu..][..nu].iter_mut().zip(&covector.ctrl).for_each(|(sum, own)| *sum += own);
+        })?;
+        if !swept.value.is_finite() {
+            return Err(Error::Run(format!("the cost is {}; check its quantities and weights", swept.value)));
+        }
+        if let Some(bad) = swept.by_state.iter().chain(&swept.by_quantity).chain(&rows).find(|x| !x.is_finite()) {
+            return Err(Error::Run(format!("a derivative of the cost is {bad}; try a shorter run")));
+        }
+        let end = self.state.time + run.steps as f64 * self.params.timestep;
+        let mut warnings = if run.steps > 0 { run.controls.warnings(end) } else { Vec::new() };
+        warnings.extend(doubts(run, swept.unconverged_steps, swept.untimed_steps, &swept.growth));
+        Ok(Sensitivity {
+            value: swept.value,
+            by_state: swept.by_state,
+            by_control: Array2::from_shape_vec((run.steps, nu), rows).map_err(|_| too_many())?,
+            by_quantity: swept.by_quantity,
+            unconverged_steps: swept.unconverged_steps,
+            warnings,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checkpoints_change_no_bit() -> Result<()> {
+        let scene = Scene::from_xml(
+            r#"<mujoco><worldbody><geom name="floor" type="plane" size="1 1 1"/>
+              <body name="box" pos="0 0 0.15" euler="20 10 0"><freejoint/><geom type="box" size=".1 .08 .05"/></body>
+              <body pos="-0.2 0 0.06"><joint name="j" type="slide" axis="1 0 0"/><geom size="0.05"/></body>
+            </worldbody><actuator><motor name="m" joint="j"/></actuator></mujoco>"#,
+        )?;
+        let quantity = |name| Quantity::parse(&scene.model, name);
+        let push = crate::Controls::new(&scene.model, [0.0, 0.101], [(quantity("m.u")?, vec![1.0, 3.0])])?;
+        let run = Run::steps(203).controls(push);
+        let cost = [Term::new(203, quantity("box.x")?, 1.0), Term::new(196, quantity("box+floor.force")?, 0.1)];
+        for wrt in ["box.vx", "friction,m.u"] {
+            let bits = |memory| -> Result<Vec<u64>> {
+                let got = scene.reverse_with(&run, &cost, &scene.quantities(wrt)?, Options { memory })?;
+                assert!(got.by_quantity.iter().all(|&x| x != 0.0));
+                let all = got.by_state.iter().chain(&got.by_control).chain(&got.by_quantity).chain([&got.value]);
+                Ok(all.map(|x| x.to_bits()).collect())
+            };
+            assert_eq!(bits(0)?, bits(usize::MAX)?);
+            assert_eq!(bits(30_000)?, bits(usize::MAX)?);
+        }
+        Ok(())
+    }
+}

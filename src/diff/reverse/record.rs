@@ -1,0 +1,139 @@
+//! What the forward pass keeps for the sweep: the steps themselves while they fit, and then checkpoints.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::model::memory::PairImpulse;
+use crate::sim::{Trace, World, search};
+use crate::{Controls, Real, Scene, State, StepReport, Workspace};
+
+/// Shows each list of the numbers that a step starts from, always in the same order.
+#[inline]
+pub(super) fn each_list<T: Real>(state: &mut State<T>, mut visit: impl FnMut(&mut [T])) {
+    for list in [&mut state.qpos, &mut state.qvel, &mut state.act, &mut state.ctrl, &mut state.tau] {
+        visit(list);
+    }
+    for mocap in &mut state.mocaps {
+        visit(&mut mocap.pose);
+        visit(&mut mocap.velocity);
+    }
+    state.applied.as_flattened_mut().iter_mut().for_each(|part| visit(part.as_mut_slice()));
+}
+
+/// Where one step is in the lists of a [`Record`].
+struct Entry {
+    numbers: usize,
+    pairs: Range<usize>,
+    operations: Range<usize>,
+}
+
+/// Consecutive steps, each with the state that it starts from, in flat lists. A replay needs no contact memory.
+#[derive(Default)]
+pub(super) struct Record {
+    pub trace: Trace,
+    numbers: Vec<f64>,
+    pairs: Vec<PairImpulse<f64>>,
+    entries: Vec<Entry>,
+}
+
+impl Record {
+    pub fn steps(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The memory that it holds, used or not.
+    fn bytes(&self) -> usize {
+        self.trace.bytes()
+            + self.numbers.capacity() * size_of::<f64>()
+            + self.pairs.capacity() * size_of::<PairImpulse<f64>>()
+            + self.entries.capacity() * size_of::<Entry>()
+    }
+
+    fn clear(&mut self) {
+        self.trace.rewind(Default::default());
+        self.numbers.clear();
+        self.pairs.clear();
+        self.entries.clear();
+    }
+
+    fn push(&mut self, start: &mut State, trace: &Trace) {
+        let (numbers, first_pair) = (self.numbers.len(), self.pairs.len());
+        each_list(start, |list| self.numbers.extend_from_slice(list));
+        self.pairs.extend_from_slice(&start.pair_impulses);
+        self.entries.push(Entry { numbers, pairs: first_pair..self.pairs.len(), operations: self.trace.extend(trace) });
+    }
+
+    /// Writes the start of a step to `state`, and returns where its operations are in the trace.
+    pub fn load(&self, index: usize, state: &mut State) -> Range<usize> {
+        let entry = &self.entries[index];
+        let mut next = entry.numbers;
+        each_list(state, |list| {
+            list.copy_from_slice(&self.numbers[next..next + list.len()]);
+            next += list.len();
+        });
+        self.pairs[entry.pairs.clone()].clone_into(&mut state.pair_impulses);
+        entry.operations.clone()
+    }
+}
+
+/// Takes the steps of a run in plain numbers.
+pub(super) struct Recorder<'a> {
+    pub scene: &'a Scene,
+    pub controls: &'a Controls,
+    pub work: Workspace,
+}
+
+/// A finished run.
+pub(super) struct History {
+    /// Its first steps, or all of them.
+    pub head: Record,
+    /// The other steps, in stretches, each with the state before it.
+    pub checkpoints: Vec<(Range<usize>, State)>,
+    pub end: State,
+    pub unconverged_steps: usize,
+    pub untimed_steps: usize,
+}
+
+impl Recorder<'_> {
+    fn step(&mut self, index: usize, state: &mut State, record: Option<&mut Record>) -> Result<StepReport> {
+        let (Scene { model, params, .. }, stepper) = (self.scene, &mut self.work.stepper);
+        self.controls.apply(model, params, state, index)?;
+        let report = search(stepper, World { model, params, start: state }, record.is_some())?;
+        if let Some(record) = record {
+            record.push(state, stepper.trace());
+        }
+        stepper.commit(model, params.timestep, state);
+        Ok(report)
+    }
+
+    /// Runs from the scene's state, and keeps steps until they take `memory` bytes.
+    ///
+    /// The rest is cut into stretches of the square root of its length, which balances the memory of the
+    /// checkpoints against that of one recorded stretch.
+    pub fn run(&mut self, steps: usize, memory: usize) -> Result<History> {
+        let (mut head, mut checkpoints, mut state) = (Record::default(), Vec::new(), self.scene.state.clone());
+        let (mut unconverged_steps, mut untimed_steps) = (0, 0);
+        let mut count = |report: StepReport| {
+            unconverged_steps += usize::from(!report.converged);
+            untimed_steps += usize::from(report.untimed_impacts);
+        };
+        while head.steps() < steps && head.bytes() < memory {
+            count(self.step(head.steps(), &mut state, Some(&mut head))?);
+        }
+        let stride = (steps - head.steps()).isqrt().max(1);
+        for first in (head.steps()..steps).step_by(stride) {
+            let stretch = first..steps.min(first.saturating_add(stride));
+            checkpoints.push((stretch.clone(), state.clone()));
+            for index in stretch {
+                count(self.step(index, &mut state, None)?);
+            }
+        }
+        Ok(History { head, checkpoints, end: state, unconverged_steps, untimed_steps })
+    }
+
+    /// Takes a stretch again from its checkpoint, which gives the same bits, and makes `record` hold it.
+    pub fn repeat(&mut self, mut stretch: Range<usize>, mut state: State, record: &mut Record) -> Result<()> {
+        record.clear();
+        stretch.try_for_each(|index| self.step(index, &mut state, Some(record)).map(drop))
+    }
+}
