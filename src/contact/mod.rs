@@ -12,5 +12,5 @@ mod transposed;
 
 pub(crate) use law::{Grip, Law, Spring};
 pub(crate) use problem::{Family, Problem};
-pub(crate) use solver::{Momentum, Solver};
+pub(crate) use solver::{Momentum, Outcome, Solver};
 pub(crate) use transposed::Multipliers;

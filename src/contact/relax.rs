@@ -39,6 +39,9 @@ const LOAD_DAMPING: f64 = 0.7;
 /// The residual (m/s) below which a start's own lifts are kept. From further off, lifts of zero jam less often.
 const NEARLY_SOLVED: f64 = 1e-2;
 
+/// Rounds without halving the residual before the sequence gives up.
+const PATIENCE: usize = 40;
+
 /// The state of the convex sequence.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Relaxation {
@@ -148,6 +151,7 @@ impl Solver {
             relaxation.update(problem, &self.speeds, 1.0);
         }
         let (mut give, mut stride) = (FIRST_GIVE * self.system.compliance, 1.0);
+        let (mut mark, mut idle) = (f64::INFINITY, 0);
         for _ in 0..rounds {
             momentum.slope(false, &mut self.system.matrix);
             self.minimize(problem, momentum, give);
@@ -157,6 +161,12 @@ impl Solver {
                 break;
             }
             self.keep_if_best();
+            // Only a creeping lift is worth waiting for, and it has run its course by the time the residual is small.
+            let weight = if self.residual < NEARLY_SOLVED.powi(2) { 2 } else { 1 };
+            (mark, idle) = if self.residual < 0.5 * mark { (self.residual, 0) } else { (mark, idle + weight) };
+            if idle > PATIENCE {
+                break;
+            }
             stride = self.relaxation.update(problem, &self.speeds, stride);
             if self.newton(problem, momentum, TRIAL_STEPS) {
                 return true;

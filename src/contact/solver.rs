@@ -35,6 +35,9 @@ const HARMLESS: f64 = 1e-5;
 /// A residual (m/s) that is beyond mending, so that the convex sequence starts from the guess.
 const LOST: f64 = 1e-2;
 
+/// How many times the guess's residual makes an iterate wild.
+const WILD: f64 = 10.0;
+
 /// A copy of an iterate.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Iterate {
@@ -128,9 +131,11 @@ impl Solver {
     /// The convex sequence is the surer, but its steps grow in number with the contacts that are in doubt. A large
     /// island gets it only for a few rounds, to mend what the interior-point method left.
     fn recover(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, is_large: bool) -> bool {
-        self.least_residual = f64::INFINITY;
-        self.best.keep(&self.velocity, &self.impulses);
+        // An iterate that is far worse than the guess is never used.
         self.guess.recall(&mut self.velocity, &mut self.impulses);
+        self.evaluate(problem, momentum, false);
+        self.least_residual = f64::max(WILD * self.unscaled_residual, 1.0);
+        self.best.keep(&self.velocity, &self.impulses);
         if !is_large && self.relax(problem, momentum, ROUNDS) {
             return true;
         }

@@ -1,8 +1,8 @@
 //! Splits the constraints that were found into islands, and solves each.
 
 use super::{Found, Group, Runner, TOUCHING, trees_of};
-use crate::contact::Grip;
 use crate::contact::impact::SLOW;
+use crate::contact::{Grip, Outcome};
 use crate::math::block::WIDTH;
 use crate::math::sparse::refill;
 use crate::model::memory::{Origin, Remembered};
@@ -15,6 +15,9 @@ const LONGEST_EXTRAPOLATION: f64 = 100.0;
 
 /// Rounds of one impact. The last is inelastic, which ends it even for a body that rattles between two walls.
 const MOST_REBOUNDS: usize = 32;
+
+/// The speed (m/s) at which a failed kick sank into its own compliance, above which its island is wedged.
+const WEDGED: f64 = 1e-6;
 
 impl Found {
     /// How far it overlaps beyond what a kick may close (m).
@@ -83,6 +86,25 @@ impl Runner {
         self.island_rows.clear();
         let rows = self.islands.edges(index).iter().map(|&found| self.found[found].row);
         self.island_rows.extend(rows.filter(|row| purpose == Purpose::Kick || row.firmness != Firmness::Compliant));
+        let mut outcome = self.attempt(world, index, purpose);
+        let squeeze =
+            || self.solver.impulses.iter().fold(0.0, |most: f64, p| most.max(p.abs())) * self.solver.compliance();
+        if !outcome.converged && purpose == Purpose::Kick && squeeze() > WEDGED {
+            // No velocity closes all of a wedge's overlaps, but one that makes none worse always exists.
+            self.island_rows.iter_mut().for_each(|row| (row.held, row.allowance) = (false, 0.0));
+            outcome = self.attempt(world, index, purpose);
+        }
+        let (island, (stage, solver)) =
+            (Island { purpose, trees: &self.island_trees, rows: &self.island_rows }, (&mut self.stage, &self.solver));
+        stage.finish(world, island, &solver.velocity, &solver.impulses);
+        if self.records {
+            self.trace.add_solve(island, &solver.velocity, &solver.impulses);
+        }
+        self.report.add_solve(outcome.converged, outcome.residual, outcome.iterations);
+    }
+
+    /// Solves the island whose trees and rows are in place, from its warm start.
+    fn attempt(&mut self, world: World<f64>, index: usize, purpose: Purpose) -> Outcome {
         let island = Island { purpose, trees: &self.island_trees, rows: &self.island_rows };
         let Self { stage, solver, .. } = self;
         stage.prepare(world, island);
@@ -107,12 +129,7 @@ impl Runner {
             }
         }
         let (problem, balance) = stage.equations(world, island);
-        let outcome = solver.solve(problem, &mut Sloped(balance, &mut self.composites));
-        stage.finish(world, island, &solver.velocity, &solver.impulses);
-        if self.records {
-            self.trace.add_solve(island, &solver.velocity, &solver.impulses);
-        }
-        self.report.add_solve(outcome.converged, outcome.residual, outcome.iterations);
+        solver.solve(problem, &mut Sloped(balance, &mut self.composites))
     }
 
     /// Notes what the kick that was just solved leaves for the next one, and what its contacts did.
