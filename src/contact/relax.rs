@@ -30,6 +30,10 @@ const FIRST_GIVE: f64 = 1e4;
 /// The same in the last rounds.
 const LAST_GIVE: f64 = 1e2;
 
+/// Below this residual (m/s) the give falls in proportion, down to the finest.
+const CREEPING: f64 = 1e-7;
+const FINEST_GIVE: f64 = 0.1;
+
 /// The most by which the lifts overshoot their plain update.
 const LONGEST_STRIDE: f64 = 64.0;
 
@@ -168,11 +172,13 @@ impl Solver {
                 break;
             }
             stride = self.relaxation.update(problem, &self.speeds, stride);
+            // A round moves an impulse by its velocity over the give, which a tiny slip needs to be tiny too.
+            let least_give = (self.residual / CREEPING * LAST_GIVE).clamp(FINEST_GIVE, LAST_GIVE);
             if self.newton(problem, momentum, TRIAL_STEPS) {
                 return true;
             }
             self.relaxation.start.recall(&mut self.velocity, &mut self.impulses);
-            give = f64::max(0.1 * give, LAST_GIVE * self.system.compliance);
+            give = f64::max(0.1 * give, least_give * self.system.compliance);
         }
         false
     }

@@ -6,7 +6,7 @@ use num_traits::Zero;
 
 use super::fast::{Covector, FastStep, Pull, ordinary_kicks};
 use super::forward::{self, Differentiable};
-use crate::error::Result;
+use crate::error::{Result, input_error};
 use crate::math::batch::Batch;
 use crate::math::rotation::Quat;
 use crate::math::wide::widely;
@@ -88,6 +88,9 @@ impl Linearizer {
         wrt: &[Quantity],
     ) -> Result<&StepJacobians> {
         self.work.check(model, params, state)?;
+        if !self.result.next.fits(model) || self.fast.turns.len() != model.joints.len() {
+            return Err(input_error!("the linearizer was made for another model; use Linearizer::new(model)"));
+        }
         wrt.iter().try_for_each(|quantity| quantity.check_variable(model))?;
         let world = World { model, params, start: state };
         self.result.report = search(&mut self.work.stepper, world, true)?;

@@ -69,10 +69,7 @@ impl<T: Real> Forces<T> {
                 Direct { force: zero, damping: zero, stiffness: zero, armature: zero, rubbing: zero };
                 model.nv()
             ],
-            drags: vec![
-                None;
-                if model.bodies.iter().any(|body| body.drag_axes.is_some()) { model.bodies.len() } else { 0 }
-            ],
+            drags: vec![None; if model.has_fluid() { model.bodies.len() } else { 0 }],
             horizon: 0.0,
             applied: per_link.clone(),
             twists: per_link.clone(),

@@ -46,7 +46,7 @@ pub(crate) struct Kinematics<T: Real> {
     /// For each link, as of the last [`update_twists`](Self::update_twists).
     pub twists: Vec<Spatial<T>>,
     /// For each mocap body, its twist about its own origin.
-    carriers: Vec<Spatial<T>>,
+    pub carriers: Vec<Spatial<T>>,
 }
 
 impl<T: Real> Kinematics<T> {

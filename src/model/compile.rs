@@ -98,7 +98,6 @@ fn add_body(model: &mut Model, body: &Body) {
     let (mut link, mut tree, weld) = parent.map_or((None, None, 0), |parent| (parent.link, parent.tree, parent.weld));
     let carrier = if body.mocap { Some(model.mocaps.len()) } else { parent.and_then(|parent| parent.carrier) };
     model.mocaps.extend(body.mocap.then_some(index));
-    let has_fluid = model.blueprint.density > 0.0 || model.blueprint.viscosity > 0.0;
     let (first_joint, first_geom) = (model.joints.len(), model.geoms.len());
     if tree.is_none() && !body.joints.is_empty() {
         let empty = |start: usize| -> Range<usize> { start..start };
@@ -151,7 +150,7 @@ fn add_body(model: &mut Model, body: &Body) {
         tree,
         carrier,
         gravcomp: body.gravcomp,
-        drag_axes: (has_fluid && tree.is_some()).then(|| body.effective_inertial().principal_axes()),
+        drag_axes: (model.has_fluid() && tree.is_some()).then(|| body.effective_inertial().principal_axes()),
     });
     let Some(tree) = tree else { return model.fixed_bodies.push(index) };
     let tree = &mut model.trees[tree];

@@ -194,6 +194,11 @@ impl Model {
         self.activations
     }
 
+    /// Whether a fluid drags on the bodies.
+    pub(crate) fn has_fluid(&self) -> bool {
+        self.blueprint.density > 0.0 || self.blueprint.viscosity > 0.0
+    }
+
     /// A body's place among the mocap bodies, if it is one.
     pub(crate) fn mocap(&self, body: usize) -> Option<usize> {
         self.bodies[body].carrier.filter(|&mocap| self.mocaps[mocap] == body)

@@ -79,7 +79,9 @@ impl<T: Real> Stage<T> {
     /// Whether this has the sizes that `model` needs.
     pub fn fits(&self, model: &Model) -> bool {
         let sizes = [self.qpos.len(), self.qvel.len(), self.frames.len(), self.placed.len()];
-        sizes == [model.nq(), model.nv(), model.geoms.len(), model.trees.len()]
+        self.forces.drags.is_empty() != model.has_fluid()
+            && self.kinematics.carriers.len() == model.mocaps.len()
+            && sizes == [model.nq(), model.nv(), model.geoms.len(), model.trees.len()]
             && [self.kinematics.bodies.len(), self.kinematics.twists.len()] == [model.bodies.len(), model.links.len()]
     }
 

@@ -16,7 +16,7 @@ pub(super) fn covers_scene(World { model, params, .. }: World<f64>) -> bool {
     let scene = &model.blueprint;
     model.na() == 0
         && model.mocaps.is_empty()
-        && scene.density + scene.viscosity == 0.0
+        && !model.has_fluid()
         && scene.actuators.iter().all(|actuator| actuator.gain[1..] == [0.0; 2])
         && model.joints.iter().zip(&params.joints).all(|(joint, own)| joint.dofs.len() == 1 || own.stiffness == 0.0)
 }
