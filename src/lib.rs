@@ -18,6 +18,7 @@ pub use cli::run_command;
 #[doc(hidden)]
 pub use collision::manifolds as bench_manifolds;
 pub use contact::cone;
+pub use diff::Member;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, StepJacobians, Variable, Verdict};
 pub use diff::{Mode, Sensitivity, Term};
 pub use error::{Error, Result};

@@ -1,5 +1,6 @@
 //! The command line. Each command is a file with its `Args` and a `run` that returns an [`Outcome`].
 
+mod bench;
 mod check;
 mod grad;
 mod identify;
@@ -53,6 +54,8 @@ enum Command {
     Check(check::Args),
     /// Fit parameters to recordings
     Identify(identify::Args),
+    /// Time the step and its derivatives
+    Bench(bench::Args),
 }
 
 impl Cli {
@@ -63,6 +66,7 @@ impl Cli {
             Command::Grad(args) => grad::run(args),
             Command::Check(args) => check::run(args),
             Command::Identify(args) => identify::run(args),
+            Command::Bench(args) => bench::run(args),
         };
         let Some(threads) = self.threads else { return run() };
         // A pool of its own, since a program that embeds the command may call it again with another count.

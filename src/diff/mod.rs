@@ -1,5 +1,6 @@
 //! Derivatives of a run and of one step, and their check against differences.
 
+mod batch;
 mod check;
 mod difference;
 mod fast;
@@ -10,6 +11,7 @@ mod jacobian;
 mod reverse;
 mod zeros;
 
+pub use batch::Member;
 pub use check::{CheckEntry, CheckReport, GradientCheck, Variable};
 pub use difference::Verdict;
 pub use gradient::{Gradient, Mode};

@@ -1,11 +1,13 @@
 //! The integration tests, one module for each topic.
 
+mod batches;
 mod cli;
 mod collision;
 mod common;
 mod cone;
 mod contact;
 mod controls;
+mod fast_paths;
 mod gradients;
 mod identify;
 mod impacts;
