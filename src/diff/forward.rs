@@ -76,9 +76,9 @@ pub(super) fn jacobian(function: &impl Differentiable, outputs: usize, inputs: u
 pub(super) fn effort(inputs: usize) -> usize {
     let pass = |columns| match columns {
         0 => 0,
-        1 => 4,
-        2..=NARROW => 6,
-        _ => 15,
+        1 => 3,
+        2..=NARROW => 4,
+        _ => 10,
     };
     inputs / WIDE * pass(WIDE) + pass(inputs % WIDE)
 }

@@ -17,7 +17,7 @@ use crate::{Quantity, Real, Run, Scene, State, Workspace, read, step};
 /// About how many plain runs one with its reverse sweep is worth, when its steps are pulled back by hand, and when
 /// they are replayed on the tape.
 const FAST_SWEEP: usize = 3;
-const TAPED_SWEEP: usize = 20;
+const TAPED_SWEEP: usize = 8;
 
 /// Which way derivatives are carried through a run. The results agree up to rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

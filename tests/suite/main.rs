@@ -16,6 +16,7 @@ mod mjcf;
 mod mjcf_fitted;
 mod mjcf_includes;
 mod mjcf_robots;
+mod reverse;
 mod robots;
 mod serde;
 mod trees;
