@@ -45,6 +45,10 @@ impl Buckets {
 impl Components {
     /// Finds the sets of `members` members. `ends` lists the members that an edge joins: at least one.
     pub fn find<I: Iterator<Item = usize>>(&mut self, members: usize, edges: usize, ends: impl Fn(usize) -> I) {
+        if members == 1 {
+            self.members.fill(1, 1, |_| 0);
+            return self.edges.fill(1, edges, |_| 0);
+        }
         self.links.clear();
         self.links.extend(0..members);
         for edge in 0..edges {
@@ -64,7 +68,8 @@ impl Components {
             sets += usize::from(parent == member);
         }
         self.members.fill(sets, members, |member| self.links[member]);
-        self.edges.fill(sets, edges, |edge| ends(edge).next().map_or(0, |member| self.links[member]));
+        let set_of = |edge: usize| ends(edge).next().map_or(0, |member| self.links[member]);
+        self.edges.fill(sets, edges, |edge| if sets == 1 { 0 } else { set_of(edge) });
     }
 
     fn root(&mut self, mut member: usize) -> usize {

@@ -5,7 +5,7 @@
 
 /// Calls `kernel`, which should be marked `#[inline(always)]`.
 #[inline(always)]
-#[allow(unsafe_code, reason = "it makes the rows of a step's Jacobian about twice as fast")]
+#[allow(unsafe_code, reason = "measured with AVX-512, it makes a step's Jacobians 1.4 times as fast")]
 pub(crate) fn widely<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {

@@ -21,6 +21,9 @@ pub(super) fn describe(place: &Option<String>, kind: &str, name: &str) -> String
 
 fn require(name: &str, values: &[f64], is_valid: impl Fn(f64) -> bool, wanted: &str) -> Result<()> {
     match values.iter().find(|&&x| !(x.abs() < LARGEST && is_valid(x))) {
+        Some(bad) if bad.is_finite() && bad.abs() >= LARGEST => {
+            Err(input_error!("{name} is {bad:e}; give a magnitude below {LARGEST:e}"))
+        }
         Some(bad) => Err(input_error!("{name} is {bad}; give {wanted}")),
         None => Ok(()),
     }

@@ -169,7 +169,7 @@ fn entries_of(memory: &[Remembered], origin: Origin) -> Range<usize> {
 }
 
 /// The trees that a constraint acts on, perhaps with repeats.
-#[inline]
+#[inline(always)]
 fn trees_of(model: &Model, origin: Origin) -> impl Iterator<Item = usize> {
     let (ends, listed): (_, &[usize]) = match origin {
         Origin::Contact(a, b) => ([a, b].map(|geom| model.geom_tree(geom as usize)), &[]),
