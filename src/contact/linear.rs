@@ -157,7 +157,10 @@ impl System {
         });
         // A row that can hardly move would otherwise take the compliance of all the others to zero.
         let heaviest = heaviest.min(mass.max(lightest));
-        self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / heaviest };
+        // The compliance has no derivative, yet it sets a load that friction has locked in. So it must not follow the
+        // pose, and goes by the nearest power of two.
+        let rounded = f64::from_bits((heaviest * std::f64::consts::SQRT_2).to_bits() & f64::INFINITY.to_bits());
+        self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / rounded };
         self.uneven = heaviest > 100.0 * lightest;
         each_family!(let locals = (&mut self.locals); {
             locals.iter_mut().for_each(|local| local.scales.compliance = self.compliance);
