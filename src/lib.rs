@@ -11,6 +11,7 @@ mod io;
 mod math;
 mod model;
 mod optim;
+mod plan;
 mod sim;
 
 #[doc(hidden)]
@@ -29,6 +30,10 @@ pub use model::{
     Activation, Actuator, Blueprint, Body, BodyId, Equality, Exclude, Geom, HeightField, Inertial, Joint, JointKind,
     Keyframe, Mesh, MeshInertia, Model, Pair, Params, Quantity, Scene, Shape, Site, State, Strand, Tendon, Tie,
     Transmission,
+};
+pub use plan::{
+    Constraint, Cost, Decision, Ending, Function, Measure, Method, Plan, PlanOptions, PlanProgress, PlannedControl,
+    Standing, Task, When,
 };
 pub use sim::controls::Controls;
 pub use sim::rollout::{Energy, Run, Sample, Summary};

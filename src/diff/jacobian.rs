@@ -1,17 +1,15 @@
 //! The Jacobians of one step, in the tangent space of the state.
 
-use nalgebra::Vector3;
 use ndarray::{Array2, s};
 use num_traits::Zero;
 
 use super::fast::{Covector, FastStep, Pull, ordinary_kicks};
-use super::forward::{self, Differentiable};
+use super::tangent::Local;
 use crate::error::{Result, input_error};
 use crate::math::batch::Batch;
-use crate::math::rotation::Quat;
 use crate::math::wide::widely;
 use crate::sim::{World, search};
-use crate::{Model, Params, Quantity, Real, Scene, State, StepReport, Workspace, perturb, step};
+use crate::{Model, Params, Quantity, Scene, State, StepReport, Workspace};
 
 /// How the state after one step follows what came before it.
 ///
@@ -96,12 +94,17 @@ impl Linearizer {
         self.result.report = search(&mut self.work.stepper, world, true)?;
         self.result.next.copy_from(state);
         self.work.stepper.commit(model, params.timestep, &mut self.result.next);
-        let (states, controls, is_done) = (self.result.by_state.nrows(), model.nu(), self.by_hand(world));
-        let skipped = if is_done { states + controls } else { 0 };
-        if is_done && wrt.is_empty() && self.result.by_quantity.ncols() == 0 {
+        let (states, controls) = (self.result.by_state.nrows(), model.nu());
+        let held = if wrt.iter().all(Quantity::is_held_input) { wrt } else { &[] };
+        if self.result.by_quantity.ncols() != held.len() || !self.result.by_quantity.is_standard_layout() {
+            self.result.by_quantity = Array2::zeros((states, held.len()));
+        }
+        let is_done = self.by_hand(world, held);
+        if is_done && held.len() == wrt.len() {
             return Ok(&self.result);
         }
-        let all = forward::jacobian(&OneStep { world, wrt, skipped }, states, states + controls + wrt.len() - skipped)?;
+        let skipped = if is_done { states + controls } else { 0 };
+        let all = Local { world, skipped, controls, wrt, steps: true, of: None }.jacobian()?;
         if !is_done {
             self.result.by_state.assign(&all.slice(s![.., ..states]));
             self.result.by_control.assign(&all.slice(s![.., states..states + controls]));
@@ -110,18 +113,20 @@ impl Linearizer {
         Ok(&self.result)
     }
 
-    /// Writes the Jacobians by state and control, and returns true, if the step that was just taken is ordinary.
-    fn by_hand(&mut self, world: World<f64>) -> bool {
+    /// Writes the Jacobians by state, control and the inputs `held`, and returns true, if the step that was just taken is ordinary.
+    fn by_hand(&mut self, world: World<f64>, held: &[Quantity]) -> bool {
         let Self { work, fast, pull, covector, result, .. } = self;
         let (model, trace) = (world.model, work.stepper.trace());
         let Some(kicks) = ordinary_kicks(world, trace, 0..trace.operations.len()) else { return false };
         let (nv, nu, half) = (model.nv(), model.nu(), 0.5 * world.params.timestep);
-        let (Some(by_state), Some(by_control)) = (result.by_state.as_slice_mut(), result.by_control.as_slice_mut())
+        let [Some(by_state), Some(by_control), Some(by_held)] =
+            [&mut result.by_state, &mut result.by_control, &mut result.by_quantity].map(Array2::as_slice_mut)
         else {
             return false;
         };
         by_state.fill(0.0);
         by_control.fill(0.0);
+        by_held.fill(0.0);
         fast.begin(world);
         for solved in kicks {
             if !fast.linearize(world, trace, solved) {
@@ -137,6 +142,7 @@ impl Linearizer {
                     covector.velocity[range].fill(Rows::zero());
                 }
                 rows.iter().copied().enumerate().for_each(|(lane, dof)| covector.velocity[dof].0[lane] = 1.0);
+                held.iter().for_each(|input| *covector.input_mut(model, &input.target) = Rows::zero());
                 widely(
                     #[inline(always)]
                     || {
@@ -156,6 +162,9 @@ impl Linearizer {
                             .zip(&covector.velocity[range])
                             .for_each(|(x, rows)| *x = rows.0[lane]);
                     }
+                    for (x, input) in by_held[(nv + dof) * held.len()..].iter_mut().zip(held) {
+                        *x = covector.input_mut(model, &input.target).0[lane];
+                    }
                     by_control[(nv + dof) * nu..][..nu]
                         .iter_mut()
                         .zip(&covector.ctrl)
@@ -166,7 +175,7 @@ impl Linearizer {
         }
         for (joint, [first, second]) in model.joints.iter().zip(&fast.turns) {
             let straight = joint.dofs.start..joint.turning_dofs().unwrap_or(joint.dofs.end);
-            for (matrix, width) in [(&mut *by_state, 2 * nv), (&mut *by_control, nu)] {
+            for (matrix, width) in [(&mut *by_state, 2 * nv), (&mut *by_control, nu), (&mut *by_held, held.len())] {
                 let (positions, velocities) = matrix.split_at_mut(nv * width);
                 let mut add = |row: usize, share: f64, source: usize| {
                     let from = &velocities[source * width..][..width];
@@ -194,71 +203,4 @@ impl Linearizer {
         // A NaN or an infinity anywhere in a solve reaches these entries.
         (0..nv).all(|dof| (by_state[(nv + dof) * 2 * nv + dof] + by_state[(nv + dof) * 2 * nv + nv + dof]).is_finite())
     }
-}
-
-/// A step, as a function from changes in the state, the controls and `wrt` to the change in the next state.
-struct OneStep<'a> {
-    world: World<'a, f64>,
-    wrt: &'a [Quantity],
-    /// The leading inputs that are left out.
-    skipped: usize,
-}
-
-impl Differentiable for OneStep<'_> {
-    fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>> {
-        let (World { model, params, start }, amounts) =
-            (self.world, [&vec![T::zero(); self.skipped], amounts].concat());
-        let (positions, rest) = amounts.split_at(model.nv());
-        let (rates, quantities) = rest.split_at(model.nv() + model.na() + model.nu());
-        let (mut params, mut state) = (params.cast(), start.cast());
-        perturb(
-            model,
-            &mut params,
-            &mut state,
-            &Vec::from_iter(self.wrt.iter().cloned().zip(quantities.iter().copied())),
-        )?;
-        seed_positions(model, &mut state.qpos, positions);
-        for (slot, &amount) in state.qvel.iter_mut().chain(&mut state.act).chain(&mut state.ctrl).zip(rates) {
-            *slot = (*slot + amount).with_value(slot.value());
-        }
-        step(model, &params, &mut state, &mut Workspace::new(model))?;
-        let mut change = position_tangents(model, &state.qpos);
-        change.extend(state.qvel.into_iter().chain(state.act));
-        Ok(change)
-    }
-}
-
-/// Gives positions the tangents of `amounts`, one for each velocity, and leaves the bits of their values alone.
-fn seed_positions<T: Real>(model: &Model, qpos: &mut [T], amounts: &[T]) {
-    for joint in &model.joints {
-        let (plain, quaternion) =
-            qpos[joint.qpos.clone()].split_at_mut(joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start);
-        let (shifts, turn) = amounts[joint.dofs.clone()].split_at(plain.len());
-        for (slot, &shift) in plain.iter_mut().zip(shifts) {
-            *slot = (*slot + shift).with_value(slot.value());
-        }
-        if !quaternion.is_empty() {
-            let turned = Quat::read(quaternion).times(&Quat::exp(&Vector3::from_column_slice(turn)));
-            for (slot, turned) in quaternion.iter_mut().zip(turned.to_array()) {
-                *slot = turned.with_value(slot.value());
-            }
-        }
-    }
-}
-
-/// Numbers, one for each velocity, whose tangents are those of the positions.
-fn position_tangents<T: Real>(model: &Model, qpos: &[T]) -> Vec<T> {
-    let mut tangents = Vec::with_capacity(2 * model.nv());
-    for joint in &model.joints {
-        let (plain, quaternion) =
-            qpos[joint.qpos.clone()].split_at(joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start);
-        tangents.extend(plain);
-        if !quaternion.is_empty() {
-            // The reference is the orientation itself, held constant.
-            let orientation = Quat::read(quaternion);
-            let reference = Quat::read(&orientation.to_array().map(|x| T::constant(x.value())));
-            tangents.extend(reference.inverse().times(&orientation).log().iter());
-        }
-    }
-    tangents
 }

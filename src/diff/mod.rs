@@ -9,6 +9,7 @@ mod gradient;
 mod growth;
 mod jacobian;
 mod reverse;
+mod tangent;
 mod zeros;
 
 pub use batch::Member;
@@ -17,3 +18,4 @@ pub use difference::Verdict;
 pub use gradient::{Gradient, Mode};
 pub use jacobian::{Linearizer, StepJacobians};
 pub use reverse::{Sensitivity, Term};
+pub(crate) use tangent::{reading_jacobian, start_jacobian, state_change};

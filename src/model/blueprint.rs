@@ -22,7 +22,7 @@ macro_rules! setters {
         }
     };
 }
-pub(super) use setters;
+pub(crate) use setters;
 
 /// A scene before it is checked and compiled by [`build`](Blueprint::build).
 ///

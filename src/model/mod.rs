@@ -18,6 +18,7 @@ mod stored;
 pub(crate) mod surface;
 mod validate;
 
+pub(crate) use blueprint::setters;
 pub use blueprint::{Blueprint, Body, BodyId, Geom, Inertial, Joint, JointKind, Keyframe, Shape, Site};
 pub use compile::Scene;
 pub use layout::Model;

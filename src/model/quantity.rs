@@ -169,6 +169,39 @@ impl Quantity {
         }
     }
 
+    /// Whether it is a control or an applied force, which holds through a step.
+    pub(crate) fn is_held_input(&self) -> bool {
+        matches!(
+            self.target,
+            Target::Applied(..) | Target::Joint(_, JointField::Tau) | Target::Actuator(_, ActuatorField::Control)
+        )
+    }
+
+    /// Whether it is the force of the step before.
+    pub(crate) fn is_contact_force(&self) -> bool {
+        matches!(self.target, Target::Between(.., PairField::NormalForce | PairField::Force(_)))
+    }
+
+    /// Its place in a change of state, if it is one of the state's own numbers and no part of a rotation.
+    pub(crate) fn component(&self, model: &Model) -> Option<usize> {
+        let nv = model.nv();
+        match self.target {
+            Target::Frame(Frame::Body(body), motion) => {
+                let first = model.free_joint(body)?.dofs.start;
+                match motion {
+                    Motion::Position(axis) => Some(first + axis),
+                    Motion::Velocity(axis) => Some(nv + first + axis),
+                    Motion::Spin(axis) => Some(nv + first + 3 + axis),
+                    Motion::Quaternion(_) | Motion::Rotation(_) => None,
+                }
+            }
+            Target::Joint(joint, JointField::Position) => Some(model.joints[joint].dofs.start),
+            Target::Joint(joint, JointField::Velocity(axis)) => Some(nv + model.joints[joint].dofs.start + axis),
+            Target::Actuator(actuator, ActuatorField::Activation) => Some(2 * nv + model.actuators[actuator].act?),
+            _ => None,
+        }
+    }
+
     pub(crate) fn domain(&self) -> Domain {
         match &self.target {
             Target::Surface(_, Property::Restitution) => Domain::Fraction,

@@ -4,6 +4,7 @@ use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
 use super::memory::{Memory, PairImpulse};
+use super::quantity::Target;
 use super::stored::FormatVersion;
 use super::{JointKind, Model};
 use crate::error::{Result, input_error, suggest};
@@ -185,6 +186,16 @@ impl<T: Real> State<T> {
         check_list("ctrl", ctrl, self.ctrl.len())?;
         self.ctrl.copy_from_slice(ctrl);
         Ok(())
+    }
+
+    /// Where a control or an applied force is kept.
+    pub(crate) fn input_mut(&mut self, model: &Model, target: &Target) -> &mut T {
+        match *target {
+            Target::Applied(body, part, axis) => &mut self.applied[body][part][axis],
+            Target::Joint(joint, _) => &mut self.tau[model.joints[joint].dofs.start],
+            Target::Actuator(actuator, _) => &mut self.ctrl[actuator],
+            _ => unreachable!("it was checked to be a held input"),
+        }
     }
 
     /// The same state as constants of another scalar.

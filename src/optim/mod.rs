@@ -1,9 +1,18 @@
 //! Solvers that argmin lacks, written as argmin `Solver`s so that its executor and observers serve them.
 
 mod blocks;
+mod box_qp;
+mod descent;
+mod ilqr;
+mod lagrangian;
+mod lbfgs;
 mod levenberg;
 
 pub(crate) use blocks::{BlockProblem, Point, Quadratic};
+pub(crate) use descent::{Descent, Position, Space};
+pub(crate) use ilqr::{Ilqr, Policy, StageModel, Staged};
+pub(crate) use lagrangian::{AugmentedLagrangian, Constrained, Penalty};
+pub(crate) use lbfgs::BoundedLbfgs;
 pub(crate) use levenberg::{Iterate, LevenbergMarquardt, NO_INFLUENCE};
 
 use crate::Error;

@@ -10,7 +10,7 @@ use crate::error::{Result, input_error};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::vector::dot;
-use crate::model::quantity::{ActuatorField, Frame, JointField, Motion, Role, Target};
+use crate::model::quantity::{Frame, Motion, Role, Target};
 use crate::model::state::Mocap;
 use crate::model::{Model, Params, Quantity, State};
 
@@ -146,16 +146,6 @@ fn speed(index: usize) -> Motion {
     if index < 3 { Motion::Velocity(index) } else { Motion::Spin(index - 3) }
 }
 
-/// Where the state keeps a control or an applied force.
-fn slot<'a, T: Real>(model: &Model, state: &'a mut State<T>, target: &Target) -> &'a mut T {
-    match *target {
-        Target::Applied(body, part, axis) => &mut state.applied[body][part][axis],
-        Target::Joint(joint, JointField::Tau) => &mut state.tau[model.joints[joint].dofs.start],
-        Target::Actuator(actuator, ActuatorField::Control) => &mut state.ctrl[actuator],
-        _ => unreachable!("every column was checked to be an input of this model"),
-    }
-}
-
 /// A quantity, with a value for each row; NaN where it is missing.
 pub(crate) type Column = (Quantity, Vec<f64>);
 
@@ -248,7 +238,7 @@ impl Controls {
     /// Writes the inputs of a step, for the model that these controls were made for.
     pub(crate) fn drive<T: Real>(&self, model: &Model, state: &mut State<T>, tick: Tick, shifts: &[(Quantity, T)]) {
         for (quantity, series) in &self.table.held {
-            let input = slot(model, state, &quantity.target);
+            let input = state.input_mut(model, &quantity.target);
             *input = series.mean(tick, *input, shift_of(shifts, &quantity.target));
         }
         self.pose(state, tick, shifts);

@@ -19,6 +19,7 @@ pub(super) use self::pull::Pull;
 use crate::contact::Multipliers;
 use crate::math::Linear;
 use crate::model::Model;
+use crate::model::quantity::Target;
 use crate::sim::{Operation, Purpose, Shadow, Solved, Span, Trace, World};
 
 /// A covector on a state and its inputs. That on positions is in their tangent space, laid out like the velocities.
@@ -41,6 +42,16 @@ impl<L: Linear> Covector<L> {
             ctrl: zeros(model.nu()),
             tau: zeros(model.nv()),
             applied: vec![[[L::zero(); 3]; 2]; model.bodies.len()],
+        }
+    }
+
+    /// The entry on a control or an applied force.
+    pub fn input_mut(&mut self, model: &Model, target: &Target) -> &mut L {
+        match *target {
+            Target::Applied(body, part, axis) => &mut self.applied[body][part][axis],
+            Target::Joint(joint, _) => &mut self.tau[model.joints[joint].dofs.start],
+            Target::Actuator(actuator, _) => &mut self.ctrl[actuator],
+            _ => unreachable!("it was checked to be a held input"),
         }
     }
 }

@@ -1,23 +1,7 @@
 //! What a reverse sweep differentiates.
 
 use crate::error::{Result, input_error};
-use crate::{Model, Params, Quantity, Real, State, Workspace, read};
-
-/// A sum of functions of the state at some instants of a run. Instant `k` comes after `k` steps.
-pub(crate) trait Cost {
-    /// Whether anything is added at this instant. It is asked at every one, so it must be quick.
-    fn acts_at(&self, step: usize) -> bool;
-
-    /// What is added at this instant.
-    fn evaluate<T: Real>(
-        &self,
-        step: usize,
-        model: &Model,
-        params: &Params<T>,
-        state: &State<T>,
-        work: &mut Workspace<T>,
-    ) -> Result<T>;
-}
+use crate::{Model, Quantity};
 
 /// One part of a cost: a weight times a quantity, read at one instant of a run.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,26 +45,9 @@ impl<'a> Terms<'a> {
         Ok(Self(sorted))
     }
 
-    fn at(&self, step: usize) -> impl Iterator<Item = &Term> {
-        let first = self.0.partition_point(|term| term.step < step);
-        self.0[first..].iter().copied().take_while(move |term| term.step == step)
-    }
-}
-
-impl Cost for Terms<'_> {
-    fn acts_at(&self, step: usize) -> bool {
-        self.at(step).next().is_some()
-    }
-
-    fn evaluate<T: Real>(
-        &self,
-        step: usize,
-        model: &Model,
-        params: &Params<T>,
-        state: &State<T>,
-        work: &mut Workspace<T>,
-    ) -> Result<T> {
-        let values = read(model, params, state, work, &Vec::from_iter(self.at(step).map(|term| term.of.clone())))?;
-        Ok(self.at(step).zip(values).fold(T::zero(), |sum, (term, value)| sum + value * term.weight))
+    /// The terms of one instant. It is asked at every one, so it must be quick.
+    pub(super) fn at(&self, step: usize) -> &[&'a Term] {
+        let rest = &self.0[self.0.partition_point(|term| term.step < step)..];
+        &rest[..rest.iter().take_while(|term| term.step == step).count()]
     }
 }

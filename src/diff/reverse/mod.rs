@@ -55,17 +55,40 @@ impl Scene {
     /// # Ok::<(), stiction::Error>(())
     /// ```
     pub fn reverse(&self, run: &Run, cost: &[Term], wrt: &[Quantity]) -> Result<Sensitivity> {
-        self.reverse_with(run, cost, wrt, Options::default())
+        self.reverse_with(run, cost, wrt, None, Options::default())
     }
 
-    fn reverse_with(&self, run: &Run, cost: &[Term], wrt: &[Quantity], options: Options) -> Result<Sensitivity> {
-        let (cost, nu) = (Terms::new(&self.model, run.steps, cost)?, self.model.nu());
+    /// As [`reverse`](Self::reverse), with a column of `by_control` for each of these controls and applied forces.
+    pub(crate) fn reverse_by_inputs(
+        &self,
+        run: &Run,
+        cost: &[Term],
+        wrt: &[Quantity],
+        inputs: &[Quantity],
+    ) -> Result<Sensitivity> {
+        self.reverse_with(run, cost, wrt, Some(inputs), Options::default())
+    }
+
+    fn reverse_with(
+        &self,
+        run: &Run,
+        cost: &[Term],
+        wrt: &[Quantity],
+        inputs: Option<&[Quantity]>,
+        options: Options,
+    ) -> Result<Sensitivity> {
+        let (cost, nu) = (Terms::new(&self.model, run.steps, cost)?, inputs.map_or(self.model.nu(), <[_]>::len));
         let mut rows = Vec::new();
         let length = run.steps.checked_mul(nu).filter(|&length| rows.try_reserve_exact(length).is_ok());
         let too_many = || Error::Run(format!("there is no memory for the controls of {} steps; take fewer", run.steps));
         rows.resize(length.ok_or_else(too_many)?, 0.0);
         let swept = sweep(self, run, &cost, wrt, options, &mut |step, covector| {
-            rows[step * nu..][..nu].iter_mut().zip(&covector.ctrl).for_each(|(sum, own)| *sum += own);
+            for (column, sum) in rows[step * nu..][..nu].iter_mut().enumerate() {
+                *sum += match inputs {
+                    Some(inputs) => *covector.input_mut(&self.model, &inputs[column].target),
+                    None => covector.ctrl[column],
+                };
+            }
         })?;
         if !swept.value.is_finite() {
             return Err(Error::Run(format!("the cost is {}; check its quantities and weights", swept.value)));
@@ -105,7 +128,7 @@ mod tests {
         let cost = [Term::new(203, quantity("box.x")?, 1.0), Term::new(196, quantity("box+floor.force")?, 0.1)];
         for wrt in ["box.vx", "friction,m.u"] {
             let bits = |memory| -> Result<Vec<u64>> {
-                let got = scene.reverse_with(&run, &cost, &scene.quantities(wrt)?, Options { memory })?;
+                let got = scene.reverse_with(&run, &cost, &scene.quantities(wrt)?, None, Options { memory })?;
                 assert!(got.by_quantity.iter().all(|&x| x != 0.0));
                 let all = got.by_state.iter().chain(&got.by_control).chain(&got.by_quantity).chain([&got.value]);
                 Ok(all.map(|x| x.to_bits()).collect())

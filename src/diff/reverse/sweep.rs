@@ -6,7 +6,7 @@ use std::ops::Range;
 use ndarray::Array1;
 
 use super::adjoint::{Adjoint, input_slots, inputs};
-use super::cost::Cost;
+use super::cost::Terms;
 use super::record::{Record, Recorder, each_list};
 use crate::diff::fast::{Covector, FastStep, Pull};
 use crate::diff::forward::moved;
@@ -16,7 +16,7 @@ use crate::math::Real;
 use crate::math::tape::{Tape, Taped};
 use crate::model::quantity::{Role, Target};
 use crate::sim::{Replay, Trace, World, advance_inputs, check_parts};
-use crate::{Controls, Params, Quantity, Run, Scene, State, Workspace};
+use crate::{Controls, Params, Quantity, Run, Scene, State, Workspace, read};
 
 /// How to sweep.
 #[derive(Clone, Copy, Debug)]
@@ -43,13 +43,13 @@ pub(crate) struct Swept {
 }
 
 /// Is shown a step with a covector, whose input parts are to be added to the derivative by that step's inputs.
-pub(in crate::diff) type Credit<'a> = &'a mut dyn FnMut(usize, &Covector);
+pub(in crate::diff) type Credit<'a> = &'a mut dyn FnMut(usize, &mut Covector);
 
 /// Runs the scene, and differentiates `cost` by the start state, by `wrt`, and by the inputs of each step.
 pub(in crate::diff) fn sweep(
     scene: &Scene,
     run: &Run,
-    cost: &impl Cost,
+    cost: &Terms,
     wrt: &[Quantity],
     options: Options,
     credit: Credit,
@@ -85,7 +85,7 @@ pub(in crate::diff) fn sweep(
     // The end has the inputs of the last step.
     sweep.add_cost(run.steps, cost)?;
     if let Some(last) = run.steps.checked_sub(1) {
-        credit(last, &sweep.adjoint.motion);
+        credit(last, &mut sweep.adjoint.motion);
     }
     sweep.hold_inputs();
     let mut record = Record::default();
@@ -135,7 +135,7 @@ struct Sweep<'a> {
 
 impl Sweep<'_> {
     /// Goes back through recorded steps, of which the earliest is step `first` of the run.
-    fn through_record(&mut self, record: &Record, first: usize, cost: &impl Cost, credit: Credit) -> Result<()> {
+    fn through_record(&mut self, record: &Record, first: usize, cost: &Terms, credit: Credit) -> Result<()> {
         for index in (0..record.steps()).rev() {
             let (step, operations) = (first + index, record.load(index, &mut self.state));
             let (size, is_on_motion) = (self.adjoint.size(), self.adjoint.is_on_motion_alone());
@@ -144,7 +144,7 @@ impl Sweep<'_> {
                 self.by_tape(&record.trace, operations);
             }
             self.add_cost(step, cost)?;
-            credit(step, &self.adjoint.motion);
+            credit(step, &mut self.adjoint.motion);
             self.hold_inputs();
             self.through_mocap_courses(step)?;
         }
@@ -207,13 +207,38 @@ impl Sweep<'_> {
     }
 
     /// Adds the cost at the present instant, and its covector.
-    fn add_cost(&mut self, step: usize, cost: &impl Cost) -> Result<()> {
-        if !cost.acts_at(step) {
+    fn add_cost(&mut self, step: usize, cost: &Terms) -> Result<()> {
+        let (model, mut computed, mut weights) = (&self.scene.model, Vec::new(), Vec::new());
+        for term in cost.at(step) {
+            // The state's own numbers need no tape.
+            let (state, Adjoint { motion, act, .. }, nv) = (&mut self.state, &mut self.adjoint, model.nv());
+            let (value, slot) = match term.of.component(model) {
+                Some(dof) if dof < nv => {
+                    let joint = &model.joints[model.dofs[dof].joint];
+                    (state.qpos[joint.qpos.start + dof - joint.dofs.start], &mut motion.position[dof])
+                }
+                Some(at) if at < 2 * nv => (state.qvel[at - nv], &mut motion.velocity[at - nv]),
+                Some(at) => (state.act[at - 2 * nv], &mut act[at - 2 * nv]),
+                None if term.of.is_held_input() => {
+                    (*state.input_mut(model, &term.of.target), motion.input_mut(model, &term.of.target))
+                }
+                None => {
+                    computed.push(term.of.clone());
+                    weights.push(term.weight);
+                    continue;
+                }
+            };
+            self.value += term.weight * value;
+            *slot += term.weight;
+        }
+        if computed.is_empty() {
             return Ok(());
         }
-        let (model, tape) = (&self.scene.model, Tape::new());
+        let tape = Tape::new();
         let state = self.variables(&tape);
-        let value = cost.evaluate(step, model, &self.params, &state, &mut self.work)?;
+        let values = read(model, &self.params, &state, &mut self.work, &computed)?;
+        let value =
+            values.into_iter().zip(weights).fold(Taped::constant(0.0), |sum, (value, weight)| sum + value * weight);
         self.value += value.value();
         value.seed(1.0);
         tape.sweep();

@@ -1,0 +1,109 @@
+//! The tangent space of a state: changes of position, laid out like the velocities, then of velocity and activation.
+
+use nalgebra::Vector3;
+use ndarray::Array2;
+
+use super::forward::{self, Differentiable};
+use crate::error::Result;
+use crate::math::rotation::Quat;
+use crate::sim::World;
+use crate::{Model, Params, Quantity, Real, Scene, State, Workspace, perturb, read, step};
+
+/// A function of changes in the state, perhaps the controls, and `wrt`.
+pub(super) struct Local<'a> {
+    pub world: World<'a, f64>,
+    /// The leading inputs that are left out.
+    pub skipped: usize,
+    /// How many controls are among the inputs: all or none.
+    pub controls: usize,
+    pub wrt: &'a [Quantity],
+    /// Whether a step is taken before the outputs are read.
+    pub steps: bool,
+    /// The outputs; the change of the state if there are none.
+    pub of: Option<&'a [Quantity]>,
+}
+
+impl Local<'_> {
+    pub fn jacobian(&self) -> Result<Array2<f64>> {
+        let size = 2 * self.world.model.nv() + self.world.model.na();
+        forward::jacobian(self, self.of.map_or(size, <[_]>::len), size + self.controls + self.wrt.len() - self.skipped)
+    }
+}
+
+impl Differentiable for Local<'_> {
+    fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>> {
+        let (World { model, params, start }, amounts) =
+            (self.world, [&vec![T::zero(); self.skipped], amounts].concat());
+        let (positions, rest) = amounts.split_at(model.nv());
+        let (rates, quantities) = rest.split_at(model.nv() + model.na() + self.controls);
+        let (mut params, mut state, mut work) = (params.cast(), start.cast(), Workspace::new(model));
+        perturb(
+            model,
+            &mut params,
+            &mut state,
+            &Vec::from_iter(self.wrt.iter().cloned().zip(quantities.iter().copied())),
+        )?;
+        seed_positions(model, &mut state.qpos, positions);
+        for (slot, &amount) in state.qvel.iter_mut().chain(&mut state.act).chain(&mut state.ctrl).zip(rates) {
+            *slot = (*slot + amount).with_value(slot.value());
+        }
+        if self.steps {
+            step(model, &params, &mut state, &mut work)?;
+        }
+        if let Some(of) = self.of {
+            return read(model, &params, &state, &mut work, of);
+        }
+        let mut change = Vec::new();
+        state_change(model, &state.cast(), &state, &mut change);
+        Ok(change)
+    }
+}
+
+/// The Jacobian of quantities by the state and then `wrt`. They are read after a step if `steps`, and else at once.
+pub(crate) fn reading_jacobian(
+    model: &Model,
+    params: &Params,
+    start: &State,
+    of: &[Quantity],
+    wrt: &[Quantity],
+    steps: bool,
+) -> Result<Array2<f64>> {
+    Local { world: World { model, params, start }, skipped: 0, controls: 0, wrt, steps, of: Some(of) }.jacobian()
+}
+
+/// The Jacobian of the scene's state by `wrt`.
+pub(crate) fn start_jacobian(Scene { model, params, state, .. }: &Scene, wrt: &[Quantity]) -> Result<Array2<f64>> {
+    let (world, skipped) = (World { model, params, start: state }, 2 * model.nv() + model.na());
+    Local { world, skipped, controls: 0, wrt, steps: false, of: None }.jacobian()
+}
+
+/// Appends the change that leads from one state to another.
+pub(crate) fn state_change<T: Real>(model: &Model, from: &State, to: &State<T>, out: &mut Vec<T>) {
+    for joint in &model.joints {
+        let turn = joint.qpos.start + joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start;
+        out.extend((joint.qpos.start..turn).map(|at| to.qpos[at] - from.qpos[at]));
+        if turn < joint.qpos.end {
+            let back = Quat::lift(&Quat::read(&from.qpos[turn..]).inverse());
+            out.extend(back.times(&Quat::read(&to.qpos[turn..])).log().iter());
+        }
+    }
+    out.extend(to.qvel.iter().chain(&to.act).zip(from.qvel.iter().chain(&from.act)).map(|(&new, &old)| new - old));
+}
+
+/// Gives positions the tangents of `amounts`, one for each velocity, and leaves the bits of their values alone.
+fn seed_positions<T: Real>(model: &Model, qpos: &mut [T], amounts: &[T]) {
+    for joint in &model.joints {
+        let (plain, quaternion) =
+            qpos[joint.qpos.clone()].split_at_mut(joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start);
+        let (shifts, turn) = amounts[joint.dofs.clone()].split_at(plain.len());
+        for (slot, &shift) in plain.iter_mut().zip(shifts) {
+            *slot = (*slot + shift).with_value(slot.value());
+        }
+        if !quaternion.is_empty() {
+            let turned = Quat::read(quaternion).times(&Quat::exp(&Vector3::from_column_slice(turn)));
+            for (slot, turned) in quaternion.iter_mut().zip(turned.to_array()) {
+                *slot = turned.with_value(slot.value());
+            }
+        }
+    }
+}

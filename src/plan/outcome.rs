@@ -1,0 +1,117 @@
+//! What a solve found.
+
+use std::fmt;
+
+use super::{Method, PlanProgress};
+use crate::{Quantity, Run, Scene};
+
+/// Why a solve stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The constraints hold, and the cost has stopped falling. The minimum is a local one.
+    Converged,
+    /// A constraint is missed, and a heavier penalty no longer brings it closer.
+    Infeasible,
+    /// The iterations ran out.
+    IterationLimit,
+    /// It was told to stop.
+    Interrupted,
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Converged => "converged",
+            Self::Infeasible => "infeasible",
+            Self::IterationLimit => "iteration_limit",
+            Self::Interrupted => "interrupted",
+        })
+    }
+}
+
+/// One control of a plan.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlannedControl {
+    /// What is controlled.
+    pub quantity: Quantity,
+    /// Its value during each step.
+    pub values: Vec<f64>,
+    /// Its bounds, which may be infinite.
+    pub bounds: [f64; 2],
+}
+
+/// How one cost or constraint fared.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Standing {
+    /// The name of its measure.
+    pub name: String,
+    /// A cost's part of the total, or by how much a constraint is missed.
+    pub amount: f64,
+    /// When it fared worst (s, from the start of the task).
+    pub time: f64,
+    /// Its measure at that time.
+    pub value: f64,
+}
+
+/// The best plan that a solve found. Its figures all come from the exact physics.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// Why the solve stopped.
+    pub ending: Ending,
+    /// The sum of the costs.
+    pub cost: f64,
+    /// The most by which a constraint is missed.
+    pub max_violation: f64,
+    /// Each cost, in the order in which they were added.
+    pub costs: Vec<Standing>,
+    /// Each constraint, likewise.
+    pub constraints: Vec<Standing>,
+    /// The chosen value of each variable.
+    pub variables: Vec<(Quantity, f64)>,
+    /// The chosen controls.
+    pub controls: Vec<PlannedControl>,
+    /// The scene at the start, with the variables set.
+    pub scene: Scene,
+    /// The run of that scene which carries out the plan.
+    pub run: Run,
+    /// The method that was used.
+    pub method: Method,
+    /// The iterations of the attempt that found it.
+    pub history: Vec<PlanProgress>,
+    /// The plain runs that all the attempts took.
+    pub rollouts: usize,
+    /// The reverse sweeps or linearisations that they took.
+    pub derivatives: usize,
+    /// What is doubtful, as sentences.
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// Whether it ended as [`Ending::Converged`].
+    pub fn converged(&self) -> bool {
+        self.ending == Ending::Converged
+    }
+
+    /// Why the solve stopped, in words, with the constraint that is missed most if there is one.
+    pub fn reason(&self) -> String {
+        let worst = self.constraints.iter().max_by(|a, b| a.amount.total_cmp(&b.amount));
+        let missed = worst.filter(|worst| worst.amount > 0.0).map_or_else(String::new, |worst| {
+            let [value, time, amount] = [worst.value, worst.time, worst.amount].map(|x| x as f32);
+            format!("; `{}` is {value} at {time} s, which misses its constraint by {amount}", worst.name)
+        });
+        match self.ending {
+            Ending::Converged if self.constraints.is_empty() => "the cost stopped falling".to_owned(),
+            Ending::Converged => "the constraints hold, and the cost stopped falling".to_owned(),
+            Ending::Infeasible => format!(
+                "no plan was found that meets the constraints{missed}. Loosen that or the bounds, allow more time, or \
+                 try restarts"
+            ),
+            Ending::IterationLimit => format!("the iterations ran out{missed}. Allow more, or resume from this plan"),
+            Ending::Interrupted => format!("it was interrupted{missed}"),
+        }
+    }
+}

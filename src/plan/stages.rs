@@ -1,0 +1,272 @@
+//! A task as a chain of stages, for iLQR.
+//!
+//! A stage begins at each step where some decision first acts. Decisions that still act later, such as a knot or a
+//! parameter, are carried as part of the state. So are the contact forces that goals read, since they belong to the
+//! step before. With a control at every step this is the textbook form, and with variables alone it is Gauss-Newton.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use ndarray::{Array1, Array2, ArrayView1, s};
+use rayon::prelude::*;
+
+use super::Task;
+use super::merit::convex_part;
+use super::problem::{Problem, Trajectory};
+use super::schedule::Schedule;
+use crate::diff::{reading_jacobian, start_jacobian, state_change};
+use crate::error::Result;
+use crate::model::quantity::Role;
+use crate::optim::{Policy, StageModel, Staged};
+use crate::{Linearizer, Quantity, State};
+
+/// The steps of one stage, and the decisions that act in it.
+pub(super) struct Stretch {
+    pub steps: Range<usize>,
+    /// Entries of the vector: those that are carried in, and then the new ones.
+    entries: Vec<usize>,
+    carried: usize,
+}
+
+pub(super) fn stretches(task: &Task, schedule: &Schedule) -> Vec<Stretch> {
+    let is_lasting = |&entry: &usize| task.variables[entry].quantity.role(&task.scene.model) != Role::State;
+    let mut all = Vec::<Stretch>::new();
+    for step in 0..task.steps {
+        let variables = (0..task.variables.len()).filter(|entry| step == 0 || is_lasting(entry));
+        let knots = (0..task.controls.len()).flat_map(|control| schedule.shares(control, step)).map(|(entry, _)| entry);
+        let known = all.last().map_or(&[][..], |last| &last.entries);
+        let (mut entries, new): (Vec<usize>, Vec<usize>) = variables.chain(knots).partition(|own| known.contains(own));
+        match all.last_mut() {
+            Some(last) if new.is_empty() => last.steps.end += 1,
+            _ => {
+                let carried = entries.len();
+                entries.extend(new);
+                all.push(Stretch { steps: step..step + 1, entries, carried });
+            }
+        }
+    }
+    all
+}
+
+/// How each reading depends on the rest.
+#[derive(Clone, Copy)]
+enum Source {
+    /// It is this component of the state, contact forces included.
+    Component(usize),
+    /// It is this one of the controls and lasting variables.
+    Decision(usize),
+    /// It is this one of the readings that have to be differentiated.
+    Computed(usize),
+}
+
+/// What the linearisation of every stage shares.
+struct Frame<'a> {
+    problem: &'a Problem<'a>,
+    path: &'a Trajectory,
+    /// The controls and then the lasting variables, and the entry of each of the latter.
+    decisions: Vec<Quantity>,
+    lasting: Vec<usize>,
+    forces: Vec<Quantity>,
+    computed: Vec<Quantity>,
+    sources: Vec<Source>,
+    /// The components of the state, without the forces.
+    motion: usize,
+}
+
+impl<'a> Frame<'a> {
+    fn new(problem: &'a Problem<'a>, path: &'a Trajectory) -> Self {
+        let (task, model) = (problem.setting.task, &path.scene.model);
+        let is_lasting = |&entry: &usize| task.variables[entry].quantity.role(model) != Role::State;
+        let lasting = Vec::from_iter((0..task.variables.len()).filter(is_lasting));
+        let choices = task.controls.iter().chain(lasting.iter().map(|&entry| &task.variables[entry]));
+        let decisions = Vec::from_iter(choices.map(|choice| choice.quantity.clone()));
+        let (motion, mut forces, mut computed) = (2 * model.nv() + model.na(), Vec::new(), Vec::new());
+        let sources = problem.setting.readings.quantities.iter().map(|quantity| {
+            let append = |list: &mut Vec<Quantity>| (list.len(), list.push(quantity.clone())).0;
+            let control = task.controls.iter().position(|choice| choice.quantity.target == quantity.target);
+            match (control, quantity.component(model)) {
+                (Some(control), _) => Source::Decision(control),
+                (_, Some(component)) => Source::Component(component),
+                _ if quantity.is_contact_force() => Source::Component(motion + append(&mut forces)),
+                _ => Source::Computed(append(&mut computed)),
+            }
+        });
+        let sources = sources.collect();
+        Self { problem, path, decisions, lasting, forces, computed, sources, motion }
+    }
+
+    /// The number of components of the state, with the forces.
+    fn size(&self) -> usize {
+        self.motion + self.forces.len()
+    }
+
+    /// For each decision during a step: its index, a column of the stage that it is made of, and that one's share.
+    fn mixture(&self, stretch: &Stretch, step: usize) -> Vec<(usize, usize, f64)> {
+        let (schedule, controls) = (&self.problem.setting.schedule, self.decisions.len() - self.lasting.len());
+        let knots = (0..controls).flat_map(|own| schedule.shares(own, step).map(move |(at, share)| (own, at, share)));
+        let variables = self.lasting.iter().enumerate().map(|(index, &entry)| (controls + index, entry, 1.0));
+        let column = |entry: usize| Some(self.size() + stretch.entries.iter().position(|&own| own == entry)?);
+        knots.chain(variables).filter_map(|(own, entry, share)| Some((own, column(entry)?, share))).collect()
+    }
+
+    fn stage(&self, index: usize, linearizer: &mut Linearizer) -> Result<StageModel> {
+        let (setting, scene) = (self.problem.setting, &self.path.scene);
+        let (task, stretch, size) = (setting.task, &setting.stretches[index], self.size());
+        let width = size + stretch.entries.len();
+        let next = setting.stretches.get(index + 1).map_or(&[][..], |next| &next.entries[..next.carried]);
+        let mut stage = StageModel {
+            dynamics: Array2::from_shape_fn((size, width), |(row, column)| f64::from(row == column)),
+            kept: next
+                .iter()
+                .filter_map(|entry| Some(size + stretch.entries.iter().position(|own| own == entry)?))
+                .collect(),
+            entries: stretch.entries[stretch.carried..].to_vec(),
+            gradient: Array1::zeros(width),
+            hessian: Array2::zeros((width, width)),
+        };
+        if index == 0 && self.lasting.len() < task.variables.len() {
+            let variables = Vec::from_iter(task.variables.iter().map(|choice| choice.quantity.clone()));
+            let mut columns = stage.dynamics.slice_mut(s![..self.motion, size..size + variables.len()]);
+            columns.assign(&start_jacobian(scene, &variables)?);
+        }
+        let mut state = self.path.states[index].clone();
+        for step in stretch.steps.clone() {
+            let mixture = self.mixture(stretch, step);
+            setting.drive(&self.path.x, step, &mut state);
+            self.add_charges(&mut stage, &mixture, step, &state)?;
+            let forces = self.differentiate(&self.forces, step + 1, &state, true)?;
+            let jacobians = linearizer.jacobians(&scene.model, &scene.params, &state, &self.decisions)?;
+            let motion = stage.dynamics.slice(s![..self.motion, ..]);
+            let mut moved = Array2::zeros((size, width));
+            if step == stretch.steps.start && index > 0 {
+                moved.slice_mut(s![..self.motion, ..self.motion]).assign(&jacobians.by_state);
+            } else {
+                moved.slice_mut(s![..self.motion, ..]).assign(&jacobians.by_state.dot(&motion));
+            }
+            for &(decision, column, share) in &mixture {
+                moved.slice_mut(s![..self.motion, column]).scaled_add(share, &jacobians.by_quantity.column(decision));
+            }
+            if let Some(forces) = forces {
+                moved.slice_mut(s![self.motion.., ..]).assign(&self.chained(&forces, &stage, &mixture));
+            }
+            stage.dynamics = moved;
+            state.copy_from(&jacobians.next);
+            if step + 1 == task.steps {
+                self.add_charges(&mut stage, &mixture, task.steps, &state)?;
+            }
+        }
+        Ok(stage)
+    }
+
+    /// The Jacobian of some readings by the state and the decisions, if one of them is charged for at `instant`.
+    fn differentiate(
+        &self,
+        of: &[Quantity],
+        instant: usize,
+        state: &State,
+        steps: bool,
+    ) -> Result<Option<Array2<f64>>> {
+        let mut goals = self.problem.setting.task.goals.iter().enumerate();
+        let is_needed = !of.is_empty()
+            && goals.any(|(index, goal)| {
+                let is_charged = |own: super::merit::Charge| own.slope != 0.0 || own.curvature != 0.0;
+                goal.instants.contains(&instant)
+                    && goal.quantities.iter().any(|own| of.iter().any(|other| other.target == own.target))
+                    && is_charged(self.problem.charge(self.path, index, instant))
+            });
+        let (model, params) = (&self.path.scene.model, &self.path.scene.params);
+        is_needed.then(|| reading_jacobian(model, params, state, of, &self.decisions, steps)).transpose()
+    }
+
+    /// Turns a Jacobian by the present state and decisions into one by the stage's own columns.
+    fn chained(&self, jacobian: &Array2<f64>, stage: &StageModel, mixture: &[(usize, usize, f64)]) -> Array2<f64> {
+        let mut rows = jacobian.slice(s![.., ..self.motion]).dot(&stage.dynamics.slice(s![..self.motion, ..]));
+        for &(decision, column, share) in mixture {
+            rows.column_mut(column).scaled_add(share, &jacobian.column(self.motion + decision));
+        }
+        rows
+    }
+
+    /// Adds the Gauss-Newton model of every goal at an instant.
+    fn add_charges(
+        &self,
+        stage: &mut StageModel,
+        mixture: &[(usize, usize, f64)],
+        instant: usize,
+        state: &State,
+    ) -> Result<()> {
+        let (setting, mut arguments) = (self.problem.setting, Vec::new());
+        let computed = self.differentiate(&self.computed, instant, state, false)?;
+        let computed = computed.map(|jacobian| self.chained(&jacobian, stage, mixture));
+        let StageModel { dynamics, gradient, hessian, .. } = stage;
+        for (index, goal) in setting.task.goals.iter().enumerate().filter(|(_, goal)| goal.instants.contains(&instant))
+        {
+            let (charge, time) = (self.problem.charge(self.path, index, instant), setting.task.time(instant));
+            if charge.slope == 0.0 && charge.curvature == 0.0 {
+                continue;
+            }
+            let row = |weights: &[f64]| {
+                let mut row = Array1::zeros(dynamics.ncols());
+                for (&place, &weight) in setting.readings.places[index].iter().zip(weights) {
+                    match self.sources[place] {
+                        Source::Component(component) => row.scaled_add(weight, &dynamics.row(component)),
+                        Source::Computed(at) => computed.iter().for_each(|all| row.scaled_add(weight, &all.row(at))),
+                        Source::Decision(own) => {
+                            mixture.iter().filter(|part| part.0 == own).for_each(|part| row[part.1] += weight * part.2)
+                        }
+                    }
+                }
+                row
+            };
+            setting.arguments(self.path, index, instant, &mut arguments);
+            let slopes = row(&goal.slopes(time, &arguments));
+            gradient.scaled_add(charge.slope, &slopes);
+            add_square(hessian, charge.curvature, slopes.view());
+            if charge.curvature == 0.0 && goal.is_function() {
+                for (curvature, direction) in convex_part(goal, time, &arguments, charge.slope) {
+                    add_square(hessian, curvature, row(&direction).view());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `matrix += weight row rowᵀ`. Most rows are sparse.
+fn add_square(matrix: &mut Array2<f64>, weight: f64, row: ArrayView1<f64>) {
+    for (index, &entry) in row.iter().enumerate().filter(|(_, entry)| **entry * weight != 0.0) {
+        matrix.row_mut(index).scaled_add(weight * entry, &row);
+    }
+}
+
+impl Staged for Problem<'_> {
+    fn linearize(&self, path: &Arc<Trajectory>) -> Result<Vec<StageModel>> {
+        self.setting.derivatives.fetch_add(1, Ordering::Relaxed);
+        let (frame, stages) = (Frame::new(self, path), (0..self.setting.stretches.len()).into_par_iter());
+        let stages = stages.with_min_len(self.setting.stretches.len().div_ceil(16));
+        let models: Vec<_> =
+            stages.map_init(|| Linearizer::new(&path.scene.model), |own, at| frame.stage(at, own)).collect();
+        models.into_iter().collect()
+    }
+
+    fn follow(&self, nominal: &Arc<Trajectory>, policy: &[Policy], length: f64) -> Option<Arc<Trajectory>> {
+        let (setting, mut change) = (self.setting, Vec::new());
+        let mut steer = |index: usize, state: &State, x: &mut [f64]| {
+            let (Stretch { entries, carried, .. }, policy) = (&setting.stretches[index], &policy[index]);
+            change.clear();
+            if index > 0 {
+                state_change(&nominal.scene.model, &nominal.states[index], state, &mut change);
+            }
+            // The forces are left out of the feedback.
+            change.resize(policy.feedback.ncols() - carried, 0.0);
+            change.extend(entries[..*carried].iter().map(|&entry| x[entry] - nominal.x[entry]));
+            let moves = policy.feedback.dot(&ArrayView1::from(&change)) + length * &policy.step;
+            for (&entry, amount) in entries[*carried..].iter().zip(moves) {
+                let (min, max) = setting.schedule.space.bounds[entry];
+                x[entry] = (nominal.x[entry] + amount).clamp(min, max);
+            }
+        };
+        setting.run_steered(nominal.x.clone(), self.smoothing, &mut steer).ok()
+    }
+}
