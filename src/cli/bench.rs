@@ -44,7 +44,7 @@ struct Totals {
 
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut scene = args.scene.load()?;
-    let run = args.run.resolve(&mut scene)?;
+    let run = args.run.resolve(&args.scene, &mut scene)?;
     if run.steps == 0 {
         return Err(input_error!("the run has no steps to time; give --steps 1 or more, or a longer --time"));
     }

@@ -31,7 +31,7 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut scene = args.scene.load()?;
-    let run = args.run.resolve(&mut scene)?;
+    let run = args.run.resolve(&args.scene, &mut scene)?;
     let (of, wrt) = args.derivatives.resolve(&scene)?;
     let _spinner = progress::spinner("taking differences");
     let report = GradientCheck::new().tolerance(args.tolerance).scene(&scene, &run, &of, &wrt)?;

@@ -32,7 +32,7 @@ enum Way {
 
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut scene = args.scene.load()?;
-    let run = args.run.resolve(&mut scene)?;
+    let run = args.run.resolve(&args.scene, &mut scene)?;
     let (of, wrt) = args.derivatives.resolve(&scene)?;
     let _spinner = progress::spinner("differentiating");
     let gradient = match args.mode {

@@ -23,7 +23,7 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut scene = args.scene.load()?;
     if args.run.asks_for_steps() {
-        args.run.resolve(&mut scene)?;
+        args.run.resolve(&args.scene, &mut scene)?;
         scene
             .warnings
             .push("`info` describes the start state; --time, --steps and --controls have no effect on it.".to_owned());

@@ -5,6 +5,8 @@ mod check;
 mod grad;
 mod identify;
 mod info;
+mod interrupt;
+mod optimize;
 mod options;
 mod outcome;
 mod progress;
@@ -54,6 +56,8 @@ enum Command {
     Check(check::Args),
     /// Fit parameters to recordings
     Identify(identify::Args),
+    /// Find the controls and variables that reach a goal
+    Optimize(optimize::Args),
     /// Time the step and its derivatives
     Bench(bench::Args),
 }
@@ -66,6 +70,7 @@ impl Cli {
             Command::Grad(args) => grad::run(args),
             Command::Check(args) => check::run(args),
             Command::Identify(args) => identify::run(args),
+            Command::Optimize(args) => optimize::run(args),
             Command::Bench(args) => bench::run(args),
         };
         let Some(threads) = self.threads else { return run() };

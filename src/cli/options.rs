@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Result, input_error};
 use crate::sim::masked_warning;
-use crate::{Controls, Quantity, Run, Scene, assign};
+use crate::{Controls, Model, Quantity, Run, Scene, assign};
 
 /// The duration (s) of a run for which none is given.
 const DEFAULT_SECONDS: f64 = 1.0;
@@ -16,13 +16,20 @@ pub(super) struct SceneOptions {
     #[arg(value_name = "SCENE")]
     pub path: PathBuf,
 
+    #[command(flatten)]
+    changes: SceneChanges,
+}
+
+/// How to load a scene, and what to change in it.
+#[derive(clap::Args)]
+pub(super) struct SceneChanges {
     /// Set a quantity, such as friction=0.3 or block.vx=2; may be repeated
     #[arg(long, value_name = "NAME=VALUE", help_heading = "Scene")]
     set: Vec<String>,
 
     /// Start from a keyframe; the lists and --set apply after it
     #[arg(long, value_name = "NAME", help_heading = "Scene")]
-    key: Option<String>,
+    pub key: Option<String>,
 
     /// All the positions, separated by commas
     #[arg(long, value_name = "LIST", allow_hyphen_values = true, help_heading = "Scene")]
@@ -38,7 +45,7 @@ pub(super) struct SceneOptions {
 
     /// Smooth contact over about this distance, which gives stuck bodies a gradient [default: 0, exact]
     #[arg(long, value_name = "METRES", allow_hyphen_values = true, help_heading = "Scene")]
-    smoothing: Option<f64>,
+    pub smoothing: Option<f64>,
 
     /// Make the root link a free body
     #[arg(long, help_heading = "URDF")]
@@ -57,16 +64,27 @@ impl SceneOptions {
     /// Loads the scene and applies the options. Their warnings join the scene's own.
     pub fn load(&self) -> Result<Scene> {
         let mut scene = Scene::load_with(&self.path, &self.load_options())?;
-        self.apply(&mut scene)?;
+        self.changes.apply(&mut scene)?;
         Ok(scene)
     }
 
     pub fn load_options(&self) -> crate::LoadOptions {
+        self.changes.load_options()
+    }
+
+    /// Refuses an output file that is the scene itself.
+    pub fn protect_from(&self, option: &str, output: &Path) -> Result<()> {
+        refuse_input(option, output, &self.path, "is the scene itself")
+    }
+}
+
+impl SceneChanges {
+    pub fn load_options(&self) -> crate::LoadOptions {
         crate::LoadOptions { floating: self.floating, floor: self.floor, package_paths: self.package_path.clone() }
     }
 
-    /// Applies the keyframe, then the lists, then `--set`, and normalises quaternions last.
-    pub fn apply(&self, scene: &mut Scene) -> Result<()> {
+    /// Applies the keyframe, then the lists, then `--set`, and normalises quaternions last. Returns what `--set` set.
+    pub fn apply(&self, scene: &mut Scene) -> Result<Vec<(Quantity, f64)>> {
         let Scene { model, params, state, warnings } = scene;
         if let Some(key) = &self.key {
             state.set_keyframe(model, key).map_err(|error| error.at("--key"))?;
@@ -80,14 +98,7 @@ impl SceneOptions {
         if let Some(list) = &self.ctrl {
             state.set_ctrl(&numbers("--ctrl", list, model.nu())?)?;
         }
-        let assignment = |text: &String| {
-            let (name, value) = Quantity::split_assignment(text);
-            let value = value.ok_or_else(|| input_error!("`{text}` has no value; write NAME=VALUE"))?;
-            let quantity = Quantity::parse(model, name)?;
-            let value = number(value).map_err(|error| error.at(format_args!("`{quantity}`")))?;
-            Ok((quantity, value))
-        };
-        let values = self.set.iter().map(assignment).collect::<Result<Vec<_>>>().map_err(|error| error.at("--set"))?;
+        let values = self.assignments(model)?;
         if !values.is_empty() {
             assign(model, params, state, &values).map_err(|error| error.at("--set"))?;
         }
@@ -95,17 +106,37 @@ impl SceneOptions {
             state.set_qpos(model, &state.qpos.clone()).map_err(|error| error.at("--qpos"))?;
         }
         warnings.extend(values.iter().filter_map(|(quantity, _)| masked_warning(model, params, quantity)));
-        self.smoothing.map_or(Ok(()), |metres| params.set_smoothing(metres)).map_err(|error| error.at("--smoothing"))
+        self.smoothing
+            .map_or(Ok(()), |metres| params.set_smoothing(metres))
+            .map_err(|error| error.at("--smoothing"))?;
+        Ok(values)
     }
 
-    /// Refuses an output file that is the scene itself.
-    pub fn protect_from(&self, option: &str, output: &Path) -> Result<()> {
-        match (self.path.canonicalize(), output.canonicalize()) {
-            (Ok(scene), Ok(same)) if scene == same => {
-                Err(input_error!("{option}: {} is the scene itself; choose another file", output.display()))
-            }
-            _ => Ok(()),
+    fn assignments(&self, model: &Model) -> Result<Vec<(Quantity, f64)>> {
+        let assignment = |text: &String| {
+            let (name, value) = Quantity::split_assignment(text);
+            let value = value.ok_or_else(|| input_error!("`{text}` has no value; write NAME=VALUE"))?;
+            let quantity = Quantity::parse(model, name)?;
+            let value = number(value).map_err(|error| error.at(format_args!("`{quantity}`")))?;
+            Ok((quantity, value))
+        };
+        self.set.iter().map(assignment).collect::<Result<Vec<_>>>().map_err(|error| error.at("--set"))
+    }
+
+    /// The options that give whole lists, with their text.
+    pub fn lists(&self) -> impl Iterator<Item = (&str, &String)> {
+        let all = [("--qpos", &self.qpos), ("--qvel", &self.qvel), ("--ctrl", &self.ctrl)];
+        all.into_iter().filter_map(|(option, list)| Some((option, list.as_ref()?)))
+    }
+}
+
+/// Refuses an output file that is the same as an input, which `role` describes.
+pub(super) fn refuse_input(option: &str, output: &Path, input: &Path, role: &str) -> Result<()> {
+    match (input.canonicalize(), output.canonicalize()) {
+        (Ok(one), Ok(same)) if one == same => {
+            Err(input_error!("{option}: {} {role}; choose another file", output.display()))
         }
+        _ => Ok(()),
     }
 }
 
@@ -135,19 +166,22 @@ impl RunOptions {
     }
 
     /// The run of this scene. A warning about it joins the scene's own.
-    pub fn resolve(&self, scene: &mut Scene) -> Result<Run> {
+    ///
+    /// The `set` columns of the controls change the scene, except where `options` sets the same quantity.
+    pub fn resolve(&self, options: &SceneOptions, scene: &mut Scene) -> Result<Run> {
         let controls = self.controls.as_ref().map(|path| Controls::load(&scene.model, path)).transpose();
-        Ok(self.length(scene)?.controls(controls.map_err(|error| error.at("--controls"))?.unwrap_or_default()))
+        let controls = controls.map_err(|error| error.at("--controls"))?.unwrap_or_default();
+        if !controls.settings().is_empty() {
+            let values = [controls.settings(), &options.changes.assignments(&scene.model)?].concat();
+            assign(&scene.model, &mut scene.params, &mut scene.state, &values)
+                .map_err(|error| error.at("--controls"))?;
+        }
+        Ok(self.length(scene)?.controls(controls))
     }
 
     /// Refuses an output file that holds the controls.
     pub fn protect_from(&self, option: &str, output: &Path) -> Result<()> {
-        match (self.controls.as_deref().map(Path::canonicalize), output.canonicalize()) {
-            (Some(Ok(controls)), Ok(same)) if controls == same => {
-                Err(input_error!("{option}: {} holds the controls; choose another file", output.display()))
-            }
-            _ => Ok(()),
-        }
+        self.controls.iter().try_for_each(|input| refuse_input(option, output, input, "holds the controls"))
     }
 
     fn length(&self, scene: &mut Scene) -> Result<Run> {

@@ -30,7 +30,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut scene = args.scene.load()?;
-    let run = args.run.resolve(&mut scene)?;
+    let run = args.run.resolve(&args.scene, &mut scene)?;
     let of =
         if args.of.is_empty() { Quantity::whole_state(&scene.model) } else { quantities("--of", &args.of, &scene)? };
     let mut file = None;

@@ -15,6 +15,8 @@ pub struct Recording {
     pub(crate) times: Vec<f64>,
     /// One value for each time, NaN where it is missing.
     pub(crate) columns: Vec<(Quantity, Vec<f64>)>,
+    /// The values that hold for the whole of it.
+    pub(crate) settings: Vec<(Quantity, f64)>,
     /// The line of each row in its file; empty if there was no file.
     lines: Vec<u64>,
 }
@@ -34,7 +36,7 @@ impl Recording {
     }
 
     pub(crate) fn with_lines(name: &str, times: Vec<f64>, lines: Vec<u64>) -> Result<Self> {
-        let recording = Self { name: name.to_owned(), times, columns: Vec::new(), lines };
+        let recording = Self { name: name.to_owned(), times, columns: Vec::new(), settings: Vec::new(), lines };
         let times = &recording.times;
         if let Some(row) = times.iter().position(|time| !time.is_finite()) {
             return Err(input_error!(
@@ -78,6 +80,21 @@ impl Recording {
         Ok(self)
     }
 
+    /// Adds a column that holds one value for the whole recording.
+    pub(crate) fn setting(mut self, model: &Model, quantity: Quantity, values: &[f64]) -> Result<Self> {
+        let mut given = values.iter().copied().enumerate().filter(|(_, value)| !value.is_nan());
+        let Some((row, value)) = given.next() else { return Ok(self) };
+        quantity.check_value(model, value).map_err(|error| error.at(self.place(row)))?;
+        if let Some((row, _)) = given.find(|(_, other)| *other != value) {
+            return Err(input_error!(
+                "{}: `set {quantity}` changes; give it one value for the whole run",
+                self.place(row)
+            ));
+        }
+        self.settings.push((quantity, value));
+        Ok(self)
+    }
+
     /// Its name: the path, if it was read from a file.
     pub fn name(&self) -> &str {
         &self.name
@@ -90,7 +107,8 @@ impl Recording {
 
     /// Its inputs.
     pub(crate) fn controls(&self, model: &Model) -> Result<Controls> {
-        Controls::from_columns(model, &self.name, &self.times, &self.columns, |row| self.place(row))
+        let controls = Controls::from_columns(model, &self.name, &self.times, &self.columns, |row| self.place(row))?;
+        Ok(controls.with_settings(&self.settings))
     }
 
     /// Where a row is, for messages.

@@ -54,6 +54,11 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), writer: BufWriter::new(file), pending: Some((temporary, target)) })
     }
 
+    /// Its path, as it was given.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Its path, unless it is a device or pipe.
     pub fn lasting_path(&self) -> Option<&Path> {
         self.pending.as_ref().map(|_| self.path.as_path())

@@ -10,6 +10,8 @@ use crate::error::{Result, input_error, suggest};
 use crate::{Controls, Model, Quantity, Recording};
 
 const TIME: &str = "time";
+/// What the header of a column begins with if it holds one value for the whole run.
+pub(super) const SET: &str = "set ";
 /// The most letters of a cell that a message repeats.
 const QUOTED_LETTERS: usize = 60;
 
@@ -112,10 +114,14 @@ fn parse(model: &Model, text: &str, file: &str) -> Result<Recording> {
         lines.push(line);
     }
     let recording = Recording::with_lines(file, values.remove(time), lines)?;
-    quantities
-        .into_iter()
-        .zip(values)
-        .try_fold(recording, |recording, (quantity, column)| recording.column(quantity, column))
+    let names = header.iter().filter(|name| *name != TIME);
+    quantities.into_iter().zip(values).zip(names).try_fold(recording, |recording, ((quantity, column), name)| {
+        if quantity.name() == name {
+            recording.column(quantity, column)
+        } else {
+            recording.setting(model, quantity, &column)
+        }
+    })
 }
 
 /// Which column is the time, and the quantities of the others.
@@ -133,7 +139,8 @@ fn columns(model: &Model, header: &StringRecord) -> Result<(usize, Vec<Quantity>
     let others = header.iter().enumerate().filter(|(index, _)| *index != time).map(|(index, name)| match name {
         "" => Err(input_error!("column {} has no name; name it or remove it", index + 1)),
         TIME => Err(input_error!("there are two columns `{TIME}`; remove one")),
-        _ => Quantity::parse(model, name),
+        _ => Quantity::parse(model, name)
+            .or_else(|error| name.strip_prefix(SET).map_or(Err(error), |name| Quantity::parse(model, name))),
     });
     Ok((time, others.collect::<Result<_>>()?))
 }

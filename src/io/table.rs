@@ -17,10 +17,15 @@ pub(crate) struct TableWriter {
 impl TableWriter {
     /// Starts the file and writes its header.
     pub fn create(path: &Path, columns: &[Quantity]) -> Result<Self> {
-        let mut rows = csv::Writer::from_writer(OutputFile::create(path)?);
-        let header = ["time".to_owned()].into_iter().chain(columns.iter().map(|column| as_text(column.name())));
-        rows.write_record(header).map_err(|error| failure(path, error))?;
-        Ok(Self { path: path.to_owned(), rows, cell: String::new() })
+        Self::new(OutputFile::create(path)?, columns.iter().map(|column| column.name().to_owned()))
+    }
+
+    /// Writes the header to a file that is open.
+    pub fn new(file: OutputFile, names: impl Iterator<Item = String>) -> Result<Self> {
+        let (path, mut rows) = (file.path().to_owned(), csv::Writer::from_writer(file));
+        let header = ["time".to_owned()].into_iter().chain(names.map(|name| as_text(&name)));
+        rows.write_record(header).map_err(|error| failure(&path, error))?;
+        Ok(Self { path, rows, cell: String::new() })
     }
 
     /// Writes each number with the fewest digits that read back to the same bits.

@@ -80,7 +80,7 @@ pub enum When {
 
 impl When {
     /// The first instant and the last.
-    fn instants(self, timestep: f64, steps: usize) -> Result<[usize; 2]> {
+    pub(super) fn instants(self, timestep: f64, steps: usize) -> Result<[usize; 2]> {
         let instant = |time: f64| match (time / timestep).round() {
             count if time >= 0.0 && count <= steps as f64 => Ok(count as usize),
             _ => Err(input_error!(

@@ -88,6 +88,7 @@ pub struct Plan {
     pub derivatives: usize,
     /// What is doubtful, as sentences.
     pub warnings: Vec<String>,
+    pub(crate) settings: Vec<(Quantity, f64)>,
 }
 
 impl Plan {

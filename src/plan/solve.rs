@@ -31,12 +31,7 @@ impl Task {
     /// gradient, and so does each restart. They run on the current rayon pool, whose size changes no bit of the result.
     pub fn solve(&self, options: &PlanOptions) -> Result<Plan> {
         options.check()?;
-        if self.controls.is_empty() && self.variables.is_empty() {
-            return Err(input_error!("the task has nothing to choose; add a control or a variable"));
-        }
-        if self.goals.is_empty() {
-            return Err(input_error!("the task has no goal; add a cost or a constraint"));
-        }
+        self.check_complete()?;
         let setting = Setting::new(self, options, self.method(options.method)?);
         let guess = setting.run(&setting.schedule.guess()?, 0.0).map_err(|error| error.at("the first guess"))?;
         let smoothing = if self.has_contact() { options.smoothing } else { 0.0 };
@@ -127,6 +122,7 @@ impl Task {
             rollouts,
             derivatives,
             warnings,
+            settings: self.settings.clone(),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The statement of a problem.
 
 use super::decision::{Choice, Decision};
-use super::goal::{Constraint, Cost, Demand, Goal};
+use super::goal::{Constraint, Cost, Demand, Goal, When};
 use crate::error::{Result, input_error};
 use crate::sim::{check_parts, masked_warning};
 use crate::{Controls, Quantity, Run, Scene, State};
@@ -35,6 +35,8 @@ pub struct Task {
     /// An earlier plan's inputs, which replace the controls' `start`.
     pub(super) guess: Controls,
     pub(super) warnings: Vec<String>,
+    /// What its file set in the scene, which a saved plan repeats.
+    pub(crate) settings: Vec<(Quantity, f64)>,
 }
 
 impl Task {
@@ -46,8 +48,8 @@ impl Task {
             return Err(input_error!("{seconds} s is {steps} steps of {h} s; a task needs from 1 to {MOST_STEPS}"));
         }
         scene.params.smoothing = 0.0;
-        let (controls, variables, goals, warnings) = Default::default();
-        Ok(Self { scene, steps, controls, variables, goals, guess: Controls::default(), warnings })
+        let (controls, variables, goals, warnings, settings) = Default::default();
+        Ok(Self { scene, steps, controls, variables, goals, guess: Controls::default(), warnings, settings })
     }
 
     /// The scene at the start.
@@ -99,6 +101,22 @@ impl Task {
     pub(super) fn move_to(&mut self, state: &State) -> Result<()> {
         check_parts(&self.scene.model, &self.scene.params, state)?;
         self.scene.state.clone_from(state);
+        Ok(())
+    }
+
+    /// Refuses a time that is outside the task.
+    pub(crate) fn check_time(&self, when: When) -> Result<When> {
+        when.instants(self.scene.params.timestep, self.steps).map(|_| when)
+    }
+
+    /// Refuses a task that leaves nothing to solve.
+    pub(crate) fn check_complete(&self) -> Result<()> {
+        if self.controls.is_empty() && self.variables.is_empty() {
+            return Err(input_error!("the task has nothing to choose; add a control or a variable"));
+        }
+        if self.goals.is_empty() {
+            return Err(input_error!("the task has no goal; add a cost or a constraint"));
+        }
         Ok(())
     }
 

@@ -43,6 +43,7 @@ const LEAST_QUATERNION_SQUARED: f64 = 1e-6;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Controls {
     table: Arc<Table>,
+    settings: Arc<[(Quantity, f64)]>,
     /// The time at which step 0 begins (s).
     start: f64,
 }
@@ -191,13 +192,23 @@ impl Controls {
                 table.held.push((quantity.clone(), Series::new(times, column)));
             }
         }
-        Ok(Self { table: Arc::new(table), start: 0.0 })
+        Ok(Self { table: Arc::new(table), ..Self::default() })
+    }
+
+    pub(crate) fn with_settings(self, settings: &[(Quantity, f64)]) -> Self {
+        Self { settings: settings.into(), ..self }
+    }
+
+    /// The values of a file's `set NAME` columns, such as a plan's variables. A run does not apply them: give them to
+    /// [`assign`](crate::assign) first, as the command does.
+    pub fn settings(&self) -> &[(Quantity, f64)] {
+        &self.settings
     }
 
     /// The same controls, for steps that are counted from this time (s) and not from zero.
     #[must_use]
     pub fn starting_at(&self, time: f64) -> Self {
-        Self { table: Arc::clone(&self.table), start: time }
+        Self { start: time, ..self.clone() }
     }
 
     /// Gives `state` the inputs of a step, in a loop of your own. [`Run::controls`](crate::Run::controls) does so too.
@@ -267,7 +278,7 @@ impl Controls {
             |quantity| format!("{name}: `{quantity}` is fixed during a run, so its column is ignored; set it.");
         let mut warnings = Vec::from_iter(fixed.iter().map(ignored));
         match self.first_time() {
-            None if !name.is_empty() => warnings.push(format!(
+            None if !name.is_empty() && self.settings.is_empty() => warnings.push(format!(
                 "{name}: no column holds a control, an applied force or a mocap body's pose, so nothing is driven."
             )),
             Some(first) if first >= end => warnings.push(format!(

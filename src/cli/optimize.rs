@@ -1,0 +1,180 @@
+//! `stiction optimize`.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::options::{SceneChanges, refuse_input};
+use super::outcome::Outcome;
+use super::text::{counted, number, titled_table};
+use super::{interrupt, progress};
+use crate::error::Result;
+use crate::io::{OutputFile, Overrides, TaskFile};
+use crate::{Controls, Method, Plan, PlanOptions, PlanProgress, Scene, Standing};
+
+#[derive(clap::Args)]
+#[command(mut_arg("smoothing", |arg| arg.help("The smoothing to start from; 0 keeps to the exact physics [default: 1e-3]")))]
+pub(super) struct Args {
+    /// The task: a scene, a duration, what may be chosen, and the costs and constraints
+    #[arg(value_name = "TASK.toml")]
+    task: PathBuf,
+
+    /// Write the best plan, as controls that `simulate --controls` replays
+    #[arg(long, value_name = "FILE.csv")]
+    out: Option<PathBuf>,
+
+    /// Resume from a plan that --out wrote, or from any file of controls
+    #[arg(long, value_name = "FILE.csv", visible_alias = "controls")]
+    start_from: Option<PathBuf>,
+
+    /// The duration, in place of the task's
+    #[arg(long, value_name = "SECONDS", allow_hyphen_values = true)]
+    time: Option<f64>,
+
+    /// The number of steps, in place of the task's duration
+    #[arg(long, value_name = "N", conflicts_with = "time")]
+    steps: Option<usize>,
+
+    /// auto, ilqr or lbfgs [default: the task's, or auto]
+    #[arg(long, help_heading = "Solver")]
+    method: Option<Method>,
+
+    /// The most iterations of an attempt on the exact physics [default: 1000]
+    #[arg(long, value_name = "N", help_heading = "Solver")]
+    max_iterations: Option<usize>,
+
+    /// By how much a constraint may be missed [default: 1e-4]
+    #[arg(long, allow_hyphen_values = true, help_heading = "Solver")]
+    tolerance: Option<f64>,
+
+    /// Further attempts from random changes of the guess, in parallel [default: 0]
+    #[arg(long, value_name = "N", help_heading = "Solver")]
+    restarts: Option<usize>,
+
+    /// The seed of the restarts [default: 0]
+    #[arg(long, value_name = "N", help_heading = "Solver")]
+    seed: Option<u64>,
+
+    #[command(flatten)]
+    scene: SceneChanges,
+}
+
+impl Args {
+    fn load(&self) -> Result<TaskFile> {
+        let change = |scene: &mut Scene| self.scene.apply(scene);
+        let duration = |scene: &Scene| self.time.or(self.steps.map(|steps| steps as f64 * scene.params.timestep()));
+        let overrides =
+            Overrides { load_options: self.scene.load_options(), change: Some(&change), duration: Some(&duration) };
+        let mut file = TaskFile::load(&self.task, overrides)?;
+        if let Some(path) = &self.start_from {
+            let earlier = Controls::load(&file.task.scene().model, path).map_err(|error| error.at("--start-from"))?;
+            file.task.start_from(&earlier, earlier.settings());
+        }
+        let PlanOptions { method, max_iterations, tolerance, smoothing, restarts, seed, .. } = &mut file.options;
+        (*method, *max_iterations) = (self.method.unwrap_or(*method), self.max_iterations.unwrap_or(*max_iterations));
+        (*tolerance, *smoothing) = (self.tolerance.unwrap_or(*tolerance), self.scene.smoothing.unwrap_or(*smoothing));
+        (*restarts, *seed) = (self.restarts.unwrap_or(*restarts), self.seed.unwrap_or(*seed));
+        Ok(file)
+    }
+
+    /// Opens an output before the solve, so that a bad path costs no time.
+    fn create(&self, file: &TaskFile, option: &str, path: &Path) -> Result<OutputFile> {
+        refuse_input(option, path, &self.task, "is the task itself")?;
+        refuse_input(option, path, &file.scene_path, "is the scene itself")?;
+        file.references.iter().try_for_each(|input| refuse_input(option, path, input, "is a reference of the task"))?;
+        OutputFile::create(path).map_err(|error| error.at(option))
+    }
+
+    /// The command that replays a saved plan.
+    fn replay(&self, file: &TaskFile, plan: &Plan, path: &Path) -> String {
+        let mut words = vec![format!("stiction simulate {}", file.scene_path.display())];
+        words.extend(file.load_options.floating.then(|| "--floating".to_owned()));
+        words.extend(file.load_options.floor.then(|| "--floor".to_owned()));
+        words.extend(file.load_options.package_paths.iter().map(|own| format!("--package-path {}", own.display())));
+        words.extend(self.scene.key.as_ref().or(file.key.as_ref()).map(|key| format!("--key {key}")));
+        words.extend(self.scene.lists().map(|(option, list)| format!("{option}={list}")));
+        format!("{} --steps {} --controls {}", words.join(" "), plan.run.steps, path.display())
+    }
+}
+
+pub(super) fn run(args: &Args) -> Result<Outcome> {
+    let (file, stop) = (args.load()?, interrupt::catch());
+    let out = args.out.as_ref().map(|path| args.create(&file, "--out", path)).transpose()?;
+    let (began, spinner) = (Instant::now(), progress::spinner("optimising"));
+    let plan = file
+        .task
+        .solve(&file.options.clone().stop_on(stop).on_progress(move |now| spinner.set_message(status(now))))?;
+    let seconds = began.elapsed().as_secs_f64();
+
+    let (mut text, mut failure) = (describe(&plan, seconds), (!plan.converged()).then(|| plan.reason()));
+    if let (Some(out), Some(path)) = (out, &args.out) {
+        // The result is worth showing even if it cannot be saved.
+        match plan.write(out) {
+            Ok(()) => {
+                text += &format!("\nWrote {}. To replay it:\n  {}\n", path.display(), args.replay(&file, &plan, path))
+            }
+            Err(error) => failure = Some(format!("--out: {error}")),
+        }
+    }
+    Ok(Outcome {
+        json: to_json(&plan),
+        text,
+        warnings: [&file.task.scene().warnings[..], &plan.warnings].concat(),
+        failure,
+    })
+}
+
+fn status(now: &PlanProgress) -> String {
+    let physics = if now.smoothing > 0.0 { format!("smoothing {:.0e}", now.smoothing) } else { "exact".to_owned() };
+    let [cost, violation] = [now.cost, now.max_violation].map(number);
+    format!("attempt {}, {physics}, iteration {}: cost {cost}, violation {violation}", now.attempt + 1, now.iterations)
+}
+
+fn to_json(plan: &Plan) -> Value {
+    let list = |all: &[Standing], amount: &str| {
+        Value::from_iter(
+            all.iter().map(|own| json!({"of": own.name, amount: own.amount, "time": own.time, "value": own.value})),
+        )
+    };
+    json!({
+        "converged": plan.converged(),
+        "ending": plan.ending.to_string(),
+        "reason": plan.reason(),
+        "cost": plan.cost,
+        "max_violation": plan.max_violation,
+        "variables": Value::from_iter(plan.variables.iter().map(|(quantity, value)| (quantity.name(), *value))),
+        "costs": list(&plan.costs, "cost"),
+        "constraints": list(&plan.constraints, "violation"),
+        "method": plan.method.to_string(),
+        "steps": plan.run.steps,
+        "iterations": plan.history.len(),
+        "rollouts": plan.rollouts,
+        "derivatives": plan.derivatives,
+    })
+}
+
+fn describe(plan: &Plan, seconds: f64) -> String {
+    let verdict = if plan.converged() { format!("Converged: {}", plan.reason()) } else { "Not converged".to_owned() };
+    let mut text = format!(
+        "{verdict}\nCost {} and violation {}, on the exact physics, after {} of {} in {seconds:.1} s\n",
+        number(plan.cost),
+        number(plan.max_violation),
+        counted(plan.history.len(), "iteration"),
+        plan.method
+    );
+    let mut add = |count: usize, table: String| text.extend((count > 0).then(|| format!("\n{table}")));
+    let variables = plan.variables.iter().map(|(quantity, value)| [quantity.to_string(), number(*value)]);
+    add(plan.variables.len(), titled_table(["variable", "value"], variables));
+    let controls = plan.controls.iter().map(|control| {
+        let [least, most] =
+            [f64::min, f64::max].map(|pick| number(control.values.iter().copied().fold(f64::NAN, pick)));
+        [control.quantity.to_string(), least, most]
+    });
+    add(plan.controls.len(), titled_table(["control", "least", "most"], controls));
+    for (all, kind, amount) in [(&plan.costs, "cost on", "cost"), (&plan.constraints, "constraint on", "missed by")] {
+        let rows = all.iter().map(|own| [own.name.clone(), number(own.amount), number(own.value), number(own.time)]);
+        add(all.len(), titled_table([kind, amount, "worst value", "at (s)"], rows));
+    }
+    text
+}

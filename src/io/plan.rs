@@ -1,0 +1,36 @@
+//! Writes a plan as a file of controls.
+
+use std::path::Path;
+
+use super::OutputFile;
+use super::table::TableWriter;
+use crate::Plan;
+use crate::error::Result;
+
+impl Plan {
+    /// Writes a CSV file that [`Controls::load`](crate::Controls::load) reads back to the same bits.
+    ///
+    /// It has a row for each step and one for the end. Each variable, and each value that a task file sets, is a
+    /// constant column named `set NAME`.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.write(OutputFile::create(path)?)
+    }
+
+    pub(crate) fn write(&self, file: OutputFile) -> Result<()> {
+        let mut settings = Vec::from_iter(self.settings.iter().chain(&self.variables));
+        // A later value of a quantity replaces an earlier one.
+        let all = settings.clone();
+        settings.retain(|own| {
+            all.iter().rfind(|other| other.0.target == own.0.target).is_some_and(|last| std::ptr::eq(*last, *own))
+        });
+        let controls = self.controls.iter().map(|control| control.quantity.name().to_owned());
+        let names = controls.chain(settings.iter().map(|(quantity, _)| format!("{}{quantity}", super::recording::SET)));
+        let (mut table, steps) = (TableWriter::new(file, names)?, self.run.steps);
+        for row in 0..=steps {
+            let controls = self.controls.iter().map(|control| control.values[row.min(steps - 1)]);
+            let time = self.scene.state.time + row as f64 * self.scene.params.timestep;
+            table.write_row(time, &Vec::from_iter(controls.chain(settings.iter().map(|(_, value)| *value))))?;
+        }
+        table.finish()
+    }
+}
