@@ -1,53 +1,17 @@
 //! The command: its options, its two forms of output and its exit status.
 
 use std::fs;
-use std::process::{Command, Output, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 use stiction::Scene;
-use tempfile::TempDir;
 
 use crate::common::{G, assert_near, bits, final_values};
+use crate::folder::Folder;
 
 const BLOCK: &str = r#"<mujoco><worldbody><geom name="floor" type="plane" size="10 10 1"/>
 <body name="block" pos="0 0 0.02"><freejoint name="root"/><geom name="block" type="box" size="0.1 0.1 0.02" mass="1"/>
 </body></worldbody><keyframe><key name="high" qpos="1 2 3 1 0 0 0" qvel="4 5 6 0 0 0"/></keyframe></mujoco>"#;
-
-/// A folder that holds `scene.xml`, in which the command runs.
-struct Folder(TempDir);
-
-impl Folder {
-    fn with(scene: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("scene.xml"), scene).unwrap();
-        Self(folder)
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_stiction"));
-        command.current_dir(self.0.path()).args(line.split_whitespace());
-        command
-    }
-
-    /// The exit status, standard output and standard error.
-    fn call(&self, line: &str) -> (i32, String, String) {
-        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
-        (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str) -> Value {
-        let (status, out, errors) = self.call(&format!("{line} --json"));
-        assert_eq!((status, errors.as_str()), (0, ""));
-        let json: Value = serde_json::from_str(&out).unwrap();
-        assert!(json["warnings"].is_array());
-        json
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-}
 
 /// The numbers in an array or object, in order.
 fn numbers(json: &Value) -> Vec<f64> {
