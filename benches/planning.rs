@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use stiction::{Method, Plan, Task, Term};
 
-/// Finite differences take minutes even for this many.
-const ITERATIONS: usize = 100;
+/// Finite differences take a minute even for this many.
+const ITERATIONS: usize = 30;
 
 /// An example's task without its knots.
 fn at_every_step(name: &str) -> stiction::Result<(Task, stiction::PlanOptions)> {

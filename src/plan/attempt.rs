@@ -30,6 +30,9 @@ const STALLS: [f64; 2] = [3e-4, 1e-5];
 /// The updates of the multipliers at a level of smoothing, and on the exact physics.
 const ROUNDS: [u64; 2] = [4, 60];
 
+/// How often a converged plan is blurred and solved again.
+const MOST_BLURS: usize = 6;
+
 /// Where an attempt ended.
 pub(super) struct Finish {
     /// The best run on the exact physics.
@@ -102,16 +105,12 @@ pub(super) fn attempt(setting: &Setting, index: usize, guess: Path, smoothing: f
         }
         // A level at which the run fails is passed over.
         let Some(start) = attempt.transfer(&path, &penalties) else { continue };
-        // The constraints need hold no closer than the smoothing blurs them.
-        let solver = AugmentedLagrangian::new(penalties, options.tolerance.max(level));
-        let rounds = if setting.task.has_constraints() { ROUNDS[usize::from(level == 0.0)] } else { 1 };
-        let executor = Executor::new(&mut attempt, solver).configure(|state| state.param(start).max_iters(rounds));
-        let mut result = executor.ctrlc(false).run().map_err(from_argmin)?;
-        (path, penalties) = (result.state.take_param().unwrap_or(path), result.solver.into_penalties());
+        path = attempt.solve_level(start, &mut penalties)?;
         if level > 0.0 {
             setting.run(&path.x, 0.0).into_iter().for_each(|exact| attempt.offer(exact));
         }
     }
+    attempt.cross_ridges(&mut penalties)?;
     let ending = match () {
         () if options.is_stopped() => Ending::Interrupted,
         () if attempt.is_cut_short => Ending::IterationLimit,
@@ -140,6 +139,37 @@ impl Attempt<'_> {
         if is_better(&exact, &self.best, self.setting.options.tolerance) {
             self.best = exact;
         }
+    }
+
+    fn solve_level(&mut self, start: Path, penalties: &mut Vec<Option<Penalty>>) -> Result<Path> {
+        // The constraints need hold no closer than the smoothing blurs them.
+        let tolerance = self.setting.options.tolerance.max(self.smoothing);
+        let solver = AugmentedLagrangian::new(std::mem::take(penalties), tolerance);
+        let rounds = if self.setting.task.has_constraints() { ROUNDS[usize::from(self.smoothing == 0.0)] } else { 1 };
+        let executor = Executor::new(self, solver).configure(|state| state.param(start.clone()).max_iters(rounds));
+        let mut result = executor.ctrlc(false).run().map_err(from_argmin)?;
+        *penalties = result.solver.into_penalties();
+        Ok(result.state.take_param().unwrap_or(start))
+    }
+
+    /// Blurs a converged plan in time and solves again, for as long as that pays.
+    ///
+    /// A control that is free at every step jumps at an impact. That pins the impact to its step, with a small ridge
+    /// of cost on either side.
+    fn cross_ridges(&mut self, penalties: &mut Vec<Option<Penalty>>) -> Result<()> {
+        let setting = self.setting;
+        let is_solved = !self.is_cut_short && self.best.max_violation <= setting.options.tolerance;
+        for _ in 0..if is_solved && self.best.impacts > 0 { MOST_BLURS } else { 0 } {
+            let (before, x) = (self.best.cost, setting.schedule.blurred(&self.best.x));
+            let is_worth_it = x != self.best.x && self.budget > 0 && !setting.options.is_stopped();
+            let Some(start) = is_worth_it.then(|| setting.run(&x, 0.0).ok()).flatten() else { break };
+            self.solve_level(start, penalties)?;
+            self.is_cut_short = false;
+            if before - self.best.cost <= STALLS[1] * before.abs() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The run at the present level that is nearest in worth to one from the level before.

@@ -46,6 +46,7 @@ pub(super) struct Trajectory {
     pub cost: f64,
     pub max_violation: f64,
     pub unconverged_steps: usize,
+    pub impacts: usize,
 }
 
 /// Is shown the index of a stretch and the state at its start, and may change the decisions that begin there.
@@ -77,8 +78,8 @@ impl<'a> Setting<'a> {
         steer(0, &task.scene.state, &mut x);
         let scene = self.schedule.scene(&x, smoothing)?;
         let (mut state, mut work, mut states) = (scene.state.clone(), Workspace::new(model), Vec::new());
-        let (mut readings, mut unconverged_steps) =
-            (Array2::zeros((task.steps + 1, self.readings.quantities.len())), 0);
+        let mut readings = Array2::zeros((task.steps + 1, self.readings.quantities.len()));
+        let (mut unconverged_steps, mut impacts) = (0, 0);
         for (instant, mut row) in readings.outer_iter_mut().enumerate() {
             if self.stretches.get(states.len()).is_some_and(|stretch| stretch.steps.start == instant) {
                 if instant > 0 {
@@ -90,11 +91,23 @@ impl<'a> Setting<'a> {
             let values = read(model, &scene.params, &state, &mut work, self.readings.at(instant))?;
             row.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
             if instant < task.steps {
-                unconverged_steps += usize::from(!step(model, &scene.params, &mut state, &mut work)?.converged);
+                let report = step(model, &scene.params, &mut state, &mut work)?;
+                unconverged_steps += usize::from(!report.converged);
+                impacts += report.impacts;
             }
         }
         let (measures, cost, max_violation) = (Vec::new(), 0.0, 0.0);
-        self.measured(Trajectory { x, scene, states, readings, measures, cost, max_violation, unconverged_steps })
+        self.measured(Trajectory {
+            x,
+            scene,
+            states,
+            readings,
+            measures,
+            cost,
+            max_violation,
+            unconverged_steps,
+            impacts,
+        })
     }
 
     fn measured(&self, mut path: Trajectory) -> Result<Arc<Trajectory>> {

@@ -15,6 +15,9 @@ const RESTART_KNOTS: usize = 8;
 /// The most by which a restart changes a decision, as a share of its scale.
 const RESTART_SIZE: f64 = 0.6;
 
+/// The steps on either side that a blur takes in.
+const BLUR: usize = 8;
+
 /// The knot at or before one of `count` evenly spaced points, and the share of the next knot in the value there.
 fn locate(knots: usize, point: usize, count: usize) -> (usize, f64) {
     let (along, span) = (point * (knots - 1), count.max(2) - 1);
@@ -93,6 +96,19 @@ impl<'a> Schedule<'a> {
         x.extend(controls.iter().zip(&columns).flat_map(|(choice, column)| fit_knots(choice.knots, column)));
         self.space.clamp(&mut x);
         Ok(x)
+    }
+
+    /// The decisions, with each control that is free at every step averaged over the steps around.
+    pub fn blurred(&self, x: &[f64]) -> Vec<f64> {
+        let (steps, mut blurred) = (self.task.steps, x.to_vec());
+        for (_, &first) in self.task.controls.iter().zip(&self.firsts).filter(|(choice, _)| choice.knots == steps) {
+            for step in 0..steps {
+                let near = &x[first + step.saturating_sub(BLUR)..first + steps.min(step + BLUR + 1)];
+                blurred[first + step] = near.iter().sum::<f64>() / near.len() as f64;
+            }
+        }
+        self.space.clamp(&mut blurred);
+        blurred
     }
 
     /// A random change of a guess, which depends on the seed and the index alone.

@@ -193,7 +193,7 @@ fn a_solve_says_when_it_was_cut_short() {
     let options =
         PlanOptions::default().stop_on(flag.clone()).on_progress(move |_| flag.store(true, Ordering::Relaxed));
     let plan = task.solve(&options).unwrap();
-    assert!(plan.ending == Ending::Interrupted && plan.history.len() == 1 && plan.max_violation < 1.0);
+    assert!(plan.ending == Ending::Interrupted && plan.history.len() <= 2 && plan.max_violation < 1.0);
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn replayed(name: &str, of: &str) -> (f64, Vec<f64>) {
 
 #[test]
 fn two_balls_reach_the_known_optimum() {
-    assert_near(&[replayed("two_balls", "b.x").0], &[1.396542], 1e-3, 0.0);
+    assert_near(&[replayed("two_balls", "b.x").0], &[1.396542], 1e-4, 0.0);
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn the_hopper_stands_on_the_step() {
 }
 
 #[test]
-#[ignore = "takes a minute or more"]
+#[ignore = "takes half a minute"]
 fn the_quadruped_moves_half_a_metre() {
     assert_near(&replayed("quadruped", "trunk.x,trunk.y,trunk.z,trunk.ry").1, &[0.5, 0.0, 0.3, 0.0], 0.0, 0.05);
 }
