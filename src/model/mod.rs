@@ -16,6 +16,7 @@ pub(crate) mod quantity;
 pub(crate) mod state;
 mod stored;
 pub(crate) mod surface;
+mod unit;
 mod validate;
 
 pub(crate) use blueprint::setters;

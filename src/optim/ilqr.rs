@@ -15,6 +15,9 @@ use crate::error::Result;
 const FIRST_DAMPING: f64 = 1.0;
 const DAMPING_RANGE: [f64; 2] = [1e-9, 1e12];
 
+/// The damping of a policy that is wanted for its feedback.
+const HOLDING_DAMPING: f64 = 1e-2;
+
 /// The lengths that are tried, each with the factor on the damping if it is the one to succeed.
 const TRIALS: [(f64, f64); 4] = [(1.0, 0.25), (0.5, 1.0), (0.2, 2.5), (0.05, 6.0)];
 
@@ -100,6 +103,12 @@ impl Ilqr {
         }
         None
     }
+}
+
+/// A lightly damped policy that holds a run near this point, if there is one.
+pub(crate) fn policy_around<O: Staged>(problem: &O, point: &O::Point) -> Option<Vec<Policy>> {
+    let damping = HOLDING_DAMPING * problem.merit(point).abs().max(f64::MIN_POSITIVE.sqrt());
+    Some(backward(problem, problem.place(point), &problem.linearize(point).ok()?, damping)?.0)
 }
 
 /// The best policy for the damped model, and the fall that it promises. None if that model is not convex or finite.

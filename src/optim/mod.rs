@@ -10,7 +10,7 @@ mod levenberg;
 
 pub(crate) use blocks::{BlockProblem, Point, Quadratic};
 pub(crate) use descent::{Descent, Position, Space};
-pub(crate) use ilqr::{Ilqr, Policy, StageModel, Staged};
+pub(crate) use ilqr::{Ilqr, Policy, StageModel, Staged, policy_around};
 pub(crate) use lagrangian::{AugmentedLagrangian, Constrained, Penalty};
 pub(crate) use lbfgs::BoundedLbfgs;
 pub(crate) use levenberg::{Iterate, LevenbergMarquardt, NO_INFLUENCE};

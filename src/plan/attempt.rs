@@ -122,7 +122,7 @@ pub(super) fn attempt(setting: &Setting, index: usize, guess: Path, smoothing: f
 }
 
 /// Penalties under which the guess's misses weigh well above its cost.
-fn first_penalties(setting: &Setting, guess: &Trajectory) -> Vec<Option<Penalty>> {
+pub(super) fn first_penalties(setting: &Setting, guess: &Trajectory) -> Vec<Option<Penalty>> {
     let weight = 100.0 * guess.cost.abs().max(1.0) / guess.max_violation.max(1.0).powi(2);
     let penalties = setting.task.goals.iter().map(|goal| match goal.demand {
         // One that lasts is missed at many instants together.

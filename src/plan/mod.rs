@@ -3,6 +3,7 @@
 mod attempt;
 mod decision;
 mod goal;
+mod horizon;
 mod influence;
 mod merit;
 mod options;

@@ -1,5 +1,6 @@
 //! Runs the attempts at a task side by side, and reports the best.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use rayon::prelude::*;
@@ -7,10 +8,10 @@ use rayon::prelude::*;
 use super::attempt::{Finish, attempt, is_better};
 use super::influence::idle_warnings;
 use super::merit::standings;
-use super::problem::Setting;
+use super::problem::{Setting, Trajectory};
 use super::{Ending, Method, Plan, PlanOptions, PlannedControl, Task};
+use crate::Run;
 use crate::error::{Result, input_error};
-use crate::{Run, State};
 
 /// The components of a state up to which iLQR's dense matrices pay for themselves.
 const LARGEST_STATE: usize = 120;
@@ -30,10 +31,20 @@ impl Task {
     /// One attempt keeps to the exact physics. Another starts smoothed, so that stuck and untouched bodies have a
     /// gradient, and so does each restart. They run on the current rayon pool, whose size changes no bit of the result.
     pub fn solve(&self, options: &PlanOptions) -> Result<Plan> {
+        self.solve_from(options, |_, guess| guess)
+    }
+
+    /// As [`solve`](Self::solve), with the first guess passed through `improve`.
+    pub(super) fn solve_from(
+        &self,
+        options: &PlanOptions,
+        improve: impl FnOnce(&Setting, Arc<Trajectory>) -> Arc<Trajectory>,
+    ) -> Result<Plan> {
         options.check()?;
         self.check_complete()?;
         let setting = Setting::new(self, options, self.method(options.method)?);
         let guess = setting.run(&setting.schedule.guess()?, 0.0).map_err(|error| error.at("the first guess"))?;
+        let guess = improve(&setting, guess);
         let smoothing = if self.has_contact() { options.smoothing } else { 0.0 };
         // Attempt 0 is exact, 1 is smoothed, and the rest are restarts. One whose guess cannot be run is dropped.
         let run = |index: usize| {
@@ -51,19 +62,6 @@ impl Task {
         let mut warnings = self.warnings.clone();
         let best = pick(finishes, options.tolerance, &mut warnings)?;
         self.plan(&setting, best, warnings)
-    }
-
-    /// Solves again from a new state, starting from what is left of `previous`: one turn of a receding horizon.
-    ///
-    /// The task keeps its duration and counts its times from the new state, while references stay on the scene's
-    /// clock. The earlier plan's last controls fill the end. A few iterations without smoothing are usually enough.
-    pub fn replan(&self, state: &State, previous: &Plan, options: &PlanOptions) -> Result<Plan> {
-        let mut task = self.clone();
-        task.move_to(state)?;
-        // The start is no longer a matter of choice.
-        task.variables.retain(|own| own.quantity.role(&self.scene.model) != crate::model::quantity::Role::State);
-        task.start_from(&previous.run.controls, &previous.variables);
-        task.solve(options)
     }
 
     fn method(&self, asked: Method) -> Result<Method> {

@@ -252,10 +252,13 @@ impl Staged for Problem<'_> {
 
     fn follow(&self, nominal: &Arc<Trajectory>, policy: &[Policy], length: f64) -> Option<Arc<Trajectory>> {
         let (setting, mut change) = (self.setting, Vec::new());
+        let is_start_chosen =
+            setting.task.variables.iter().any(|own| own.quantity.role(&nominal.scene.model) == Role::State);
         let mut steer = |index: usize, state: &State, x: &mut [f64]| {
             let (Stretch { entries, carried, .. }, policy) = (&setting.stretches[index], &policy[index]);
             change.clear();
-            if index > 0 {
+            // A start that is being chosen is a decision, and no change of state.
+            if index > 0 || !is_start_chosen {
                 state_change(&nominal.scene.model, &nominal.states[index], state, &mut change);
             }
             // The forces are left out of the feedback.

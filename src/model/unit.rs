@@ -1,0 +1,70 @@
+//! The unit of each quantity.
+
+use super::quantity::{ActuatorField, BodyField, GeomField, JointField, Motion, PairField, Target};
+use super::surface::Property;
+use super::{JointKind, Model, Quantity};
+
+impl Quantity {
+    /// Its SI unit, such as `m/s`. It is empty for a pure number, and where the unit depends on an actuator's gains.
+    pub fn unit(&self, model: &Model) -> &'static str {
+        let by_joint = |joint: usize, [sliding, turning]: [&'static str; 2]| match model.joints.get(joint) {
+            Some(joint) if joint.kind == JointKind::Slide => sliding,
+            _ => turning,
+        };
+        match self.target {
+            Target::Frame(_, Motion::Position(_)) | Target::TendonLength(_) => "m",
+            Target::Frame(_, Motion::Rotation(_)) => "rad",
+            Target::Frame(_, Motion::Velocity(_)) => "m/s",
+            Target::Frame(_, Motion::Spin(_)) => "rad/s",
+            Target::Applied(_, part, _) => ["N", "N m"][part],
+            Target::Body(_, BodyField::Mass) => "kg",
+            Target::Body(_, BodyField::Center(_) | BodyField::Place(_)) => "m",
+            Target::Body(_, BodyField::Inertia(..)) => "kg m²",
+            Target::Joint(joint, field) => by_joint(
+                joint,
+                match field {
+                    JointField::Position | JointField::Rotation(_) => ["m", "rad"],
+                    JointField::Velocity(_) => ["m/s", "rad/s"],
+                    JointField::Tau | JointField::FrictionLoss => ["N", "N m"],
+                    JointField::Damping => ["N s/m", "N m s/rad"],
+                    JointField::Stiffness => ["N/m", "N m/rad"],
+                    JointField::Armature => ["kg", "kg m²"],
+                },
+            ),
+            Target::Actuator(index, field) => {
+                let Some((own, joint)) = model.plain_actuator(index) else { return "" };
+                let is_motor = own.gain == [1.0, 0.0, 0.0] && own.bias == [0.0; 3];
+                match field {
+                    ActuatorField::Force | ActuatorField::ForceLimit => by_joint(joint, ["N", "N m"]),
+                    ActuatorField::Kp => by_joint(joint, ["N/m", "N m/rad"]),
+                    ActuatorField::Kv => by_joint(joint, ["N s/m", "N m s/rad"]),
+                    ActuatorField::Control if own.activation.is_some() => "",
+                    ActuatorField::Control if is_motor => by_joint(joint, ["N", "N m"]),
+                    ActuatorField::Control if own.gain[0] == -own.bias[1] => by_joint(joint, ["m", "rad"]),
+                    ActuatorField::Control if own.gain[0] == -own.bias[2] => by_joint(joint, ["m/s", "rad/s"]),
+                    ActuatorField::Control | ActuatorField::Activation | ActuatorField::Gear => "",
+                }
+            }
+            Target::Frame(_, Motion::Quaternion(_))
+            | Target::Body(_, BodyField::MassScale)
+            | Target::Geoms(_, GeomField::Scale | GeomField::Concave)
+            | Target::Surface(_, Property::Friction | Property::Restitution) => "",
+            Target::Geoms(..) | Target::Surface(_, Property::TorsionalFriction | Property::RollingFriction) => "m",
+            Target::Surface(_, Property::ContactStiffness) => "N/m",
+            Target::Surface(_, Property::ContactDamping) => "N s/m",
+            Target::Between(.., PairField::Distance) => "m",
+            Target::Between(..) => "N",
+            Target::Gravity(_) => "m/s²",
+            Target::Timestep => "s",
+            Target::Energy | Target::KineticEnergy => "J",
+        }
+    }
+}
+
+impl Model {
+    /// An actuator that drives one hinge or slide with a gear of one, and that joint.
+    fn plain_actuator(&self, index: usize) -> Option<(&super::Actuator, usize)> {
+        let (own, dof) = (self.blueprint.actuators.get(index)?, self.actuators[index].dof?);
+        (own.ratio() == Some(1.0)).then_some((own, self.dofs[dof].joint))
+    }
+}
