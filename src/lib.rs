@@ -24,7 +24,7 @@ pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, Ste
 pub use diff::{Mode, Sensitivity, Term};
 pub use error::{Error, Result};
 pub use identify::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage, Unknown, identify};
-pub use io::{LoadOptions, save_fitted, save_fitted_with};
+pub use io::{LoadOptions, RecordingOptions, save_fitted, save_fitted_with};
 pub use math::Real;
 pub use model::{
     Activation, Actuator, Blueprint, Body, BodyId, Equality, Exclude, Geom, HeightField, Inertial, Joint, JointKind,

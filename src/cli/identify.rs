@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::options::SceneOptions;
+use super::options::{ColumnOptions, SceneOptions};
 use super::outcome::Outcome;
 use super::progress;
 use super::text::{counted, number, titled_table};
@@ -20,6 +20,9 @@ pub(super) struct Args {
     /// The recordings: CSV files, or folders of them
     #[arg(value_name = "DATA", required = true)]
     data: Vec<PathBuf>,
+
+    #[command(flatten)]
+    columns: ColumnOptions,
 
     /// A parameter to fit, with its first guess and its bounds; may be repeated
     #[arg(long, value_name = "NAME[=START[:MIN:MAX]]", required = true, help_heading = "Fit")]
@@ -42,7 +45,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let scene = args.scene.load()?;
     let unknowns = args.fit.iter().map(|text| Unknown::parse(&scene.model, text));
     let unknowns = unknowns.collect::<Result<Vec<_>>>().map_err(|error| error.at("--fit"))?;
-    let recordings = Recording::load_all(&scene.model, &args.data)?;
+    let recordings = Recording::load_all_with(&scene.model, &args.data, &args.columns.resolve()?)?;
     let out = args.out.as_deref().map(|path| create_output(args, &recordings, path)).transpose()?;
 
     let fit = {
@@ -65,7 +68,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
             Err(error) => failure = Some(format!("--out: {error}")),
         }
     }
-    let mut warnings = scene.warnings;
+    let mut warnings = [scene.warnings, Recording::all_warnings(&recordings)].concat();
     warnings.extend(fit.warnings.iter().filter(|warning| !warnings.contains(warning)).cloned().collect::<Vec<_>>());
     Ok(Outcome { json: to_json(&fit, recordings.len()), text, warnings, failure })
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Result, input_error};
 use crate::sim::masked_warning;
-use crate::{Controls, Model, Quantity, Run, Scene, assign};
+use crate::{Controls, Model, Quantity, RecordingOptions, Run, Scene, assign};
 
 /// The duration (s) of a run for which none is given.
 const DEFAULT_SECONDS: f64 = 1.0;
@@ -137,6 +137,27 @@ pub(super) fn refuse_input(option: &str, output: &Path, input: &Path, role: &str
             Err(input_error!("{option}: {} {role}; choose another file", output.display()))
         }
         _ => Ok(()),
+    }
+}
+
+/// How to read the columns of recordings and controls.
+#[derive(clap::Args)]
+pub(super) struct ColumnOptions {
+    /// Read a file's own header as a quantity, such as "Pos X=block.x [mm]"; THEIRS= skips it; may be repeated
+    #[arg(long, value_name = "THEIRS=OURS", help_heading = "Files")]
+    column: Vec<String>,
+}
+
+impl ColumnOptions {
+    pub fn resolve(&self) -> Result<RecordingOptions> {
+        self.column.iter().try_fold(RecordingOptions::default(), |options, text| {
+            // Their header may hold an equals sign anywhere, and a quantity only within quotes.
+            let is_outside = |&(at, _): &(usize, &str)| text[at..].matches('"').count().is_multiple_of(2);
+            match text.rmatch_indices('=').find(is_outside) {
+                Some((at, _)) if !text[..at].trim().is_empty() => Ok(options.column(&text[..at], &text[at + 1..])),
+                _ => Err(input_error!("--column: `{text}` is not THEIRS=OURS; write it like `Pos X=block.x`")),
+            }
+        })
     }
 }
 

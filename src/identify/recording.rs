@@ -1,5 +1,7 @@
 //! What was recorded: times, and a column of values for each quantity.
 
+use std::collections::HashSet;
+
 use crate::error::{Result, input_error};
 use crate::{Controls, Model, Quantity};
 
@@ -19,6 +21,7 @@ pub struct Recording {
     pub(crate) settings: Vec<(Quantity, f64)>,
     /// The line of each row in its file; empty if there was no file.
     lines: Vec<u64>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Recording {
@@ -36,7 +39,8 @@ impl Recording {
     }
 
     pub(crate) fn with_lines(name: &str, times: Vec<f64>, lines: Vec<u64>) -> Result<Self> {
-        let recording = Self { name: name.to_owned(), times, columns: Vec::new(), settings: Vec::new(), lines };
+        let (columns, settings, warnings) = Default::default();
+        let recording = Self { name: name.to_owned(), times, columns, settings, lines, warnings };
         let times = &recording.times;
         if let Some(row) = times.iter().position(|time| !time.is_finite()) {
             return Err(input_error!(
@@ -103,6 +107,17 @@ impl Recording {
     /// The time of each row (s).
     pub fn times(&self) -> &[f64] {
         &self.times
+    }
+
+    /// What was left out or assumed in reading it, as sentences. Files of the same form have the same ones.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The warnings of many recordings, each once.
+    pub(crate) fn all_warnings(recordings: &[Self]) -> Vec<String> {
+        let mut seen = HashSet::new();
+        recordings.iter().flat_map(Self::warnings).filter(|warning| seen.insert(*warning)).cloned().collect()
     }
 
     /// Its inputs.

@@ -17,6 +17,7 @@ mod xml;
 pub(crate) use fitted::write_fitted;
 pub use fitted::{save_fitted, save_fitted_with};
 pub(crate) use output::OutputFile;
+pub use recording::RecordingOptions;
 pub use scene::LoadOptions;
 pub(crate) use task::{Overrides, TaskFile};
 pub(crate) use text::read_text;

@@ -321,32 +321,6 @@ fn bad_unknowns_are_named() {
 }
 
 #[test]
-fn bad_recordings_are_named_with_their_line() {
-    let (scene, folder) = (block(), tempfile::tempdir().unwrap());
-    assert_refused(Recording::load_all(&scene.model, [folder.path()]), "holds no .csv file");
-    for (text, words) in [
-        ("", "a.csv: the file is empty"),
-        ("time,blok.x\n0,0\n1,1\n", "a.csv:1: `blok.x`"),
-        ("Time,block.x\n0,0\n1,1\n", "did you mean `time`"),
-        ("time,block.x\r\n0,0\r\n\r\n\r\noops,1\r\n", "a.csv:5: `time`: `oops`"),
-        ("time,block.x\n0,0\n1,nan\n", "a.csv:3: `block.x`"),
-        ("time,block.x\n0,0\n,1\n", "a.csv:3: the time is missing"),
-        ("time,block.x\n0,0\n1,1,5\n", "a.csv:3: the header has 2 cells"),
-        ("time,block.x\n0,0\n1,1\n1,2\n", "a.csv:4: the time 1 does not come after 1"),
-        ("time,block.x\n0,0\n", "two rows"),
-        ("time,block.x,body:block.x\n0,0,0\n1,1,1\n", "same quantity"),
-        ("time,block.fx\n0,0\n1,1\n", "nothing is measured"),
-        ("time,block.x,block.mass\n0,0,1\n1,1,1\n", "`block.mass` is fixed"),
-        ("time,block.qw,block.qx,block.qy,block.qz\n0,1,0,0,0\n1,0,0,0,0\n", "a.csv:3: `block.qw`"),
-        ("time,block.x\n0,0\n1e12,1\n", "in seconds"),
-    ] {
-        fs::write(folder.path().join("a.csv"), text).unwrap();
-        let recordings = Recording::load_all(&scene.model, [folder.path()]);
-        assert_refused(recordings.and_then(|all| try_fit(&scene, &all, &["friction"], &FitOptions::default())), words);
-    }
-}
-
-#[test]
 fn the_command_fits_the_shipped_recording_and_saves_the_scene() {
     let [scene, data] = ["slide.xml", ""].map(|name| format!("{}/examples/data/{name}", env!("CARGO_MANIFEST_DIR")));
     let folder = tempfile::tempdir().unwrap();

@@ -1,10 +1,13 @@
 //! Reads recordings and controls from CSV files.
 
+mod options;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
 
+pub use self::options::RecordingOptions;
 use super::read_text;
 use crate::error::{Result, input_error, suggest};
 use crate::{Controls, Model, Quantity, Recording};
@@ -18,12 +21,26 @@ const QUOTED_LETTERS: usize = 60;
 impl Recording {
     /// Reads a CSV file whose header names `time` and any quantities of `model`. An empty cell is a missing value.
     pub fn load(model: &Model, path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(model, path, &RecordingOptions::default())
+    }
+
+    /// As [`Recording::load`], for a file with headers of its own.
+    pub fn load_with(model: &Model, path: impl AsRef<Path>, options: &RecordingOptions) -> Result<Self> {
         let path = path.as_ref();
-        parse(model, &read_text(path)?, &path.display().to_string())?.long_enough()
+        parse(model, &read_text(path)?, &path.display().to_string(), options)?.long_enough()
     }
 
     /// Reads files, and the `.csv` files of folders in the order of their names. A file that comes twice counts once.
     pub fn load_all(model: &Model, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<Self>> {
+        Self::load_all_with(model, paths, &RecordingOptions::default())
+    }
+
+    /// As [`Recording::load_all`], for files with headers of their own.
+    pub fn load_all_with(
+        model: &Model,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: &RecordingOptions,
+    ) -> Result<Vec<Self>> {
         let mut files = Vec::new();
         for path in paths {
             let path = path.as_ref();
@@ -31,7 +48,7 @@ impl Recording {
         }
         let mut seen = HashSet::new();
         files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
-        files.iter().map(|file| Self::load(model, file)).collect()
+        files.iter().map(|file| Self::load_with(model, file, options)).collect()
     }
 }
 
@@ -39,7 +56,7 @@ impl Controls {
     /// Reads the inputs of a file in the form of a [`Recording`]. Its measurements are ignored.
     pub fn load(model: &Model, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        parse(model, &read_text(path)?, &path.display().to_string())?.controls(model)
+        parse(model, &read_text(path)?, &path.display().to_string(), &RecordingOptions::default())?.controls(model)
     }
 
     /// Takes rising times (s), and columns with one value for each. NaN marks a value that is missing.
@@ -90,11 +107,13 @@ fn rows<'a>(text: &'a str, file: &'a str) -> impl Iterator<Item = Result<(u64, S
     numbered.filter(|row| !row.as_ref().is_ok_and(|(_, record)| record.iter().all(str::is_empty)))
 }
 
-fn parse(model: &Model, text: &str, file: &str) -> Result<Recording> {
+fn parse(model: &Model, text: &str, file: &str, options: &RecordingOptions) -> Result<Recording> {
     let mut rows = rows(text, file);
     let Some((line, header)) = rows.next().transpose()? else {
         return Err(input_error!("{file}: the file is empty; it needs a header, such as `time,block.x`, and rows"));
     };
+    let ours = |name| options.columns.iter().find(|(theirs, _)| theirs == name).map_or(name, |(_, ours)| ours);
+    let header: StringRecord = header.iter().map(ours).collect();
     let (time, quantities) = columns(model, &header).map_err(|error| error.at(format_args!("{file}:{line}")))?;
 
     let (mut values, mut lines) = (vec![Vec::new(); header.len()], Vec::new());
