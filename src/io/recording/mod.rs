@@ -112,7 +112,9 @@ fn parse(model: &Model, text: &str, file: &str, options: &RecordingOptions) -> R
     let Some((line, header)) = rows.next().transpose()? else {
         return Err(input_error!("{file}: the file is empty; it needs a header, such as `time,block.x`, and rows"));
     };
-    let ours = |name| options.columns.iter().find(|(theirs, _)| theirs == name).map_or(name, |(_, ours)| ours);
+    let ours = |name: &str| {
+        options.columns.iter().find(|(theirs, _)| theirs == name).map_or(name, |(_, ours)| ours).to_owned()
+    };
     let header: StringRecord = header.iter().map(ours).collect();
     let (time, quantities) = columns(model, &header).map_err(|error| error.at(format_args!("{file}:{line}")))?;
 
