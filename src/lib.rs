@@ -23,7 +23,9 @@ pub use diff::Member;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, StepJacobians, Variable, Verdict};
 pub use diff::{Mode, Sensitivity, Term};
 pub use error::{Error, Result};
-pub use identify::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage, Unknown, identify};
+pub use identify::{
+    Estimate, Fit, FitOptions, FitProgress, FitStage, Holdout, Misfit, Recording, RecordingFit, Unknown, identify,
+};
 pub use io::{LoadOptions, RecordingOptions, save_fitted, save_fitted_with};
 pub use math::Real;
 pub use model::{

@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
+use super::fit_output::{describe, to_json};
 use super::options::{ColumnOptions, SceneOptions};
 use super::outcome::Outcome;
 use super::progress;
-use super::text::{counted, number, titled_table};
+use super::text::number;
 use crate::error::{Result, input_error};
 use crate::io::{OutputFile, write_fitted};
-use crate::{Estimate, Fit, FitOptions, Misfit, Progress, Recording, Stage, Unknown, identify};
+use crate::{FitOptions, FitProgress, FitStage, Model, Quantity, Recording, Unknown, identify};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -24,9 +23,21 @@ pub(super) struct Args {
     #[command(flatten)]
     columns: ColumnOptions,
 
-    /// A parameter to fit, with its first guess and its bounds; may be repeated
+    /// A parameter to fit, with its first guess and its bounds; also COLUMN.offset or delay; may be repeated
     #[arg(long, value_name = "NAME[=START[:MIN:MAX]]", required = true, help_heading = "Fit")]
     fit: Vec<String>,
+
+    /// What is known of a fitted parameter beforehand, as a mean and a standard deviation; may be repeated
+    #[arg(long, value_name = "NAME=MEAN:SD", help_heading = "Fit")]
+    prior: Vec<String>,
+
+    /// The standard deviation of a column's noise, in SI units; may be repeated [default: estimated for each unit]
+    #[arg(long, value_name = "COLUMN=SD", help_heading = "Fit")]
+    noise: Vec<String>,
+
+    /// Keep this share of the recordings back, such as 0.2 or 20%, and report the error on them
+    #[arg(long, value_name = "SHARE", value_parser = share, help_heading = "Fit")]
+    holdout: Option<f64>,
 
     /// Write the scene with the fitted values, and nothing else changed
     #[arg(long, value_name = "FILE.xml", help_heading = "Fit")]
@@ -41,36 +52,82 @@ pub(super) struct Args {
     max_iterations: usize,
 }
 
+fn share(text: &str) -> Result<f64, &'static str> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    let share = number.trim().parse().ok().map(|value: f64| value / whole);
+    share.filter(|share| (0.0..1.0).contains(share)).ok_or("give a share under 1, such as 0.2 or 20%")
+}
+
+/// The name before the equals sign, and the `N` numbers after it.
+fn named_numbers<'a, const N: usize>(text: &'a str, form: &str) -> Result<(&'a str, [f64; N])> {
+    let (name, numbers) = Quantity::split_assignment(text);
+    let numbers: Option<Vec<f64>> =
+        numbers.and_then(|own| own.split(':').map(|word| word.trim().parse().ok()).collect());
+    let numbers = numbers.and_then(|own| own.try_into().ok());
+    Ok((name, numbers.ok_or_else(|| input_error!("`{text}` is not of the form {form}"))?))
+}
+
+impl Args {
+    fn unknowns(&self, model: &Model) -> Result<Vec<Unknown>> {
+        let unknowns = self.fit.iter().map(|text| Unknown::parse(model, text));
+        let mut unknowns = unknowns.collect::<Result<Vec<_>>>().map_err(|error| error.at("--fit"))?;
+        let mut add_prior = |text: &String| {
+            let (name, [mean, deviation]) = named_numbers(text, "NAME=MEAN:SD")?;
+            let wanted = Unknown::parse(model, name)?;
+            let known = unknowns.iter_mut().find(|own| own.is_same(&wanted));
+            let known = known.ok_or_else(|| input_error!("`{name}` is not fitted; add --fit {name}"))?;
+            *known = known.clone().prior(mean, deviation);
+            Ok(())
+        };
+        self.prior.iter().try_for_each(&mut add_prior).map_err(|error: crate::Error| error.at("--prior"))?;
+        Ok(unknowns)
+    }
+
+    fn options(&self, model: &Model) -> Result<FitOptions> {
+        let options = FitOptions::default().use_velocities(self.use_velocities).max_iterations(self.max_iterations);
+        let add_noise = |options: FitOptions, text: &String| -> Result<FitOptions> {
+            let (name, [deviation]) = named_numbers(text, "COLUMN=SD")?;
+            Ok(options.noise(Quantity::parse(model, name)?, deviation))
+        };
+        let options = self.noise.iter().try_fold(options, add_noise).map_err(|error| error.at("--noise"))?;
+        Ok(options.holdout(self.holdout.unwrap_or(0.0)))
+    }
+}
+
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let scene = args.scene.load()?;
-    let unknowns = args.fit.iter().map(|text| Unknown::parse(&scene.model, text));
-    let unknowns = unknowns.collect::<Result<Vec<_>>>().map_err(|error| error.at("--fit"))?;
+    let (unknowns, options) = (args.unknowns(&scene.model)?, args.options(&scene.model)?);
     let recordings = Recording::load_all_with(&scene.model, &args.data, &args.columns.resolve()?)?;
     let out = args.out.as_deref().map(|path| create_output(args, &recordings, path)).transpose()?;
 
     let fit = {
         let bar = progress::percent();
-        let show = move |progress: &Progress| {
+        let show = move |progress: &FitProgress| {
             let (share, words) = describe_progress(progress);
             bar.set_position((100.0 * share) as u64);
             bar.set_message(words);
         };
-        let options = FitOptions::default().use_velocities(args.use_velocities).max_iterations(args.max_iterations);
         identify(&scene, &recordings, &unknowns, &options.on_progress(show))?
     };
 
-    let mut text = describe(&fit, recordings.len());
+    let mut text = describe(&fit);
     let mut failure = (!fit.converged).then(|| "the fit did not converge".to_owned());
     if let (Some(file), Some(path)) = (out, &args.out) {
         // The values are worth showing even if they cannot be saved.
         match write_fitted(&args.scene.path, &args.scene.load_options(), &fit.values(), file) {
+            Ok(()) if fit.values().len() < unknowns.len() => {
+                text += &format!(
+                    "\nWrote {}, without the offsets and the delay, which belong to the recordings\n",
+                    path.display()
+                )
+            }
             Ok(()) => text += &format!("\nWrote {}\n", path.display()),
             Err(error) => failure = Some(format!("--out: {error}")),
         }
     }
     let mut warnings = [scene.warnings, Recording::all_warnings(&recordings)].concat();
     warnings.extend(fit.warnings.iter().filter(|warning| !warnings.contains(warning)).cloned().collect::<Vec<_>>());
-    Ok(Outcome { json: to_json(&fit, recordings.len()), text, warnings, failure })
+    Ok(Outcome { json: to_json(&fit), text, warnings, failure })
 }
 
 /// Opens the output before the fit, so that a bad path costs no time.
@@ -87,55 +144,22 @@ fn create_output(args: &Args, recordings: &[Recording], path: &Path) -> Result<O
 }
 
 /// A guess at the share of the work that is done, and the words beside the bar.
-fn describe_progress(progress: &Progress) -> (f64, String) {
+fn describe_progress(progress: &FitProgress) -> (f64, String) {
     /// How many iterations a stage needs is not known, so each fills this much of what is left of its part.
     const SHARE_OF_REST: f64 = 0.25;
 
     let (words, from, to) = match progress.stage {
-        Stage::WarmUp => ("warming up", 0.0, 0.05),
-        Stage::StartsHeld => ("starts held", 0.05, 0.4),
-        Stage::Coarse => ("coarse steps", 0.4, 0.7),
-        Stage::Final => ("fitting", 0.7, 1.0),
+        FitStage::WarmUp => ("warming up", 0.0, 0.05),
+        FitStage::StartsHeld => ("starts held", 0.05, 0.4),
+        FitStage::Coarse => ("coarse steps", 0.4, 0.7),
+        FitStage::Final => ("fitting", 0.7, 0.95),
+        FitStage::Holdout => ("testing", 0.95, 1.0),
     };
     let share = to - (to - from) * (1.0 - SHARE_OF_REST).powf(progress.iterations as f64);
-    let values =
-        progress.values.iter().filter(|_| progress.stage != Stage::WarmUp).map(|&value| format!(" {}", number(value)));
-    (share, format!("{words}, iteration {} {}", progress.iterations + 1, values.collect::<String>()))
-}
-
-fn to_json(fit: &Fit, recordings: usize) -> Value {
-    let parameters = fit.parameters.iter().map(|Estimate { quantity, start, value, identifiable }| {
-        (quantity.name(), json!({"value": value, "start": start, "identifiable": identifiable, "interval": null}))
-    });
-    let misfits = fit
-        .misfits
+    let values = progress
+        .values
         .iter()
-        .map(|Misfit { unit, median, rms, noise }| (*unit, json!({"median": median, "rms": rms, "noise": noise})));
-    json!({
-        "converged": fit.converged,
-        "parameters": Value::from_iter(parameters),
-        "recordings": recordings,
-        "iterations": fit.iterations,
-        "misfit": Value::from_iter(misfits),
-        "unconverged_steps": fit.unconverged_steps,
-    })
-}
-
-fn describe(fit: &Fit, recordings: usize) -> String {
-    let parameters = fit.parameters.iter().map(|Estimate { quantity, start, value, identifiable }| {
-        let remark = if *identifiable { "" } else { "not determined by the data" };
-        [quantity.to_string(), number(*value), number(*start), remark.to_owned()]
-    });
-    let misfits = fit.misfits.iter().map(|misfit| {
-        let [median, rms, noise] = [misfit.median, misfit.rms, misfit.noise].map(|error| format!("{error:.2e}"));
-        [misfit.unit.to_owned(), median, rms, noise]
-    });
-    format!(
-        "{} after {} on {}\n{}\n{}",
-        if fit.converged { "Converged" } else { "Not converged" },
-        counted(fit.iterations, "iteration"),
-        counted(recordings, "recording"),
-        titled_table(["parameter", "fitted", "guess", ""], parameters),
-        titled_table(["error in", "median", "rms", "sensor noise"], misfits),
-    )
+        .filter(|_| progress.stage != FitStage::WarmUp)
+        .map(|&value| format!(" {}", number(value)));
+    (share, format!("{words}, iteration {} {}", progress.iterations + 1, values.collect::<String>()))
 }

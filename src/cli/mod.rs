@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod fit_output;
 mod grad;
 mod identify;
 mod info;

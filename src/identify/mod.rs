@@ -1,109 +1,39 @@
 //! Fits the parameters of a scene to recordings, by bounded and robust least squares.
 
+mod doubts;
+mod inertia;
+mod interval;
+mod locate;
 mod objective;
+mod options;
 mod outcome;
 mod recording;
+pub(crate) mod review;
+mod scatter;
 mod segment;
 mod signal;
 mod stages;
 mod start;
+mod study;
+mod survey;
 mod track;
 mod unknown;
 mod verdict;
 
-use std::fmt;
-use std::sync::Arc;
-
-pub use outcome::{Estimate, Fit, Misfit};
+use nalgebra::{DMatrix, DVector};
+pub use options::{FitOptions, FitProgress, FitStage};
+pub use outcome::{Estimate, Fit, Holdout, Misfit, RecordingFit};
 pub use recording::Recording;
 pub use unknown::Unknown;
 
-use crate::Scene;
-use crate::error::{Result, input_error};
+use crate::optim::BlockProblem;
+use crate::{Result, Scene};
+use interval::{Uncertainty, assess};
 use objective::Objective;
-use segment::{Pace, Segment, Setup};
-use signal::{Sensors, quantile};
-use stages::{Course, step_count};
-use track::{Log, Unit};
-use unknown::Parameter;
+use outcome::Kept;
+use stages::{Course, Reached, uncorrected};
+use study::Study;
 use verdict::{Verdict, judge};
-
-/// The most steps for one recording. A fit runs each some hundred times, and more means that its times are not seconds.
-const MOST_STEPS: f64 = 1e7;
-
-type Listener = Arc<dyn Fn(&Progress) + Send + Sync>;
-
-/// How a fit is made.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct FitOptions {
-    /// Whether a velocity is fitted even where its position or orientation is recorded. Off by default, since such
-    /// velocities are usually derived from the poses, and lag.
-    pub use_velocities: bool,
-    /// The most iterations on whole recordings; 100 by default.
-    pub max_iterations: usize,
-    listener: Option<Listener>,
-}
-
-impl Default for FitOptions {
-    fn default() -> Self {
-        Self { use_velocities: false, max_iterations: 100, listener: None }
-    }
-}
-
-impl fmt::Debug for FitOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("FitOptions");
-        fields.field("use_velocities", &self.use_velocities).field("max_iterations", &self.max_iterations);
-        fields.finish_non_exhaustive()
-    }
-}
-
-impl FitOptions {
-    /// Sets [`use_velocities`](#structfield.use_velocities).
-    #[must_use]
-    pub fn use_velocities(self, use_velocities: bool) -> Self {
-        Self { use_velocities, ..self }
-    }
-
-    /// Sets [`max_iterations`](#structfield.max_iterations).
-    #[must_use]
-    pub fn max_iterations(self, max_iterations: usize) -> Self {
-        Self { max_iterations, ..self }
-    }
-
-    /// Has `listener` called at the start of each stage and after each iteration.
-    #[must_use]
-    pub fn on_progress(self, listener: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
-        Self { listener: Some(Arc::new(listener)), ..self }
-    }
-}
-
-/// The stages of a fit, in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stage {
-    /// Short windows with their starts held. Its values are biased, and only bring the fit near.
-    WarmUp,
-    /// Whole recordings with their starts held. It is left out where there are few.
-    StartsHeld,
-    /// Whole recordings at a longer timestep. It is left out where it would save little.
-    Coarse,
-    /// Whole recordings at the scene's timestep.
-    Final,
-}
-
-/// How far a fit has come.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress<'a> {
-    /// The stage that is running.
-    pub stage: Stage,
-    /// How many iterations of it are done.
-    pub iterations: usize,
-    /// The parameters so far, in the order in which they were asked for.
-    pub values: &'a [f64],
-}
 
 /// Finds the values of `unknowns` with which `scene` best predicts the recordings.
 ///
@@ -126,59 +56,77 @@ pub struct Progress<'a> {
 /// # Ok::<(), stiction::Error>(())
 /// ```
 pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], options: &FitOptions) -> Result<Fit> {
-    if options.max_iterations == 0 {
-        return Err(input_error!("a fit needs at least one iteration; allow more"));
-    }
-    let parameters = Parameter::list(scene, unknowns)?;
-    let logs = prepare(scene, recordings, options)?;
-    let sensors = Sensors::estimate(&logs);
-    let wholes: Vec<Segment> = logs.iter().map(|log| Segment::whole(scene, log, &sensors)).collect();
-    let setup = Setup { scene, parameters: &parameters, pace: Pace::Fine };
-    let reached = Course { setup, logs: &logs, wholes: &wholes, sensors: &sensors, options }.run()?;
+    let study = Study::new(scene, recordings, unknowns, options)?;
+    let (setup, wholes, spare) = (study.setup(), study.wholes(false), study.wholes(true));
+    let reached = Course { setup, wholes: &wholes }.run()?;
+    let Reached { objective, point, models, .. } = &reached;
 
-    let fitted = || parameters.iter().zip(reached.point.shared.iter().copied());
-    let verdicts = judge(&reached.models, &Vec::from_iter(fitted().map(|(each, value)| each.step_limit(value))));
-    let estimates = fitted().zip(&verdicts).map(|((parameter, value), verdict)| Estimate {
-        quantity: parameter.quantity.clone(),
-        start: parameter.guess,
-        value,
-        identifiable: *verdict == Verdict::Identifiable,
-    });
-    let objective = Objective::new(setup, &wholes, &sensors);
-    let predictions = objective.predict(&reached.point)?;
-    let measured = Unit::ALL.into_iter().zip(objective.sizes(&predictions)).filter(|(_, sizes)| !sizes.is_empty());
-    let misfits = measured.map(|(unit, mut sizes)| Misfit {
-        unit: unit.symbol(),
-        rms: (sizes.iter().map(|size| size * size).sum::<f64>() / sizes.len() as f64).sqrt(),
-        median: quantile(&mut sizes, 0.5),
-        noise: sensors.noise[unit as usize],
-    });
+    let judgement = judge(models, objective.pulls(), &objective.step_limits(&point.shared));
+    let is_determined = Vec::from_iter(judgement.verdicts.iter().map(|&verdict| verdict == Verdict::Identifiable));
+    let Uncertainty { intervals, covariance, is_resampled } = assess(&reached, &is_determined);
+    let intervals =
+        Vec::from_iter(intervals.into_iter().map(|own| own.filter(|ends| ends.iter().all(|x| x.is_finite()))));
+    let estimates =
+        setup.parameters.iter().zip(&point.shared).zip(&intervals).map(|((own, &value), &interval)| Estimate {
+            name: own.name.clone(),
+            quantity: own.quantity().cloned(),
+            unit: own.unit(&scene.model),
+            start: own.guess,
+            value,
+            identifiable: interval.is_some(),
+            interval,
+        });
+
+    let predictions = objective.predict(point)?;
+    let mut each = objective.recording_fits(&wholes, &predictions, &point.local, false);
+    each.iter_mut().zip(models).for_each(|(own, model)| own.3 = model.reduce(1.0).following);
+    let mut holdout = None;
+    if !spare.is_empty() {
+        let (course, spare_objective) = (Course { setup, wholes: &spare }, Objective::new(setup, &spare));
+        let [before, after] = [setup.guesses(), point.shared.clone()].map(|values| course.with_starts_fitted(values));
+        let open_loop = uncorrected(point.shared.clone(), &spare);
+        let predicted = spare_objective.predict(&after)?;
+        each.extend(objective.recording_fits(&spare, &predicted, &after.local, true));
+        // A guess may be too poor to run.
+        let [before, open_loop] = [before, open_loop].map(|own| spare_objective.predict(&own));
+        let [before, open_loop] =
+            [before, open_loop].map(|own| own.map_or(Vec::new(), |own| setup.misfits(&spare, &own)));
+        holdout = Some(Holdout { before, after: setup.misfits(&spare, &predicted), open_loop });
+    }
+    each.sort_by_key(|own| own.0);
+    let (recordings, starts) = each.into_iter().map(|(_, fit, start, following)| (fit, (start, following))).unzip();
+
+    let FitOptions { use_velocities, holdout: share, .. } = *options;
     let mut fit = Fit {
         converged: reached.converged,
         parameters: estimates.collect(),
+        correlations: correlations(&covariance, &intervals),
+        resampled: is_resampled,
         iterations: reached.iterations,
-        misfits: misfits.collect(),
+        misfits: setup.misfits(&wholes, &predictions),
+        recordings,
+        holdout,
         unconverged_steps: predictions.iter().map(|prediction| prediction.unconverged_steps).sum(),
         warnings: Vec::new(),
+        kept: Kept {
+            unknowns: unknowns.to_vec(),
+            use_velocities,
+            holdout: share,
+            noise: options.noise.clone(),
+            starts,
+        },
     };
-    fit.warn(setup, &logs, &verdicts)?;
-    Ok(fit)
+    fit.warnings = doubts::warnings(&fit, &study, &judgement)?;
+    options.go_on().map(|()| fit)
 }
 
-fn prepare<'a>(scene: &Scene, recordings: &'a [Recording], options: &FitOptions) -> Result<Vec<Log<'a>>> {
-    if recordings.is_empty() {
-        return Err(input_error!("there is nothing to fit to; give at least one recording"));
-    }
-    let prepare = |recording: &'a Recording| {
-        let log = Log::new(&scene.model, recording, options.use_velocities)?;
-        let steps = step_count(&log, Pace::Fine, scene.params.timestep);
-        if steps > MOST_STEPS {
-            let (name, remedy) = (&recording.name, "give its times in seconds, split it, or lengthen the timestep");
-            return Err(input_error!(
-                "{name}: it would take {steps:.1e} steps, and the most is {MOST_STEPS:e}; {remedy}"
-            ));
-        }
-        Ok(log)
+/// A recording's place among all, how it fared, the corrections to its start, and how those follow the parameters.
+type Entry = (usize, RecordingFit, DVector<f64>, DMatrix<f64>);
+
+fn correlations(covariance: &DMatrix<f64>, intervals: &[Option<[f64; 2]>]) -> Vec<Vec<Option<f64>>> {
+    let between = |i: usize, j: usize| {
+        let ratio = if i == j { 1.0 } else { covariance[(i, j)] / (covariance[(i, i)] * covariance[(j, j)]).sqrt() };
+        intervals[i].and(intervals[j]).and(ratio.is_finite().then(|| ratio.clamp(-1.0, 1.0)))
     };
-    recordings.iter().map(prepare).collect()
+    (0..intervals.len()).map(|i| (0..intervals.len()).map(|j| between(i, j)).collect()).collect()
 }

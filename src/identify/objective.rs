@@ -1,12 +1,14 @@
 //! The cost of a fit: a pseudo-Huber loss of the residuals, whose weights follow the fit.
 
-use nalgebra::DVector;
+use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
+use super::scatter::Series;
 use super::segment::{Prediction, Segment, Setup, Term};
-use super::signal::{Sensors, quantile};
-use super::track::{PerUnit, Unit};
-use crate::optim::{BlockProblem, NO_INFLUENCE, Point, Quadratic};
+use super::signal::{MEDIAN_OF_NORMAL, quantile};
+use super::track::PerUnit;
+use super::{Entry, RecordingFit, inertia};
+use crate::optim::{BlockProblem, NO_INFLUENCE, Point, Pull, Quadratic, Wall};
 use crate::{Error, Result};
 
 /// The residual, in medians, at which the loss turns from a square to a line. For normal noise two medians are 1.35
@@ -20,87 +22,146 @@ const MOST_HEAD_WEIGHT: f64 = 1e3;
 const LEAST_SHARE_OF_TAIL: f64 = 0.05;
 /// A segment that is more sensitive than this share of them is scaled down to match. Chaotic ones would swamp the rest.
 const TAME_SHARE: f64 = 0.9;
+/// The least curvature of a prior, as a share of the data's. Under clean data it would otherwise drown in rounding.
+const LEAST_PULL: f64 = 1e-6;
 
 pub(super) struct Objective<'a> {
-    setup: Setup<'a>,
-    segments: &'a [Segment<'a>],
-    sensors: &'a Sensors,
-    /// The median residual.
+    pub setup: Setup<'a>,
+    pub segments: &'a [Segment<'a>],
+    /// The median residual of each unit.
     scales: PerUnit,
+    /// That of the columns whose noise is stated, in their standard deviations.
+    stated_scale: f64,
     /// The factor on each segment's cost.
     weights: Vec<f64>,
+    /// For each parameter; of no weight where it has no prior.
+    pulls: Vec<Pull>,
+    /// The covariance of the gradient by the parameters, from the errors within each segment.
+    pub scatter: DMatrix<f64>,
 }
 
-/// The size of a term's residuals, as that of one component.
-fn size(term: &Term, residuals: &[f64]) -> f64 {
-    (residuals[term.residuals.clone()].iter().map(|r| r * r).sum::<f64>() / term.residuals.len() as f64).sqrt()
-}
+/// A segment's model, and the covariance of its gradient: as it is, and had it been fitted alone.
+type Linearized = (Quadratic, [DMatrix<f64>; 2]);
 
 impl<'a> Objective<'a> {
-    pub fn new(setup: Setup<'a>, segments: &'a [Segment<'a>], sensors: &'a Sensors) -> Self {
-        Self { setup, segments, sensors, scales: sensors.noise, weights: vec![1.0; segments.len()] }
+    pub fn new(setup: Setup<'a>, segments: &'a [Segment<'a>]) -> Self {
+        let (count, weights) = (setup.parameters.len(), vec![1.0; segments.len()]);
+        let (pulls, scatter) = (vec![Pull::default(); count], DMatrix::zeros(count, count));
+        Self { setup, segments, scales: setup.sensors.noise, stated_scale: MEDIAN_OF_NORMAL, weights, pulls, scatter }
+    }
+
+    fn runs(&self, shared: &DVector<f64>, locals: &[(usize, &DVector<f64>)]) -> Vec<Result<Prediction<f64>>> {
+        let run = |&(block, own): &(usize, &DVector<f64>)| {
+            self.segments[block].predict(self.setup, shared.as_slice(), own.as_slice())
+        };
+        locals.par_iter().map(run).collect()
     }
 
     /// Runs every segment. An error is that of the first one that fails, whatever the threads did.
     pub fn predict(&self, point: &Point) -> Result<Vec<Prediction<f64>>> {
-        let runs = self.segments.par_iter().zip(&point.local);
-        let runs = runs.map(|(segment, own)| segment.predict(self.setup, point.shared.as_slice(), own.as_slice()));
-        runs.collect::<Vec<_>>().into_iter().collect()
-    }
-
-    /// The size of every term's residuals, by unit.
-    pub fn sizes(&self, predictions: &[Prediction<f64>]) -> [Vec<f64>; Unit::ALL.len()] {
-        let mut sizes = Unit::ALL.map(|_| Vec::new());
-        for (segment, prediction) in self.segments.iter().zip(predictions) {
-            segment.terms.iter().for_each(|term| sizes[term.unit as usize].push(size(term, &prediction.residuals)));
-        }
-        sizes
+        self.runs(&point.shared, &Vec::from_iter(point.local.iter().enumerate())).into_iter().collect()
     }
 
     fn rescale(&mut self, predictions: &[Prediction<f64>]) {
-        for (unit, mut sizes) in self.sizes(predictions).into_iter().enumerate() {
-            let least = (LEAST_SHARE_OF_TAIL * quantile(&mut sizes, 0.9)).max(self.sensors.resolution[unit]);
-            self.scales[unit] = quantile(&mut sizes, 0.5).max(least);
+        let typical = |sizes: &mut [f64]| quantile(sizes, 0.5).max(LEAST_SHARE_OF_TAIL * quantile(sizes, 0.9));
+        let (mut sizes, mut stated) = (self.scales.map(|_| Vec::new()), Vec::new());
+        for (segment, run) in self.segments.iter().zip(predictions) {
+            for term in &segment.terms {
+                match term.deviation {
+                    Some(deviation) => stated.push(term.size(&run.residuals) / deviation),
+                    None => sizes[term.unit as usize].push(term.size(&run.residuals)),
+                }
+            }
+        }
+        self.stated_scale = typical(&mut stated).max(MEDIAN_OF_NORMAL);
+        for (unit, sizes) in sizes.iter_mut().enumerate().filter(|(_, sizes)| !sizes.is_empty()) {
+            self.scales[unit] = typical(sizes).max(self.setup.sensors.resolution[unit]);
         }
     }
 
-    /// A term's loss, and the weight of its squared residuals in the least squares that has the same gradient.
-    fn loss(&self, term: &Term, residuals: &[f64]) -> (f64, f64) {
-        let (scale, noise) = (self.scales[term.unit as usize], self.sensors.noise[term.unit as usize]);
+    /// The median error of terms like this one, and that of their sensor.
+    fn typical(&self, term: &Term) -> (f64, f64) {
+        match term.deviation {
+            Some(deviation) => (deviation * self.stated_scale, deviation * MEDIAN_OF_NORMAL),
+            None => (self.scales[term.unit as usize], self.setup.sensors.noise[term.unit as usize]),
+        }
+    }
+
+    /// The scale of a term's residuals, and the factor by which the loss tames them.
+    fn taming(&self, term: &Term, residuals: &[f64]) -> (f64, f64) {
+        let (scale, noise) = self.typical(term);
         let scale = if term.is_head { noise.clamp(scale / MOST_HEAD_WEIGHT, scale) } else { scale };
-        let squared = (size(term, residuals) / scale).powi(2);
-        let root = (1.0 + squared / (KNEE * KNEE)).sqrt();
-        // This is knee² (root - 1), without the cancellation.
-        (term.residuals.len() as f64 * squared / (1.0 + root), (scale * scale * root).recip())
+        (scale, (1.0 + (term.size(residuals) / (KNEE * scale)).powi(2)).sqrt())
     }
 
     fn total_loss(&self, segment: &Segment, residuals: &[f64]) -> f64 {
-        segment.terms.iter().map(|term| self.loss(term, residuals).0).sum()
+        let loss = |term: &Term| {
+            let (scale, root) = self.taming(term, residuals);
+            // This is knee² (root - 1), without the cancellation.
+            term.residuals.len() as f64 * (term.size(residuals) / scale).powi(2) / (1.0 + root)
+        };
+        segment.terms.iter().map(loss).sum()
+    }
+
+    /// Takes the scales from a point, and returns each segment's cost there.
+    pub fn scaled_costs(&mut self, point: &Point) -> Result<Vec<f64>> {
+        let runs = self.predict(point)?;
+        self.rescale(&runs);
+        Ok(self.segments.iter().zip(&runs).map(|(segment, run)| self.total_loss(segment, &run.residuals)).collect())
+    }
+
+    pub fn total_cost(&self, point: &Point) -> f64 {
+        self.costs(&point.shared, &Vec::from_iter(point.local.iter().enumerate())).iter().sum()
     }
 
     /// Whether `challenger` predicts the segments better than `holder` does.
     pub fn prefers(&mut self, challenger: &Point, holder: &Point) -> bool {
-        let Ok(challenger) = self.predict(challenger) else { return false };
-        let Ok(holder) = self.predict(holder) else { return true };
-        self.rescale(&holder);
-        let cost = |runs: &[Prediction<f64>]| -> f64 {
-            self.segments.iter().zip(runs).map(|(segment, run)| self.total_loss(segment, &run.residuals)).sum()
-        };
-        cost(&challenger) < cost(&holder)
+        let held = self.scaled_costs(holder).map_or(f64::INFINITY, |costs| costs.iter().sum());
+        self.total_cost(challenger) < held
     }
 
-    fn quadratic(&self, index: usize, point: &Point, residuals: &[f64]) -> Result<Quadratic> {
-        let segment = &self.segments[index];
-        let mut slopes = segment.sensitivities(self.setup, &point.shared, &point.local[index])?;
+    /// How many times its sensor's noise the median error is, at most.
+    pub fn excess(&self) -> f64 {
+        let ratios = self.scales.iter().zip(&self.setup.sensors.noise).map(|(scale, noise)| scale / noise);
+        ratios.fold(self.stated_scale / MEDIAN_OF_NORMAL, f64::max)
+    }
+
+    /// How some segments fared, on the scales of this objective.
+    pub fn recording_fits(
+        &self,
+        segments: &[Segment],
+        runs: &[Prediction<f64>],
+        starts: &[DVector<f64>],
+        held_out: bool,
+    ) -> Vec<Entry> {
+        let entry = |((segment, run), start): ((&Segment, &Prediction<f64>), &DVector<f64>)| {
+            let relative = segment.terms.iter().map(|term| {
+                let (scale, noise) = self.typical(term);
+                term.size(&run.residuals) / scale.max(noise)
+            });
+            let fit = RecordingFit {
+                name: segment.name().to_owned(),
+                held_out,
+                relative_error: relative.sum::<f64>() / segment.terms.len().max(1) as f64,
+                misfits: self.setup.misfits(std::slice::from_ref(segment), std::slice::from_ref(run)),
+            };
+            (segment.log.index, fit, start.clone(), DMatrix::zeros(start.len(), self.pulls.len()))
+        };
+        segments.iter().zip(runs).zip(starts).map(entry).collect()
+    }
+
+    fn linearized(&self, segment: &Segment, mut slopes: DMatrix<f64>, residuals: &[f64]) -> Result<Linearized> {
+        // Weighted so that least squares has the gradient of the loss.
         let mut weighted = DVector::from_column_slice(residuals);
         for term in &segment.terms {
-            let factor = self.loss(term, residuals).1.sqrt();
+            let (scale, root) = self.taming(term, residuals);
+            let factor = (scale * scale * root).recip().sqrt();
             slopes.columns_range_mut(term.residuals.clone()).scale_mut(factor);
             weighted.rows_range_mut(term.residuals.clone()).scale_mut(factor);
         }
         let model = Quadratic {
             cost: self.total_loss(segment, residuals),
-            gradient: &slopes * weighted,
+            gradient: &slopes * &weighted,
             hessian: &slopes * slopes.transpose(),
             metric: segment.start.metric(&self.scales),
         };
@@ -108,7 +169,66 @@ impl<'a> Objective<'a> {
             let remedy = "check the units of its values, and cut a chaotic recording into shorter ones";
             return Err(Error::Run(format!("{}: the errors or their derivatives overflow; {remedy}", segment.name())));
         }
-        Ok(model)
+        let (reduced, count) = (model.reduce(0.0), self.pulls.len());
+        let own = slopes.rows(count, slopes.nrows() - count);
+        let (effects, left) =
+            (slopes.rows(0, count) + reduced.following.tr_mul(&own), weighted + own.tr_mul(&reduced.step));
+        let as_it_is = self.scatter_of(segment, residuals, &effects, &left);
+        // A prior that pulls against the data must not make the data look worse, and so pull harder.
+        let alone = match self.setup.parameters.iter().any(|own| own.prior.is_some()) {
+            true => self.scatter_of(segment, residuals, &effects, &(left + effects.tr_mul(&reduced.best_step()))),
+            false => as_it_is.clone(),
+        };
+        Ok((model, [as_it_is, alone]))
+    }
+
+    /// The covariance of a segment's gradient, from the weighted `effects` of the parameters and residuals that are `left`.
+    fn scatter_of(
+        &self,
+        segment: &Segment,
+        residuals: &[f64],
+        effects: &DMatrix<f64>,
+        left: &DVector<f64>,
+    ) -> DMatrix<f64> {
+        let mut sum = DMatrix::zeros(effects.nrows(), effects.nrows());
+        for places in segment.columns().iter().filter(|places| !places.is_empty()) {
+            let terms = || places.iter().map(|&(term, _)| &segment.terms[term]);
+            let roots = Vec::from_iter(terms().map(|term| self.taming(term, residuals).1));
+            // The mean curvature of the loss, over that of a square.
+            let curvatures = terms()
+                .zip(&roots)
+                .map(|(term, root)| (1.0 - (1.0 - root.powi(-2)) / term.residuals.len() as f64) / root);
+            let curvature = curvatures.sum::<f64>() / roots.len() as f64;
+            let series = Series {
+                errors: places
+                    .iter()
+                    .zip(&roots)
+                    .map(|(place, root)| left[place.1] / (root.sqrt() * curvature))
+                    .collect(),
+                effects: DMatrix::from_fn(effects.nrows(), places.len(), |i, j| {
+                    effects[(i, places[j].1)] / roots[j].sqrt()
+                }),
+                least_variance: segment.terms[places[0].0].deviation.map_or(0.0, |_| self.stated_scale.powi(-2)),
+            };
+            sum += series.scatter(self.segments.len());
+        }
+        sum
+    }
+
+    /// Weighs each prior as its deviation says, against data whose gradient has this covariance.
+    fn weigh_priors(&mut self, models: &[Quadratic], scatter: &DMatrix<f64>, limits: &DVector<f64>) {
+        if self.setup.parameters.iter().all(|own| own.prior.is_none()) {
+            return;
+        }
+        let curvatures = models.iter().fold(limits * 0.0, |sum, model| sum + model.reduce(0.0).hessian.diagonal());
+        for (index, parameter) in self.setup.parameters.iter().enumerate() {
+            let Some((mean, deviation)) = parameter.prior else { continue };
+            let is_felt = curvatures[index] * limits[index].powi(2) > NO_INFLUENCE;
+            // The cost overstates what the data knows by this factor.
+            let excess = if is_felt { scatter[(index, index)] / curvatures[index] } else { 1.0 };
+            let least = (LEAST_PULL * curvatures[index]).max(1e2 * NO_INFLUENCE / limits[index].powi(2));
+            self.pulls[index] = Pull { mean, weight: (excess / (deviation * deviation)).max(least) };
+        }
     }
 
     /// Sets the weights so that no segment is far more sensitive to a parameter, for its length, than the others.
@@ -133,20 +253,37 @@ impl BlockProblem for Objective<'_> {
     fn linearize(&mut self, point: &Point) -> Result<Vec<Quadratic>> {
         let predictions = self.predict(point)?;
         self.rescale(&predictions);
-        let models =
-            predictions.par_iter().enumerate().map(|(index, run)| self.quadratic(index, point, &run.residuals));
-        let mut models = models.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
-        self.tame(&models, &self.step_limits(&point.shared));
+        let each = (self.segments, &point.local, &predictions).into_par_iter().map(|(segment, own, run)| {
+            self.linearized(segment, segment.sensitivities(self.setup, &point.shared, own)?, &run.residuals)
+        });
+        let (mut models, scatters): (Vec<_>, Vec<_>) = each.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+        let limits = self.step_limits(&point.shared);
+        self.tame(&models, &limits);
         models.iter_mut().zip(&self.weights).for_each(|(model, &weight)| model.scale(weight));
+        let [scatter, alone] = [0, 1].map(|kind| {
+            let parts = scatters.iter().zip(&self.weights).map(|(own, weight)| &own[kind] * (weight * weight));
+            parts.fold(DMatrix::zeros(limits.len(), limits.len()), |sum, part| sum + part)
+        });
+        self.scatter = scatter;
+        self.weigh_priors(&models, &alone, &limits);
         Ok(models)
     }
 
-    fn cost(&self, block: usize, shared: &DVector<f64>, local: &DVector<f64>) -> f64 {
-        let segment = &self.segments[block];
-        let run = segment.predict(self.setup, shared.as_slice(), local.as_slice());
-        let cost = run.map(|run| self.weights[block] * self.total_loss(segment, &run.residuals));
-        // A trial that cannot be simulated is a step too far, not a failed fit.
-        cost.ok().filter(|cost| cost.is_finite()).unwrap_or(f64::INFINITY)
+    fn costs(&self, shared: &DVector<f64>, locals: &[(usize, &DVector<f64>)]) -> Vec<f64> {
+        let costs = locals.par_iter().zip(self.runs(shared, locals)).map(|(&(block, _), run)| {
+            let cost = run.map(|run| self.weights[block] * self.total_loss(&self.segments[block], &run.residuals));
+            // A trial that cannot be simulated is a step too far, not a failed fit.
+            cost.ok().filter(|cost| cost.is_finite()).unwrap_or(f64::INFINITY)
+        });
+        costs.collect()
+    }
+
+    fn pulls(&self) -> &[Pull] {
+        &self.pulls
+    }
+
+    fn walls(&self, shared: &DVector<f64>) -> Vec<Wall> {
+        inertia::walls(self.setup, shared).into_iter().map(|(_, wall)| wall).collect()
     }
 
     fn step_limits(&self, shared: &DVector<f64>) -> DVector<f64> {

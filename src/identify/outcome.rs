@@ -1,10 +1,8 @@
-//! The result of a fit, and what it warns of.
+//! The result of a fit.
 
-use super::segment::Setup;
-use super::track::Log;
-use super::verdict::Verdict;
-use crate::model::quantity::Motion;
-use crate::sim::masked_warning;
+use nalgebra::{DMatrix, DVector};
+
+use super::Unknown;
 use crate::{Quantity, Result, Scene, assign};
 
 /// What [`identify`](crate::identify) found.
@@ -15,35 +13,61 @@ pub struct Fit {
     pub converged: bool,
     /// The parameters, in the order in which they were asked for.
     pub parameters: Vec<Estimate>,
+    /// The correlation of their errors, as rows. None where either has no interval.
+    pub correlations: Vec<Vec<Option<f64>>>,
+    /// Whether there were enough recordings to resample them for the intervals.
+    pub resampled: bool,
     /// How many iterations were made on whole recordings.
     pub iterations: usize,
-    /// The error that is left, for each unit that was measured in.
+    /// The error that is left in the fitted recordings, for each unit that was measured in.
     pub misfits: Vec<Misfit>,
+    /// Each recording, in the order in which they were given.
+    pub recordings: Vec<RecordingFit>,
+    /// The error on the recordings that were kept back, if any were.
+    pub holdout: Option<Holdout>,
     /// The steps of the final prediction whose contact solve did not converge.
     pub unconverged_steps: usize,
     /// Reasons to doubt the result, as sentences.
     pub warnings: Vec<String>,
+    pub(super) kept: Kept,
+}
+
+/// What it takes to run a fit's predictions again.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Kept {
+    pub unknowns: Vec<Unknown>,
+    pub use_velocities: bool,
+    pub holdout: f64,
+    pub noise: Vec<(Quantity, f64)>,
+    /// For each recording, the corrections to its start, and how they follow a move of the parameters.
+    pub starts: Vec<(DVector<f64>, DMatrix<f64>)>,
 }
 
 /// A fitted parameter.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Estimate {
-    /// Which parameter it is.
-    pub quantity: Quantity,
+    /// Its name, as it was given.
+    pub name: String,
+    /// Which parameter of the scene it is. An offset or a delay belongs to the recordings, and is none.
+    pub quantity: Option<Quantity>,
+    /// Its unit; empty for a pure number.
+    pub unit: &'static str,
     /// The guess that the fit began from.
     pub start: f64,
     /// The fitted value.
     pub value: f64,
-    /// Whether the data determines it. If not, other values fit as well, and a warning says why.
+    /// Whether the data and the priors determine it. If not, other values fit as well, and a warning says why.
     pub identifiable: bool,
+    /// Its 95% interval, if it is identifiable.
+    pub interval: Option<[f64; 2]>,
 }
 
-/// How far the predictions lie from all the measurements of one unit, for each component.
+/// How far the predictions lie from the measurements of one unit, for each component.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Misfit {
-    /// `m`, `rad`, `m/s`, `rad/s`, `N` or `J`.
+    /// `m`, `rad`, `m/s`, `rad/s`, `N`, `N m`, `J`, or `1` for the rest.
     pub unit: &'static str,
     /// The median error.
     pub median: f64,
@@ -53,10 +77,36 @@ pub struct Misfit {
     pub noise: f64,
 }
 
+/// How well one recording is predicted.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RecordingFit {
+    /// Its name.
+    pub name: String,
+    /// Whether it was kept back.
+    pub held_out: bool,
+    /// Its mean error, over the median error of all the fitted recordings. One that fits like the rest is near 1.
+    pub relative_error: f64,
+    /// Its errors.
+    pub misfits: Vec<Misfit>,
+}
+
+/// The errors on the recordings that were kept back.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Holdout {
+    /// With the guess, and each start estimated as in a fit.
+    pub before: Vec<Misfit>,
+    /// With the fitted values, likewise.
+    pub after: Vec<Misfit>,
+    /// With the fitted values, and each start taken from its first five rows alone.
+    pub open_loop: Vec<Misfit>,
+}
+
 impl Fit {
-    /// Each parameter with its fitted value, as [`assign`] takes them.
+    /// Each parameter of the scene with its fitted value, as [`assign`] takes them.
     pub fn values(&self) -> Vec<(Quantity, f64)> {
-        self.parameters.iter().map(|estimate| (estimate.quantity.clone(), estimate.value)).collect()
+        self.parameters.iter().filter_map(|estimate| Some((estimate.quantity.clone()?, estimate.value))).collect()
     }
 
     /// Gives a scene the fitted values.
@@ -64,58 +114,14 @@ impl Fit {
         assign(&scene.model, &mut scene.params, &mut scene.state, &self.values())
     }
 
-    pub(super) fn warn(&mut self, setup: Setup, logs: &[Log], verdicts: &[Verdict]) -> Result<()> {
-        let mut fitted = setup.scene.clone();
-        self.apply(&mut fitted)?;
-        let warnings = &mut self.warnings;
-        if !self.converged {
-            let count = self.iterations;
-            warnings.push(format!("The fit had not settled by iteration {count}; start again from these values."));
-        }
-        let mut confounded = Vec::new();
-        for ((Estimate { quantity, value, .. }, parameter), verdict) in
-            self.parameters.iter().zip(setup.parameters).zip(verdicts)
-        {
-            match (masked_warning(&fitted.model, &fitted.params, quantity), verdict) {
-                (Some(masked), _) => warnings.push(masked),
-                (None, Verdict::NoInfluence) => warnings.push(format!(
-                    "`{quantity}` has no influence on what was measured, near {value}; try another start, or record a \
-                     motion that depends on it."
-                )),
-                (None, Verdict::Absorbed) => warnings.push(format!(
-                    "`{quantity}` cannot be told apart from the start states; record more rows, or a longer motion."
-                )),
-                (None, Verdict::Confounded) => confounded.push(format!("`{quantity}`")),
-                (None, Verdict::Identifiable) => {}
-            }
-            if parameter.is_on_bound(*value) && *verdict != Verdict::NoInfluence {
-                warnings.push(format!(
-                    "`{quantity}` ended on its bound, {value}; unless that is its true value, widen the bounds or check \
-                     the scene."
-                ));
-            }
-        }
-        if !confounded.is_empty() {
-            warnings.push(format!(
-                "The data cannot tell {} apart; fit fewer of them, or add recordings made under other conditions.",
-                confounded.join(" and ")
-            ));
-        }
-        if self.unconverged_steps > 0 {
-            let count = self.unconverged_steps;
-            warnings
-                .push(format!("The contact solve did not converge in {count} of the steps; try a shorter timestep."));
-        }
-        warnings.extend(logs.iter().find_map(partial_quaternion));
-        Ok(())
+    /// The recordings from the worst fitted to the best.
+    pub fn worst(&self) -> Vec<&RecordingFit> {
+        self.ranking().into_iter().map(|index| &self.recordings[index]).collect()
     }
-}
 
-fn partial_quaternion(log: &Log) -> Option<String> {
-    let is_part = |motion| matches!(motion, Some((_, Motion::Quaternion(_))));
-    let track = log.tracks.iter().find(|track| track.width() == 1 && is_part(track.motion))?;
-    Some(format!(
-        "{}: `{}` is compared as a plain number, and the start orientation is the scene's; give all four components.",
-        log.recording.name, log.reads[track.reads.start]
-    ))
+    pub(super) fn ranking(&self) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..self.recordings.len());
+        order.sort_by(|&a, &b| self.recordings[b].relative_error.total_cmp(&self.recordings[a].relative_error));
+        order
+    }
 }

@@ -4,14 +4,18 @@ use std::ops::Range;
 
 use nalgebra::{DMatrix, DVector};
 
-use super::signal::{HEAD, Sensors};
-use super::start::Start;
-use super::track::{Log, Reading, Unit};
-use super::unknown::Parameter;
+use super::signal::{HEAD, Sensors, quantile};
+use super::stages::step_count;
+use super::start::{Start, onsets};
+use super::track::{Log, Reading, Track, Unit};
+use super::unknown::{Parameter, Subject};
+use super::{FitOptions, Misfit};
 use crate::math::Lanes;
 use crate::sim::controls::Tick;
-use crate::{Real, Result, Scene, Workspace, assign, read, step};
+use crate::{Params, Real, Result, Scene, State, Workspace, assign, read, step};
 
+/// A coarse pace must save this factor in steps to be worth its error.
+const LEAST_SAVING: f64 = 1.5;
 /// A gap between rows may exceed a whole number of steps by this share of one, since times are rounded in files.
 const STEP_SLACK: f64 = 0.01;
 /// A coarse run takes this many steps for each row, which predicts about as well as ten.
@@ -40,21 +44,33 @@ impl Pace {
 }
 
 /// The residuals of one vector at one row. The loss acts on their length, so it is the same at every heading.
+#[derive(Clone)]
 pub(super) struct Term {
     pub residuals: Range<usize>,
     pub unit: Unit,
     /// Whether it is among the smooth first rows, which only the sensor's noise separates from the prediction.
     pub is_head: bool,
+    /// The standard deviation of its noise, if that is stated.
+    pub deviation: Option<f64>,
 }
 
+impl Term {
+    /// The size of its residuals, as that of one component.
+    pub fn size(&self, residuals: &[f64]) -> f64 {
+        (residuals[self.residuals.clone()].iter().map(|r| r * r).sum::<f64>() / self.residuals.len() as f64).sqrt()
+    }
+}
+
+#[derive(Clone)]
 struct Observation {
     row: usize,
     track: usize,
     reading: Reading,
 }
 
+#[derive(Clone)]
 pub(super) struct Segment<'a> {
-    log: &'a Log<'a>,
+    pub log: &'a Log<'a>,
     rows: Range<usize>,
     pub start: Start,
     /// In the order of the rows.
@@ -73,23 +89,65 @@ pub(super) struct Prediction<T> {
 pub(super) struct Setup<'a> {
     pub scene: &'a Scene,
     pub parameters: &'a [Parameter],
+    pub sensors: &'a Sensors,
+    pub options: &'a FitOptions,
     pub pace: Pace,
 }
 
+impl Setup<'_> {
+    pub fn guesses(&self) -> DVector<f64> {
+        DVector::from_iterator(self.parameters.len(), self.parameters.iter().map(|each| each.guess))
+    }
+
+    pub fn bounds(&self) -> Vec<(f64, f64)> {
+        self.parameters.iter().map(|each| each.bounds).collect()
+    }
+
+    /// At the coarse pace, if that pays for these segments.
+    pub fn hurried(self, segments: &[Segment]) -> Self {
+        let steps = |pace: Pace| segments.iter().map(|own| step_count(own.log, pace)).sum::<f64>();
+        Self {
+            pace: if steps(Pace::Fine) >= LEAST_SAVING * steps(Pace::Coarse) { Pace::Coarse } else { Pace::Fine },
+            ..self
+        }
+    }
+
+    /// The errors of some predictions, for each unit that they have.
+    pub fn misfits(&self, segments: &[Segment], runs: &[Prediction<f64>]) -> Vec<Misfit> {
+        let mut sizes = Unit::ALL.map(|_| Vec::new());
+        for (segment, run) in segments.iter().zip(runs) {
+            segment.terms.iter().for_each(|term| sizes[term.unit as usize].push(term.size(&run.residuals)));
+        }
+        let measured = Unit::ALL.into_iter().zip(sizes).filter(|(_, sizes)| !sizes.is_empty());
+        Vec::from_iter(measured.map(|(unit, mut sizes)| Misfit {
+            unit: unit.symbol(),
+            rms: (sizes.iter().map(|size| size * size).sum::<f64>() / sizes.len() as f64).sqrt(),
+            median: quantile(&mut sizes, 0.5),
+            noise: self.sensors.noise[unit as usize],
+        }))
+    }
+}
+
+/// The first of `rows` that can predict a track. A contact force is that of the step before, and the start has none.
+fn first_row(log: &Log, rows: &Range<usize>, track: &Track) -> usize {
+    rows.start + usize::from(log.reads[track.reads.start].is_contact_force())
+}
+
+/// Is shown each row of a run, with the parameters and the state there.
+type Observer<'a, T> = &'a mut dyn FnMut(usize, &Params<T>, &State<T>) -> Result<()>;
+
 impl<'a> Segment<'a> {
     /// A whole recording, whose start is free.
-    pub fn whole(scene: &Scene, log: &'a Log<'a>, sensors: &Sensors) -> Self {
-        Self::new(log, log.rows.clone(), Start::estimate(scene, log, &log.rows, sensors))
+    pub fn whole(log: &'a Log<'a>, sensors: &Sensors) -> Self {
+        Self::new(log, log.rows.clone(), Start::estimate(log, &log.rows, sensors))
     }
 
     /// Some rows of a recording, with the start held. It begins at the first row of the first half from which the
     /// motion is smooth, if there is one, since a parabola through an impact is a poor start.
-    pub fn window(scene: &Scene, log: &'a Log<'a>, rows: Range<usize>, sensors: &Sensors) -> Self {
-        let from = |first: usize| (first, Start::estimate(scene, log, &(first..rows.end), sensors));
-        let mut candidates = (rows.start..rows.start + rows.len() / 2).map(from);
-        let smooth = candidates.find(|(_, start)| !start.smooth_tracks.contains(&Some(false)));
-        let (first, start) = smooth.unwrap_or_else(|| from(rows.start));
-        Self::new(log, first..rows.end, start).held()
+    pub fn window(log: &'a Log<'a>, rows: Range<usize>, sensors: &Sensors) -> Self {
+        let is_smooth = |&first: &usize| onsets(log, &(first..rows.end), sensors).iter().all(|(_, own)| own.is_smooth);
+        let rows = (rows.start..rows.start + rows.len() / 2).find(is_smooth).unwrap_or(rows.start)..rows.end;
+        Self::new(log, rows.clone(), Start::estimate(log, &rows, sensors)).held()
     }
 
     /// The same rows with the start held. The first rows then have nothing to pin, and weigh as the others do.
@@ -102,8 +160,7 @@ impl<'a> Segment<'a> {
     fn new(log: &'a Log<'a>, rows: Range<usize>, start: Start) -> Self {
         let mut observations = Vec::new();
         for (index, track) in log.tracks.iter().enumerate() {
-            // A force is that of the step before, and the first row has none.
-            let measurable = rows.start + usize::from(track.unit == Unit::Force)..rows.end;
+            let measurable = first_row(log, &rows, track)..rows.end;
             observations.extend(track.within(&measurable).iter().enumerate().map(|(count, sample)| {
                 let is_head = count < HEAD && start.smooth_tracks[index] == Some(true);
                 (Observation { row: sample.row, track: index, reading: sample.reading }, is_head)
@@ -111,14 +168,18 @@ impl<'a> Segment<'a> {
         }
         observations.sort_by_key(|(observation, _)| observation.row);
 
-        let vector = |observation: &Observation| log.tracks[observation.track].vector();
+        let vector = |observation: &Observation| {
+            let track = &log.tracks[observation.track];
+            track.vector().map(|vector| (vector, track.deviation))
+        };
         let (mut terms, mut count) = (Vec::new(), 0);
         for parts in
             observations.chunk_by(|(a, _), (b, _)| a.row == b.row && vector(a).is_some() && vector(a) == vector(b))
         {
             let width: usize = parts.iter().map(|(part, _)| log.tracks[part.track].width()).sum();
-            let (unit, is_head) = (log.tracks[parts[0].0.track].unit, parts.iter().all(|(_, is_head)| *is_head));
-            terms.push(Term { residuals: count..count + width, unit, is_head });
+            let (Track { unit, deviation, .. }, is_head) =
+                (&log.tracks[parts[0].0.track], parts.iter().all(|(_, is_head)| *is_head));
+            terms.push(Term { residuals: count..count + width, unit: *unit, is_head, deviation: *deviation });
             count += width;
         }
         Self { log, rows, start, observations: observations.into_iter().map(|(each, _)| each).collect(), terms }
@@ -133,39 +194,77 @@ impl<'a> Segment<'a> {
         self.terms.last().map_or(0, |term| term.residuals.end)
     }
 
+    pub fn first_row(&self, track: &Track) -> usize {
+        first_row(self.log, &self.rows, track)
+    }
+
+    /// For each component of each track, the index of its term and of its residual at each of its rows.
+    pub fn columns(&self) -> Vec<Vec<(usize, usize)>> {
+        let (mut columns, mut term) = (vec![Vec::new(); self.log.reads.len()], 0);
+        let tracks = self.observations.iter().map(|own| &self.log.tracks[own.track]);
+        for (residual, column) in tracks.flat_map(|track| track.reads.clone().take(track.width())).enumerate() {
+            term += usize::from(residual == self.terms[term].residuals.end);
+            columns[column].push((term, residual));
+        }
+        columns
+    }
+
     /// Simulates the rows with these values of the parameters and these corrections to the start.
     pub fn predict<T: Real>(&self, setup: Setup, values: &[T], corrections: &[T]) -> Result<Prediction<T>> {
-        let (model, log) = (&setup.scene.model, self.log);
-        let (mut params, mut work) = (setup.scene.params.cast::<T>(), Workspace::new(model));
-        let mut state = self.start.state(setup.scene, corrections)?;
-        let fitted = setup.parameters.iter().zip(values).map(|(parameter, &value)| (parameter.quantity.clone(), value));
-        assign(model, &mut params, &mut state, &Vec::from_iter(fitted))?;
+        self.predict_with(setup, values, corrections, &mut |_, _, _| Ok(()))
+    }
 
-        let first = Tick { origin: log.time(self.rows.start), timestep: params.timestep, index: 0.0 };
-        log.inputs.pose(&mut state, first, &[]);
+    pub fn predict_with<T: Real>(
+        &self,
+        setup: Setup,
+        values: &[T],
+        corrections: &[T],
+        observe: Observer<T>,
+    ) -> Result<Prediction<T>> {
+        let (model, log) = (&setup.scene.model, self.log);
+        let (mut params, mut work) = (log.scene.params.cast::<T>(), Workspace::new(model));
+        let offsets = log.offsets(setup.parameters, values);
+        let mut state = self.start.state(log, corrections, &offsets)?;
+        let (mut fitted, mut shifts, mut delay) = (Vec::new(), Vec::new(), None);
+        for (parameter, &value) in setup.parameters.iter().zip(values) {
+            match &parameter.subject {
+                Subject::Parameter(quantity) => fitted.push((quantity.clone(), value)),
+                Subject::Offset(column) => shifts.push((column.clone(), -value)),
+                Subject::Delay => delay = Some((value, log.time(log.rows.start))),
+            }
+        }
+        assign(model, &mut params, &mut state, &fitted)?;
 
         let mut prediction = Prediction { residuals: Vec::with_capacity(self.residual_count()), unconverged_steps: 0 };
         let mut by_row = self.observations.chunk_by(|a, b| a.row == b.row).peekable();
         for row in self.rows.clone() {
+            setup.options.go_on()?;
             let placed = |error: crate::Error| error.at(log.recording.place(row));
-            if row > self.rows.start {
-                let gap = log.time(row) - log.time(row - 1);
-                let steps = setup.pace.steps(gap, setup.scene.params.timestep);
-                params.timestep = gap / steps;
-                for index in 0..steps as usize {
-                    let tick = Tick { origin: log.time(row - 1), timestep: params.timestep, index: index as f64 };
-                    log.inputs.drive(model, &mut state, tick, &[]);
-                    let report = step(model, &params, &mut state, &mut work).map_err(placed)?;
-                    prediction.unconverged_steps += usize::from(!report.converged);
-                }
-            }
+            let gap = if row + 1 < self.rows.end { log.time(row + 1) - log.time(row) } else { 0.0 };
+            let steps = if gap > 0.0 { setup.pace.steps(gap, log.scene.params.timestep) } else { 0.0 };
+            let timestep = if gap > 0.0 { gap / steps } else { params.timestep };
+            let drive = |state: &mut State<T>, index: usize| {
+                let tick = Tick { origin: log.time(row), timestep, index: index as f64 };
+                log.inputs.drive_late(model, state, tick, &shifts, delay);
+            };
+            // A row has the inputs of the step that follows it.
+            drive(&mut state, 0);
+            observe(row, &params, &state)?;
             if let Some(observations) = by_row.next_if(|observations| observations[0].row == row) {
                 let values = read(model, &params, &state, &mut work, &log.reads).map_err(placed)?;
-                for observation in observations {
-                    let track = &log.tracks[observation.track];
-                    let offset = observation.reading.offset_of(&values[track.reads.clone()]);
-                    prediction.residuals.extend(&offset.as_slice()[..track.width()]);
+                for Observation { track, reading, .. } in observations {
+                    let (offset, track) = (offsets[*track].as_ref(), &log.tracks[*track]);
+                    let residual = reading.residual(&values[track.reads.clone()], offset);
+                    prediction.residuals.extend(&residual.as_slice()[..track.width()]);
                 }
+            }
+            params.timestep = timestep;
+            for index in 0..steps as usize {
+                if index > 0 {
+                    drive(&mut state, index);
+                }
+                let report = step(model, &params, &mut state, &mut work).map_err(placed)?;
+                prediction.unconverged_steps += usize::from(!report.converged);
             }
         }
         Ok(prediction)

@@ -6,6 +6,8 @@ use super::track::{Log, PerUnit, Reading, Sample, Track, Unit};
 
 /// How many samples a start is estimated from.
 pub(super) const HEAD: usize = 5;
+/// The median size of a normal error, in standard deviations.
+pub(super) const MEDIAN_OF_NORMAL: f64 = 0.6745;
 /// Samples that miss their parabola by this many times the noise hold an impact or a glitch.
 const MISS_IN_NOISES: f64 = 10.0;
 /// No sensor is taken to resolve less than this share of the range that it covers. Exact data would otherwise have
@@ -41,10 +43,10 @@ pub(super) struct Sensors {
 
 impl Sensors {
     /// Estimates the noise from third differences, to which a steady acceleration adds nothing.
-    pub fn estimate(logs: &[Log]) -> Self {
+    pub fn estimate<'a>(logs: impl Iterator<Item = &'a Log<'a>>) -> Self {
         let mut sizes = Unit::ALL.map(|_| Vec::new());
         let mut ranges = Unit::ALL.map(|_| Vec::new());
-        for (log, track) in logs.iter().flat_map(|log| log.tracks.iter().map(move |track| (log, track))) {
+        for (log, track) in logs.flat_map(|log| log.tracks.iter().map(move |track| (log, track))) {
             let offsets = path(&track.samples);
             let range = quantile(&mut Vec::from_iter(offsets.iter().map(|offset| offset.norm())), 0.9);
             ranges[track.unit as usize].push(range);
@@ -57,6 +59,11 @@ impl Sensors {
         }
         let resolution = ranges.map(|mut ranges| RESOLUTION * quantile(&mut ranges, 0.9).max(LEAST_RANGE));
         Self { noise: std::array::from_fn(|unit| quantile(&mut sizes[unit], 0.5).max(resolution[unit])), resolution }
+    }
+
+    /// The median size of the error in one component of a track.
+    pub fn noise_of(&self, track: &Track) -> f64 {
+        track.deviation.map_or(self.noise[track.unit as usize], |deviation| MEDIAN_OF_NORMAL * deviation)
     }
 }
 
@@ -117,7 +124,7 @@ impl Onset {
         }
 
         let points: Vec<_> = samples.iter().map(|sample| since(sample) / last).zip(path(samples)).collect();
-        let allowed = MISS_IN_NOISES * sensors.noise[track.unit as usize] * (track.width() as f64).sqrt();
+        let allowed = MISS_IN_NOISES * sensors.noise_of(track) * (track.width() as f64).sqrt();
         let (mut parabola, mut anchor) = (Parabola::through(&points), 0);
         let is_smooth = points.len() == HEAD && parabola.miss <= allowed;
         if points.len() == HEAD && !is_smooth {

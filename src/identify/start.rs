@@ -4,16 +4,20 @@ use std::ops::Range;
 
 use nalgebra::{DVector, Vector3};
 
+use super::locate::{Locator, independent, least_squares, leverage};
 use super::signal::{Onset, Sensors};
 use super::track::{Log, Owner, PerUnit, Reading, Track, Unit};
 use crate::math::rotation::Quat;
 use crate::model::layout::JointLayout;
 use crate::model::quantity::{Frame, Motion};
-use crate::{Model, Real, Result, Scene, State};
+use crate::{JointKind, Model, Real, Result, State};
+
+/// Markers are located well enough within this many times their noise.
+const LOCATED_IN_NOISES: f64 = 10.0;
 
 /// A part of the state that can be moved.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Coordinate {
+pub(super) enum Coordinate {
     /// An entry of `qpos`.
     Position(usize),
     /// An entry of `qvel`.
@@ -22,7 +26,40 @@ enum Coordinate {
     Turn(usize, usize),
 }
 
+impl Coordinate {
+    /// The position whose rate is this velocity.
+    fn of_dof(model: &Model, dof: usize) -> Self {
+        let joint = &model.joints[model.dofs[dof].joint];
+        match joint.turning_dofs().and_then(|first| dof.checked_sub(first)) {
+            Some(axis) => Self::Turn(joint.qpos.end - 4, axis),
+            None => Self::Position(joint.qpos.start + dof - joint.dofs.start),
+        }
+    }
+
+    pub fn is_angle(self, model: &Model) -> bool {
+        match self {
+            Self::Position(index) => {
+                model.joints.iter().any(|own| own.qpos.start == index && own.kind == JointKind::Hinge)
+            }
+            Self::Velocity(_) => false,
+            Self::Turn(..) => true,
+        }
+    }
+
+    pub fn shift<T: Real>(self, qpos: &mut [T], qvel: &mut [T], amount: T) {
+        match self {
+            Self::Position(index) => qpos[index] += amount,
+            Self::Velocity(index) => qvel[index] += amount,
+            Self::Turn(index, axis) => {
+                let turn = Vector3::from_fn(|i, _| if i == axis { amount } else { T::zero() });
+                Quat::read(&qpos[index..]).times(&Quat::exp(&turn)).write(&mut qpos[index..]);
+            }
+        }
+    }
+}
+
 /// A coordinate that the fit may move.
+#[derive(Clone)]
 struct Freedom {
     coordinate: Coordinate,
     /// Of the track that measures it.
@@ -32,10 +69,13 @@ struct Freedom {
 }
 
 /// An estimate of a start state, and the ways in which it may be corrected.
+#[derive(Clone)]
 pub(super) struct Start {
     qpos: Vec<f64>,
     qvel: Vec<f64>,
     freedoms: Vec<Freedom>,
+    /// The coordinates that are copied from a track, each with that track and its component.
+    copies: Vec<(Coordinate, usize, usize)>,
     /// For each track, whether it measures the state and begins smoothly. None if it does not measure the state.
     pub smooth_tracks: Vec<Option<bool>>,
 }
@@ -50,60 +90,139 @@ fn measured_joint<'a>(model: &'a Model, track: &Track) -> Option<(&'a JointLayou
     }
 }
 
+/// The body whose motion a track measures, if that is not simply a joint's: a marker's, or a link.
+fn marked_body(model: &Model, track: &Track) -> Option<usize> {
+    match track.motion? {
+        (_, Motion::Quaternion(_)) if track.width() == 1 => None,
+        (Owner::Frame(Frame::Body(body)), _) => model.free_joint(body).is_none().then_some(body),
+        (Owner::Frame(Frame::Site(site)), _) => Some(model.sites[site].body),
+        (Owner::Joint(_), _) => None,
+    }
+}
+
+/// The index of each track that tells of the state, with its onset at the first of `rows`.
+pub(super) fn onsets(log: &Log, rows: &Range<usize>, sensors: &Sensors) -> Vec<(usize, Onset)> {
+    let tracks = log.tracks.iter().enumerate().filter(|(_, track)| track.motion.is_some());
+    let within = tracks.map(|(index, track)| (index, track, track.within(rows))).filter(|(.., all)| !all.is_empty());
+    within.map(|(index, track, all)| (index, Onset::estimate(log, track, all, rows.start, sensors))).collect()
+}
+
 impl Start {
     /// Estimates the state at the first of `rows`.
-    pub fn estimate(scene: &Scene, log: &Log, rows: &Range<usize>, sensors: &Sensors) -> Self {
-        let (qpos, qvel) = (scene.state.qpos.clone(), scene.state.qvel.clone());
-        let mut start = Self { qpos, qvel, freedoms: Vec::new(), smooth_tracks: vec![None; log.tracks.len()] };
+    pub fn estimate(log: &Log, rows: &Range<usize>, sensors: &Sensors) -> Self {
+        Self::near(&log.scene.state, log, onsets(log, rows, sensors), sensors)
+    }
+
+    /// The state that has these onsets, and is otherwise `known`.
+    pub fn near(known: &State, log: &Log, mut onsets: Vec<(usize, Onset)>, sensors: &Sensors) -> Self {
+        let (model, smooth_tracks) = (&log.scene.model, vec![None; log.tracks.len()]);
+        let (qpos, qvel) = (known.qpos.clone(), known.qvel.clone());
+        let mut start = Self { qpos, qvel, freedoms: Vec::new(), copies: Vec::new(), smooth_tracks };
         // Velocities come last: one that is measured is better than the slope of a position.
-        let mut order: Vec<_> = log.tracks.iter().enumerate().collect();
-        order.sort_by_key(|(_, track)| matches!(track.unit, Unit::Speed | Unit::Spin));
-        for (index, track) in order {
-            let samples = track.within(rows);
-            if let (Some((joint, motion)), false) = (measured_joint(&scene.model, track), samples.is_empty()) {
-                let onset = Onset::estimate(log, track, samples, rows.start, sensors);
-                start.adopt(joint, motion, &onset, track.unit);
-                start.smooth_tracks[index] = Some(onset.is_smooth);
+        onsets.sort_by_key(|(index, _)| log.tracks[*index].is_rate());
+        for (index, onset) in &onsets {
+            if let Some((joint, motion)) = measured_joint(model, &log.tracks[*index]) {
+                start.adopt(joint, motion, onset, *index, log.tracks[*index].unit);
+                start.smooth_tracks[*index] = Some(onset.is_smooth);
             }
+        }
+        onsets.retain(|(index, _)| marked_body(model, &log.tracks[*index]).is_some());
+        if !onsets.is_empty() && start.adopt_markers(log, &onsets, sensors) {
+            onsets.iter().for_each(|(index, onset)| start.smooth_tracks[*index] = Some(onset.is_smooth));
         }
         start
     }
 
-    fn adopt(&mut self, joint: &JointLayout, motion: Motion, onset: &Onset, unit: Unit) {
+    fn is_free(&self, coordinate: Coordinate) -> bool {
+        self.freedoms.iter().any(|freedom| freedom.coordinate == coordinate)
+    }
+
+    fn free(&mut self, coordinate: Coordinate, unit: Unit, leverage: f64) {
+        if !self.is_free(coordinate) {
+            self.freedoms.push(Freedom { coordinate, unit, leverage });
+        }
+    }
+
+    fn adopt(&mut self, joint: &JointLayout, motion: Motion, onset: &Onset, track: usize, unit: Unit) {
         // A joint that turns ends in its quaternion and its spin.
         let (quat, spin) = (joint.qpos.end.saturating_sub(4), joint.dofs.end.saturating_sub(3));
-        let mut free = |coordinate: Coordinate, leverage: f64| {
-            if !self.freedoms.iter().any(|freedom| freedom.coordinate == coordinate) {
-                self.freedoms.push(Freedom { coordinate, unit, leverage });
-            }
-        };
-        let mut free_with_rate = |coordinate: Coordinate, dof: usize, rate: f64| {
-            self.qvel[dof] = rate;
-            free(coordinate, 1.0);
-            free(Coordinate::Velocity(dof), onset.spacing.recip());
-        };
-        match (motion, onset.reading) {
+        // Each coordinate with its velocity, unless it is one, in the order of the track's components.
+        let copied = match (motion, onset.reading) {
             (_, Reading::Rotation(rotation)) => {
                 rotation.write(&mut self.qpos[quat..]);
-                (0..3).for_each(|axis| free_with_rate(Coordinate::Turn(quat, axis), spin + axis, onset.rate[axis]));
+                Vec::from_iter((0..3).map(|axis| (Coordinate::Turn(quat, axis), Some(spin + axis))))
             }
             (Motion::Rotation(axis), Reading::Turning(value)) => {
                 let mut vector = Quat::read(&self.qpos[quat..]).log();
                 vector[axis] = value;
                 Quat::exp(&vector).write(&mut self.qpos[quat..]);
-                free_with_rate(Coordinate::Turn(quat, axis), spin + axis, onset.rate.x);
+                vec![(Coordinate::Turn(quat, axis), Some(spin + axis))]
             }
             (Motion::Position(axis), Reading::Number(value)) => {
                 self.qpos[joint.qpos.start + axis] = value;
-                free_with_rate(Coordinate::Position(joint.qpos.start + axis), joint.dofs.start + axis, onset.rate.x);
+                vec![(Coordinate::Position(joint.qpos.start + axis), Some(joint.dofs.start + axis))]
             }
             (Motion::Velocity(axis) | Motion::Spin(axis), Reading::Number(value)) => {
                 let dof = axis + if matches!(motion, Motion::Spin(_)) { spin } else { joint.dofs.start };
                 self.qvel[dof] = value;
-                free(Coordinate::Velocity(dof), 1.0);
+                vec![(Coordinate::Velocity(dof), None)]
             }
-            _ => {}
+            _ => Vec::new(),
+        };
+        for (component, (coordinate, rate)) in copied.into_iter().enumerate() {
+            self.copies.push((coordinate, track, component));
+            self.free(coordinate, unit, 1.0);
+            if let Some(dof) = rate {
+                self.qvel[dof] = onset.rate[component];
+                self.free(Coordinate::Velocity(dof), unit, onset.spacing.recip());
+            }
         }
+    }
+
+    /// Finds what markers and links tell of the coordinates that are not yet known. Returns whether they told anything.
+    fn adopt_markers(&mut self, log: &Log, onsets: &[(usize, Onset)], sensors: &Sensors) -> bool {
+        let (model, mut state, known) = (&log.scene.model, log.scene.state.clone(), self.freedoms.len());
+        (state.qpos, state.qvel) = (self.qpos.clone(), self.qvel.clone());
+        let tracks = || onsets.iter().map(|(index, onset)| (&log.tracks[*index], onset));
+        let lasts = tracks().map(|(track, _)| marked_body(model, track).and_then(|body| model.last_dof(body)));
+        let mut dofs =
+            Vec::from_iter(lasts.flat_map(|last| std::iter::successors(last, |&dof| model.dofs[dof].parent)));
+        dofs.sort_unstable();
+        dofs.dedup();
+        let [mut poses, mut speeds] = [false, true].map(|is_rate| {
+            let chosen = tracks().filter(|(track, _)| track.is_rate() == is_rate);
+            Locator::new(log, chosen.map(|(track, onset)| (track, onset.reading)).collect())
+        });
+        let (first, Onset { spacing, .. }) = (&log.tracks[onsets[0].0], &onsets[0].1);
+        let reach = |effect: f64| leverage(first) / effect.max(1e-3);
+
+        let positions = Vec::from_iter(dofs.iter().map(|&dof| Coordinate::of_dof(model, dof)));
+        let unknown = Vec::from_iter(positions.iter().copied().filter(|&own| !self.is_free(own)));
+        let noise = tracks().map(|(track, _)| (leverage(track) * sensors.noise_of(track)).powi(2)).sum::<f64>().sqrt();
+        let located = poses.locate(&mut state, &unknown, LOCATED_IN_NOISES * noise);
+        for (&coordinate, effect) in located.iter().zip(poses.jacobian(&state, &located).column_iter()) {
+            self.free(coordinate, first.unit, reach(effect.norm()));
+        }
+
+        // The rates of the poses and the measured speeds are both linear in the velocities.
+        let velocities = Vec::from_iter(dofs.iter().map(|&dof| Coordinate::Velocity(dof)));
+        let (moving, sped) = (poses.jacobian(&state, &positions), speeds.jacobian(&state, &velocities));
+        let rates = tracks().filter(|(track, _)| !track.is_rate());
+        let rates = rates.flat_map(|(track, onset)| onset.rate.iter().take(track.width()).map(|x| x * leverage(track)));
+        let lacking = DVector::from_iterator(moving.nrows(), rates)
+            - &moving * DVector::from_iterator(dofs.len(), dofs.iter().map(|&dof| state.qvel[dof]));
+        let lacking = DVector::from_vec([lacking.as_slice(), (-speeds.misses(&state)).as_slice()].concat());
+        let mut jacobian = moving.insert_rows(lacking.len() - sped.nrows(), sped.nrows(), 0.0);
+        jacobian.rows_mut(lacking.len() - sped.nrows(), sped.nrows()).copy_from(&sped);
+        let open = Vec::from_iter((0..dofs.len()).filter(|&index| !self.is_free(velocities[index])));
+        let found = Vec::from_iter(independent(&jacobian.select_columns(&open)).into_iter().map(|index| open[index]));
+        for (&index, amount) in found.iter().zip(&least_squares(&jacobian.select_columns(&found), &lacking)) {
+            state.qvel[dofs[index]] += amount;
+            let per_row = if first.is_rate() { 1.0 } else { spacing.recip() };
+            self.free(velocities[index], first.unit, per_row * reach(jacobian.column(index).norm()));
+        }
+        (self.qpos, self.qvel) = (state.qpos, state.qvel);
+        self.freedoms.len() > known
     }
 
     /// Takes away every freedom.
@@ -122,22 +241,18 @@ impl Start {
         DVector::from_iterator(self.freedoms.len(), entries)
     }
 
-    /// The state after these corrections.
-    pub fn state<T: Real>(&self, scene: &Scene, corrections: &[T]) -> Result<State<T>> {
+    /// The state after these corrections, with each track's offset taken off what was copied from it.
+    pub fn state<T: Real>(&self, log: &Log, corrections: &[T], offsets: &[Option<Vector3<T>>]) -> Result<State<T>> {
         let lift = |values: &[f64]| Vec::from_iter(values.iter().copied().map(T::constant));
         let (mut qpos, mut qvel) = (lift(&self.qpos), lift(&self.qvel));
-        for (freedom, &amount) in self.freedoms.iter().zip(corrections) {
-            match freedom.coordinate {
-                Coordinate::Position(index) => qpos[index] += amount,
-                Coordinate::Velocity(index) => qvel[index] += amount,
-                Coordinate::Turn(index, axis) => {
-                    let turn = Vector3::from_fn(|i, _| if i == axis { amount } else { T::zero() });
-                    Quat::read(&qpos[index..]).times(&Quat::exp(&turn)).write(&mut qpos[index..]);
-                }
-            }
+        for &(coordinate, track, component) in &self.copies {
+            offsets[track].iter().for_each(|offset| coordinate.shift(&mut qpos, &mut qvel, -offset[component]));
         }
-        let mut state = scene.state.cast();
-        state.set_qpos(&scene.model, &qpos)?;
+        for (freedom, &amount) in self.freedoms.iter().zip(corrections) {
+            freedom.coordinate.shift(&mut qpos, &mut qvel, amount);
+        }
+        let mut state = log.scene.state.cast();
+        state.set_qpos(&log.scene.model, &qpos)?;
         state.set_qvel(&qvel)?;
         Ok(state)
     }

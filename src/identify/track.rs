@@ -1,16 +1,18 @@
 //! Sorts the columns of a recording into inputs and measured tracks.
 
+use std::borrow::Cow;
 use std::f64::consts::TAU;
 use std::ops::Range;
 
 use nalgebra::Vector3;
 
-use super::Recording;
+use super::unknown::{Parameter, Subject};
+use super::{FitOptions, Recording};
 use crate::error::{Result, input_error};
 use crate::math::rotation::Quat;
-use crate::model::quantity::{Frame, JointField, Motion, PairField, Role, Target};
+use crate::model::quantity::{Frame, JointField, Motion, Role, Target};
 use crate::sim::controls::Column;
-use crate::{Controls, JointKind, Model, Quantity, Real};
+use crate::{Controls, JointKind, Model, Quantity, Real, Scene, assign};
 
 /// The squared length below which a recorded quaternion names no rotation.
 const LEAST_QUATERNION_SQUARED: f64 = 1e-6;
@@ -23,17 +25,27 @@ pub(super) enum Unit {
     Speed,
     Spin,
     Force,
+    Torque,
     Energy,
+    Other,
 }
 
 /// A number for each [`Unit`].
 pub(super) type PerUnit = [f64; Unit::ALL.len()];
 
 impl Unit {
-    pub const ALL: [Self; 6] = [Self::Length, Self::Angle, Self::Speed, Self::Spin, Self::Force, Self::Energy];
+    pub const ALL: [Self; 8] =
+        [Self::Length, Self::Angle, Self::Speed, Self::Spin, Self::Force, Self::Torque, Self::Energy, Self::Other];
 
     pub fn symbol(self) -> &'static str {
-        ["m", "rad", "m/s", "rad/s", "N", "J"][self as usize]
+        ["m", "rad", "m/s", "rad/s", "N", "N m", "J", "1"][self as usize]
+    }
+
+    fn of(model: &Model, quantity: &Quantity) -> Self {
+        match motion(model, &quantity.target) {
+            Some((_, Motion::Quaternion(_))) => Self::Angle,
+            _ => Self::ALL.into_iter().find(|unit| unit.symbol() == quantity.unit(model)).unwrap_or(Self::Other),
+        }
     }
 }
 
@@ -62,19 +74,6 @@ fn motion(model: &Model, target: &Target) -> Option<(Owner, Motion)> {
     }
 }
 
-fn unit(model: &Model, target: &Target) -> Unit {
-    let is_hinge = matches!(target, Target::Joint(joint, _) if model.joints[*joint].kind == JointKind::Hinge);
-    match (motion(model, target).map(|(_, motion)| motion), target) {
-        (Some(Motion::Position(_)), _) if !is_hinge => Unit::Length,
-        (Some(Motion::Velocity(_)), _) if !is_hinge => Unit::Speed,
-        (Some(Motion::Position(_) | Motion::Quaternion(_) | Motion::Rotation(_)), _) => Unit::Angle,
-        (Some(Motion::Velocity(_) | Motion::Spin(_)), _) => Unit::Spin,
-        (None, Target::Between(.., PairField::Distance)) => Unit::Length,
-        (None, Target::Energy | Target::KineticEnergy) => Unit::Energy,
-        (None, _) => Unit::Force,
-    }
-}
-
 /// A measured value.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Reading {
@@ -97,6 +96,31 @@ impl Reading {
             Self::Number(own) => number(values[0] - *own),
             Self::Turning(own) => number(values[0] - *own - TAU * ((values[0].value() - own) / TAU).round()),
             Self::Rotation(own) => Quat::lift(&own.inverse()).times(&rotation(values)).log(),
+        }
+    }
+
+    /// As [`offset_of`](Self::offset_of), for a sensor that adds `bias`: to a rotation, a turn in its own frame.
+    pub fn residual<T: Real>(&self, values: &[T], bias: Option<&Vector3<T>>) -> Vector3<T> {
+        match (self, bias) {
+            (_, None) => self.offset_of(values),
+            (Self::Rotation(_), Some(bias)) => self.offset_of(&rotation(values).times(&Quat::exp(bias)).to_array()),
+            (_, Some(bias)) => self.offset_of(&[values[0] + bias.x]),
+        }
+    }
+
+    /// For each of `values`, this reading and what a sensor that adds `bias` would read, written as near as they can be.
+    pub fn beside(&self, values: &[f64], bias: Option<&Vector3<f64>>) -> Vec<[f64; 2]> {
+        let miss = self.residual(values, bias);
+        match *self {
+            Self::Number(own) | Self::Turning(own) => vec![[own, own + miss.x]],
+            Self::Rotation(own) if values.len() == 3 => {
+                own.log().iter().zip(&own.times(&Quat::exp(&miss)).log()).map(|(a, b)| [*a, *b]).collect()
+            }
+            Self::Rotation(own) => {
+                let [own, other] = [own, own.times(&Quat::exp(&miss))].map(Quat::to_array);
+                let sign = other.iter().zip(values).map(|(a, b)| a * b).sum::<f64>().signum();
+                own.iter().zip(other).map(|(a, b)| [sign * a, sign * b]).collect()
+            }
         }
     }
 
@@ -131,6 +155,8 @@ pub(super) struct Track {
     pub unit: Unit,
     /// Of its first column.
     pub motion: Option<(Owner, Motion)>,
+    /// The standard deviation of its noise, if that is stated.
+    pub deviation: Option<f64>,
     /// The values that are not missing; at least one.
     pub samples: Vec<Sample>,
 }
@@ -139,6 +165,10 @@ impl Track {
     /// How many residuals a sample gives.
     pub fn width(&self) -> usize {
         self.reads.len().min(3)
+    }
+
+    pub fn is_rate(&self) -> bool {
+        matches!(self.motion, Some((_, Motion::Velocity(_) | Motion::Spin(_))))
     }
 
     /// The samples within these rows.
@@ -156,6 +186,10 @@ impl Track {
 /// A recording, ready to be fitted.
 pub(super) struct Log<'a> {
     pub recording: &'a Recording,
+    /// Its place among all the recordings.
+    pub index: usize,
+    /// With what the recording sets.
+    pub scene: Cow<'a, Scene>,
     /// From the first row that holds a value to the last that holds a measurement.
     pub rows: Range<usize>,
     /// What to read from the simulation at a row.
@@ -166,14 +200,18 @@ pub(super) struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    pub fn new(model: &Model, recording: &'a Recording, use_velocities: bool) -> Result<Self> {
-        let inputs = recording.controls(model)?;
-        let mut log = Self { recording, rows: 0..0, reads: Vec::new(), tracks: Vec::new(), inputs };
+    pub fn new(scene: &'a Scene, index: usize, recording: &'a Recording, options: &FitOptions) -> Result<Self> {
+        let (model, inputs, mut scene) = (&scene.model, recording.controls(&scene.model)?, Cow::Borrowed(scene));
+        if !recording.settings.is_empty() {
+            let Scene { params, state, .. } = scene.to_mut();
+            assign(model, params, state, &recording.settings).map_err(|error| error.at(&recording.name))?;
+        }
+        let mut log = Self { recording, index, scene, rows: 0..0, reads: Vec::new(), tracks: Vec::new(), inputs };
         let mut measured: Vec<&Column> = Vec::new();
         for column @ (quantity, values) in &recording.columns {
             match quantity.role(model) {
                 Role::Parameter | Role::Setting => {
-                    let remedy = "remove the column, and set or fit it";
+                    let remedy = "remove the column, or head it `set NAME` to give this recording a value of its own";
                     return Err(input_error!("{}: `{quantity}` is fixed during a run; {remedy}", recording.name));
                 }
                 _ if values.iter().all(|value| value.is_nan()) => {}
@@ -191,7 +229,7 @@ impl<'a> Log<'a> {
             let columns = match motion(model, &column.0.target) {
                 Some((owner, Motion::Quaternion(_))) => whole(owner, Motion::Quaternion, 4),
                 Some((owner, Motion::Rotation(_))) => whole(owner, Motion::Rotation, 3),
-                Some((_, Motion::Velocity(_) | Motion::Spin(_))) if use_velocities => None,
+                Some((_, Motion::Velocity(_) | Motion::Spin(_))) if options.use_velocities => None,
                 Some((owner, Motion::Velocity(axis))) if find(owner, Motion::Position(axis)).is_some() => continue,
                 Some((owner, Motion::Spin(axis))) if find(owner, Motion::Rotation(axis)).is_some() => continue,
                 Some((owner, Motion::Spin(_))) if whole(owner, Motion::Quaternion, 4).is_some() => continue,
@@ -201,6 +239,10 @@ impl<'a> Log<'a> {
             if std::ptr::eq(columns[0], column) {
                 log.add_track(model, &columns)?;
             }
+        }
+
+        for (column, deviation) in &options.noise {
+            log.find(column).into_iter().for_each(|(track, _)| log.tracks[track].deviation = Some(*deviation));
         }
 
         let rows = || log.tracks.iter().flat_map(|track| &track.samples).map(|sample| sample.row);
@@ -238,11 +280,37 @@ impl<'a> Log<'a> {
         if !samples.is_empty() {
             let reads = self.reads.len()..self.reads.len() + columns.len();
             self.reads.extend(columns.iter().map(|(quantity, _)| quantity.clone()));
-            let track = Track { reads, unit: unit(model, &first.target), motion, samples };
+            let track = Track { reads, unit: Unit::of(model, first), motion, deviation: None, samples };
             let sibling = self.tracks.iter().rposition(|other| other.vector() == track.vector());
             self.tracks.insert(sibling.map_or(self.tracks.len(), |place| place + 1), track);
         }
         Ok(())
+    }
+
+    /// The track that holds a column, and its component. Any part of an orientation finds the whole.
+    pub fn find(&self, column: &Quantity) -> Option<(usize, usize)> {
+        let wanted = motion(&self.scene.model, &column.target);
+        self.tracks.iter().enumerate().find_map(|(index, track)| match (wanted, track.motion) {
+            (Some((owner, Motion::Rotation(axis) | Motion::Quaternion(axis))), Some((own, _)))
+                if track.width() == 3 =>
+            {
+                (owner == own).then_some((index, axis))
+            }
+            _ => (self.reads[track.reads.start].target == column.target).then_some((index, 0)),
+        })
+    }
+
+    /// What its sensor adds to each track, at these values of the parameters.
+    pub fn offsets<T: Real>(&self, parameters: &[Parameter], values: &[T]) -> Vec<Option<Vector3<T>>> {
+        let mut offsets = vec![None; self.tracks.len()];
+        for (parameter, &value) in parameters.iter().zip(values) {
+            if let Subject::Offset(column) = &parameter.subject
+                && let Some((track, component)) = self.find(column)
+            {
+                offsets[track].get_or_insert_with(Vector3::zeros)[component] = value;
+            }
+        }
+        offsets
     }
 
     pub fn time(&self, row: usize) -> f64 {

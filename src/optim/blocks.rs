@@ -2,6 +2,7 @@
 
 use nalgebra::{DMatrix, DVector};
 
+use super::region::Wall;
 use crate::Result;
 
 /// Added to a unit diagonal before factoring, so that a singular matrix gives a short solution and not a failure.
@@ -21,11 +22,38 @@ pub(crate) trait BlockProblem: Sync {
     /// The Gauss-Newton model of each block. It may change the weights, which then hold until the next call.
     fn linearize(&mut self, point: &Point) -> Result<Vec<Quadratic>>;
 
-    /// The cost of one block, or infinity where it has none.
-    fn cost(&self, block: usize, shared: &DVector<f64>, local: &DVector<f64>) -> f64;
+    /// The cost of each of some blocks with these variables of its own, or infinity where it has none.
+    fn costs(&self, shared: &DVector<f64>, locals: &[(usize, &DVector<f64>)]) -> Vec<f64>;
+
+    /// A further cost on each shared variable, or on none.
+    fn pulls(&self) -> &[Pull] {
+        &[]
+    }
+
+    fn pull_cost(&self, shared: &DVector<f64>) -> f64 {
+        self.pulls().iter().zip(shared).map(|(pull, &x)| 0.5 * pull.slope(x) * (x - pull.mean)).sum()
+    }
+
+    /// The tangents near a point to a convex set that the shared variables must keep to.
+    fn walls(&self, _shared: &DVector<f64>) -> Vec<Wall> {
+        Vec::new()
+    }
 
     /// How far each shared variable may move in the first trial of an iteration.
     fn step_limits(&self, shared: &DVector<f64>) -> DVector<f64>;
+}
+
+/// The cost `weight (x - mean)² / 2`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Pull {
+    pub mean: f64,
+    pub weight: f64,
+}
+
+impl Pull {
+    pub fn slope(&self, x: f64) -> f64 {
+        self.weight * (x - self.mean)
+    }
 }
 
 /// A block's cost near a point, as `cost + gradientᵀ d + dᵀ hessian d / 2`. The shared variables come first.
@@ -47,6 +75,13 @@ pub(crate) struct Reduced {
     pub step: DVector<f64>,
     /// How that step changes with a step of the shared variables.
     pub following: DMatrix<f64>,
+}
+
+impl Reduced {
+    /// The step of the shared variables that this block alone would take.
+    pub fn best_step(&self) -> DVector<f64> {
+        -solve(&self.hessian, &DMatrix::from_column_slice(self.gradient.len(), 1, self.gradient.as_slice())).column(0)
+    }
 }
 
 impl Quadratic {

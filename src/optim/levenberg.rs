@@ -6,9 +6,9 @@
 
 use argmin::core::{Error, IterState, KV, Problem, Solver, TerminationReason, TerminationStatus};
 use nalgebra::{DMatrix, DVector};
-use rayon::prelude::*;
 
-use super::blocks::{BlockProblem, Point, Quadratic, Reduced, solve};
+use super::blocks::{BlockProblem, Point, Quadratic, Reduced};
+use super::region::{Wall, admit, constrained_step};
 
 /// A variable has no influence if a move by its step limit changes the residuals by less than the root of this, in
 /// units of their noise. What is left of its derivative is rounding, and following that would only make it wander.
@@ -69,6 +69,7 @@ struct SharedModel {
     gradient: DVector<f64>,
     hessian: DMatrix<f64>,
     limits: DVector<f64>,
+    walls: Vec<Wall>,
     has_influence: Vec<bool>,
     /// The move of each variable that counts as none.
     stillness: DVector<f64>,
@@ -103,10 +104,14 @@ impl LevenbergMarquardt {
         self.models
     }
 
-    fn shared_model(&self, blocks: &[Settled], limits: DVector<f64>) -> SharedModel {
-        let size = limits.len();
-        let gradient = blocks.iter().fold(DVector::zeros(size), |sum, block| sum + &block.reduced.gradient);
-        let hessian = blocks.iter().fold(DMatrix::zeros(size, size), |sum, block| sum + &block.reduced.hessian);
+    fn shared_model(&self, problem: &impl BlockProblem, shared: &DVector<f64>, blocks: &[Settled]) -> SharedModel {
+        let (limits, walls, size) = (problem.step_limits(shared), problem.walls(shared), shared.len());
+        let mut gradient = blocks.iter().fold(DVector::zeros(size), |sum, block| sum + &block.reduced.gradient);
+        let mut hessian = blocks.iter().fold(DMatrix::zeros(size, size), |sum, block| sum + &block.reduced.hessian);
+        for (i, pull) in problem.pulls().iter().enumerate() {
+            gradient[i] += pull.slope(shared[i]);
+            hessian[(i, i)] += pull.weight;
+        }
         let has_influence: Vec<bool> = (0..size).map(|i| hessian[(i, i)] * limits[i].powi(2) > NO_INFLUENCE).collect();
         // The standard error with the other variables held, which stays finite when two are confounded. Errors
         // within a block are correlated, and the scatter between blocks allows for that.
@@ -117,7 +122,7 @@ impl LevenbergMarquardt {
             let error = if has_influence[i] { variance.sqrt() / hessian[(i, i)] } else { 0.0 };
             (self.tolerance * error.min(limits[i])).max(LEAST_MOVE * limits[i])
         });
-        SharedModel { gradient, hessian, limits, has_influence, stillness }
+        SharedModel { gradient, hessian, limits, walls, has_influence, stillness }
     }
 
     /// The damped Gauss-Newton step. A variable that it would push through the bound it is on is held.
@@ -125,19 +130,10 @@ impl LevenbergMarquardt {
         let is_blocked = |i: usize, way: f64| {
             way < 0.0 && shared[i] <= self.bounds[i].0 || way > 0.0 && shared[i] >= self.bounds[i].1
         };
-        let mut free: Vec<usize> =
+        let free: Vec<usize> =
             (0..shared.len()).filter(|&i| model.has_influence[i] && !is_blocked(i, -model.gradient[i])).collect();
         let damped = &model.hessian + DMatrix::from_diagonal(&model.limits.map(|limit| damping / (limit * limit)));
-        loop {
-            let side = DMatrix::from_fn(free.len(), 1, |row, _| -model.gradient[free[row]]);
-            let solved = solve(&damped.select_rows(&free).select_columns(&free), &side);
-            let mut step = DVector::zeros(shared.len());
-            free.iter().zip(&solved).for_each(|(&i, &amount)| step[i] = amount);
-            match free.iter().position(|&i| is_blocked(i, step[i])) {
-                Some(blocked) => free.remove(blocked),
-                None => return step,
-            };
-        }
+        constrained_step(&damped, &model.gradient, free, is_blocked, &model.walls)
     }
 
     /// The least damped step in which no variable moves by more than `reach` times its limit.
@@ -157,15 +153,16 @@ impl LevenbergMarquardt {
         blocks: &[Settled],
         step: &DVector<f64>,
     ) -> (Point, f64) {
-        let shared =
-            DVector::from_fn(step.len(), |i, _| (from.shared[i] + step[i]).clamp(self.bounds[i].0, self.bounds[i].1));
+        let mut shared = &from.shared + step;
+        if !admit(problem, &self.bounds, &mut shared) {
+            return (from.clone(), f64::INFINITY);
+        }
         let step = &shared - &from.shared;
         let local: Vec<_> =
             from.local.iter().zip(blocks).map(|(own, block)| own + &block.reduced.following * &step).collect();
-        // Collected, then summed in order: the bits must not depend on how the threads split the work.
-        let costs: Vec<f64> =
-            local.par_iter().enumerate().map(|(block, own)| problem.cost(block, &shared, own)).collect();
-        (Point { shared, local }, costs.iter().sum())
+        let costs = problem.costs(&shared, &Vec::from_iter(local.iter().enumerate()));
+        let cost = costs.iter().sum::<f64>() + problem.pull_cost(&shared);
+        (Point { shared, local }, cost)
     }
 
     /// Probes to both sides along each variable in turn, and moves wherever the cost is lower.
@@ -233,31 +230,34 @@ impl SharedModel {
     }
 }
 
-/// Moves a block's own variables if that lowers its cost, and adapts its damping.
-fn settle(
-    model: &Quadratic,
-    own: &mut DVector<f64>,
-    damping: &mut f64,
-    cost: impl Fn(&DVector<f64>) -> f64,
-) -> Settled {
+/// Moves each block's own variables if that lowers its cost, and adapts its damping.
+fn settle(problem: &impl BlockProblem, models: &[Quadratic], point: &mut Point, dampings: &mut [f64]) -> Vec<Settled> {
+    let unmoved =
+        |block: usize, damping: f64| Settled { cost: models[block].cost, reduced: models[block].reduce(damping) };
+    let mut blocks = Vec::from_iter(dampings.iter().enumerate().map(|(block, &damping)| unmoved(block, damping)));
+    let mut open = Vec::from_iter(0..models.len());
     for _ in 0..LOCAL_TRIALS {
-        let reduced = model.reduce(*damping);
-        let curvature = model.curvature(&reduced.step);
-        if curvature < LEAST_GAIN {
-            *damping /= DAMPING_FACTOR;
-            return Settled { cost: model.cost, reduced };
+        open.retain(|&block| {
+            let is_worth_it = models[block].curvature(&blocks[block].reduced.step) >= LEAST_GAIN;
+            dampings[block] /= if is_worth_it { 1.0 } else { DAMPING_FACTOR };
+            is_worth_it
+        });
+        let moved = Vec::from_iter(open.iter().map(|&block| &point.local[block] + &blocks[block].reduced.step));
+        let costs = problem.costs(&point.shared, &Vec::from_iter(open.iter().copied().zip(&moved)));
+        for ((block, moved), cost) in std::mem::take(&mut open).into_iter().zip(moved).zip(costs) {
+            let (model, step, damping) = (&models[block], &blocks[block].reduced.step, &mut dampings[block]);
+            if cost < model.cost {
+                (point.local[block], blocks[block].cost, *damping) = (moved, cost, *damping / DAMPING_FACTOR);
+            } else {
+                // A damping equal to the curvature along the step halves it; any less would change little.
+                let halving = model.curvature(step) / step.dot(&step.component_mul(&model.metric));
+                *damping = (*damping * DAMPING_FACTOR).max(halving);
+                blocks[block] = unmoved(block, *damping);
+                open.push(block);
+            }
         }
-        let moved = &*own + &reduced.step;
-        let cost = cost(&moved);
-        if cost < model.cost {
-            (*own, *damping) = (moved, *damping / DAMPING_FACTOR);
-            return Settled { cost, reduced };
-        }
-        // A damping equal to the curvature along the step halves it; any less would change little.
-        let halving = curvature / reduced.step.dot(&reduced.step.component_mul(&model.metric));
-        *damping = (*damping * DAMPING_FACTOR).max(halving);
     }
-    Settled { cost: model.cost, reduced: model.reduce(*damping) }
+    blocks
 }
 
 impl<P: BlockProblem> Solver<P, Iterate> for LevenbergMarquardt {
@@ -272,18 +272,14 @@ impl<P: BlockProblem> Solver<P, Iterate> for LevenbergMarquardt {
         self.models = problem.linearize(&point)?;
         self.dampings.resize(self.models.len(), FIRST_DAMPING);
 
+        let blocks = settle(problem, &self.models, &mut point, &mut self.dampings);
         let (problem, shared) = (&*problem, &point.shared);
-        let blocks: Vec<Settled> = (&self.models, &mut point.local, &mut self.dampings)
-            .into_par_iter()
-            .enumerate()
-            .map(|(block, (model, own, damping))| settle(model, own, damping, |own| problem.cost(block, shared, own)))
-            .collect();
         let before: f64 = self.models.iter().map(|model| model.cost).sum();
         let cost: f64 = blocks.iter().map(|block| block.cost).sum();
         let settled_gain = if self.was_still { CREEPING_GAIN } else { SETTLED_GAIN };
         let has_settled = before - cost <= settled_gain * before.max(1.0);
 
-        let model = self.shared_model(&blocks, problem.step_limits(shared));
+        let (model, cost) = (self.shared_model(problem, shared, &blocks), cost + problem.pull_cost(shared));
         let mut best = self.search(problem, &model, &point, &blocks, cost).unwrap_or_else(|| (point.clone(), cost));
         let mut is_still = model.is_still(&(&best.0.shared - shared));
         if self.probes && model.reach(&(&best.0.shared - shared)) < PROBES[PROBES.len() - 1] {
@@ -340,8 +336,8 @@ mod tests {
                 }
             })))
         }
-        fn cost(&self, block: usize, shared: &DVector<f64>, local: &DVector<f64>) -> f64 {
-            decay(block, shared, local[0]).0.norm_squared() / 2.0
+        fn costs(&self, shared: &DVector<f64>, locals: &[(usize, &DVector<f64>)]) -> Vec<f64> {
+            locals.iter().map(|(block, own)| decay(*block, shared, own[0]).0.norm_squared() / 2.0).collect()
         }
         fn step_limits(&self, _shared: &DVector<f64>) -> DVector<f64> {
             dvector![0.5, 0.1]

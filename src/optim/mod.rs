@@ -7,13 +7,15 @@ mod ilqr;
 mod lagrangian;
 mod lbfgs;
 mod levenberg;
+mod region;
 
-pub(crate) use blocks::{BlockProblem, Point, Quadratic};
+pub(crate) use blocks::{BlockProblem, Point, Pull, Quadratic, Reduced};
 pub(crate) use descent::{Descent, Position, Space};
 pub(crate) use ilqr::{Ilqr, Policy, StageModel, Staged, policy_around};
 pub(crate) use lagrangian::{AugmentedLagrangian, Constrained, Penalty};
 pub(crate) use lbfgs::BoundedLbfgs;
 pub(crate) use levenberg::{Iterate, LevenbergMarquardt, NO_INFLUENCE};
+pub(crate) use region::{Wall, admit};
 
 use crate::Error;
 

@@ -136,6 +136,21 @@ impl Series<f64> {
         }
         mean
     }
+
+    /// As [`mean`](Self::mean), for values that come `delay` seconds late. A change on the step's boundary takes the
+    /// slope of a longer delay.
+    fn late_mean<T: Real>(&self, tick: Tick, before: T, shift: T, delay: T) -> T {
+        let late = delay / tick.timestep;
+        let place = |time: f64| tick.place(time) + late.value();
+        let next = self.0.partition_point(|(time, _)| place(*time) < 0.0);
+        let mut value = if next == 0 { before } else { shift + self.0[next - 1].1 };
+        let mut mean = value;
+        for &(time, new) in self.0[next..].iter().take_while(|(time, _)| place(*time) < 1.0) {
+            mean += (shift + new - value) * (-late + (1.0 - tick.place(time)));
+            value = shift + new;
+        }
+        mean
+    }
 }
 
 fn of_body(body: usize, motion: Motion) -> Target {
@@ -255,8 +270,37 @@ impl Controls {
         self.pose(state, tick, shifts);
     }
 
+    /// As [`drive`](Self::drive), with the controls and applied forces late by a delay (s). One that has a value
+    /// at the time that comes with the delay, the start of a recording, is taken to have had it before.
+    pub(crate) fn drive_late<T: Real>(
+        &self,
+        model: &Model,
+        state: &mut State<T>,
+        tick: Tick,
+        shifts: &[(Quantity, T)],
+        delay: Option<(T, f64)>,
+    ) {
+        let Some((delay, start)) = delay else { return self.drive(model, state, tick, shifts) };
+        for (quantity, series) in &self.table.held {
+            let (input, shift) = (state.input_mut(model, &quantity.target), shift_of(shifts, &quantity.target));
+            let before = if series.0[0].0 <= start { shift + series.0[0].1 } else { *input };
+            *input = series.late_mean(tick, before, shift, delay);
+        }
+        self.pose(state, tick, shifts);
+    }
+
+    /// Whether a column holds this input.
+    pub(crate) fn drives(&self, input: &Quantity) -> bool {
+        self.table.inputs.iter().any(|own| own.target == input.target)
+    }
+
+    /// Whether a column holds a control or an applied force.
+    pub(crate) fn holds_any(&self) -> bool {
+        !self.table.held.is_empty()
+    }
+
     /// The part of [`drive`](Self::drive) that moves mocap bodies along their poses.
-    pub(crate) fn pose<T: Real>(&self, state: &mut State<T>, tick: Tick, shifts: &[(Quantity, T)]) {
+    fn pose<T: Real>(&self, state: &mut State<T>, tick: Tick, shifts: &[(Quantity, T)]) {
         for course in &self.table.courses {
             let old = state.mocaps[course.mocap];
             let new = course.follow(old, tick, |motion| shift_of(shifts, &of_body(course.body, motion)));

@@ -8,7 +8,7 @@ use nalgebra::{Quaternion, UnitQuaternion, Vector3};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use stiction::{
-    Blueprint, Body, BodyId, Error, Fit, FitOptions, Geom, Joint, Quantity, Recording, Scene, Stage, Unknown,
+    Blueprint, Body, BodyId, Error, Fit, FitOptions, FitStage, Geom, Joint, Quantity, Recording, Scene, Unknown,
     Workspace, identify, step,
 };
 
@@ -22,7 +22,7 @@ fn on_floor(geom: Geom, height: f64) -> Scene {
     blueprint.build().unwrap()
 }
 
-fn block() -> Scene {
+pub fn block() -> Scene {
     on_floor(Geom::cuboid("block", [0.1, 0.1, 0.02]).mass(1.0), 0.02)
 }
 
@@ -30,12 +30,12 @@ fn ball() -> Scene {
     on_floor(Geom::sphere("ball", 0.1).mass(1.0), 0.1)
 }
 
-fn times(count: usize, rate: f64) -> Vec<f64> {
+pub fn times(count: usize, rate: f64) -> Vec<f64> {
     (0..count).map(|row| row as f64 / rate).collect()
 }
 
 /// A recording with the row that `row` gives for each time.
-fn record<const N: usize>(
+pub fn record<const N: usize>(
     scene: &Scene,
     times: &[f64],
     names: [&str; N],
@@ -47,19 +47,19 @@ fn record<const N: usize>(
     })
 }
 
-fn try_fit(scene: &Scene, recordings: &[Recording], names: &[&str], options: &FitOptions) -> Result<Fit, Error> {
+pub fn try_fit(scene: &Scene, recordings: &[Recording], names: &[&str], options: &FitOptions) -> Result<Fit, Error> {
     let unknowns = names.iter().map(|name| Unknown::parse(&scene.model, name)).collect::<Result<Vec<_>, _>>()?;
     identify(scene, recordings, &unknowns, options)
 }
 
-fn fit(scene: &Scene, recordings: &[Recording], names: &[&str]) -> Fit {
+pub fn fit(scene: &Scene, recordings: &[Recording], names: &[&str]) -> Fit {
     let fit = try_fit(scene, recordings, names, &FitOptions::default()).unwrap();
     assert!(fit.converged, "{fit:?}");
     fit
 }
 
 #[track_caller]
-fn assert_found(fit: &Fit, truth: &[f64], relative: f64) {
+pub fn assert_found(fit: &Fit, truth: &[f64], relative: f64) {
     assert_eq!(fit.parameters.len(), truth.len());
     for (estimate, truth) in fit.parameters.iter().zip(truth) {
         assert!(estimate.identifiable && (estimate.value / truth - 1.0).abs() < relative, "{truth} in {fit:?}");
@@ -67,12 +67,12 @@ fn assert_found(fit: &Fit, truth: &[f64], relative: f64) {
 }
 
 #[track_caller]
-fn assert_warns(fit: &Fit, words: &str) {
+pub fn assert_warns(fit: &Fit, words: &str) {
     assert!(fit.warnings.iter().any(|warning| warning.contains(words)), "{:?}", fit.warnings);
 }
 
 /// How far a block with a friction of 0.3 has slid from 2 m/s.
-fn slide(time: f64) -> f64 {
+pub fn slide(time: f64) -> f64 {
     let moving = time.min(2.0 / (0.3 * G));
     2.0 * moving - 0.15 * G * moving * moving
 }
@@ -291,11 +291,14 @@ fn progress_runs_from_the_guess_to_the_result() {
     let options = FitOptions::default().on_progress(move |now| log.lock().unwrap().push((now.stage, now.values[0])));
     let found = try_fit(&scene, &[clean_slide(&scene)], &["friction=0.6"], &options).unwrap();
     let seen = seen.lock().unwrap();
-    assert_eq!([seen[0], seen[seen.len() - 1]], [(Stage::WarmUp, 0.6), (Stage::Final, found.parameters[0].value)]);
+    assert_eq!(
+        [seen[0], seen[seen.len() - 1]],
+        [(FitStage::WarmUp, 0.6), (FitStage::Final, found.parameters[0].value)]
+    );
 }
 
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T, Error>, words: &str) {
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T, Error>, words: &str) {
     assert!(matches!(&result, Err(Error::Input(text)) if text.contains(words)), "{words}: {result:?}");
 }
 

@@ -22,6 +22,7 @@ mod plan_examples;
 mod reverse;
 mod robots;
 mod serde;
+mod sign_off;
 mod tasks;
 mod trees;
 mod urdf;

@@ -1,0 +1,128 @@
+//! What a fit warns of.
+
+use nalgebra::DVector;
+
+use super::inertia::cornered;
+use super::scatter::NORMAL_REACH;
+use super::study::Study;
+use super::track::Log;
+use super::verdict::{Judgement, Verdict, in_words, listed};
+use super::{Estimate, Fit};
+use crate::model::layout::Kind;
+use crate::model::quantity::Motion;
+use crate::sim::masked_warning;
+use crate::{Result, Scene};
+
+/// The correlation from which two parameters are said to be hard to tell apart.
+const CLOSE_CORRELATION: f64 = 0.99;
+/// A parameter whose interval is this share of its prior's has learnt little from the data.
+const PRIOR_SHARE: f64 = 0.9;
+/// The relative error from which a recording stands out.
+const OUTLIER: f64 = 10.0;
+/// The factor by which the error on recordings that were kept back may exceed that of the fitted ones.
+const OVERFIT: f64 = 3.0;
+
+pub(super) fn warnings(fit: &Fit, study: &Study, judgement: &Judgement) -> Result<Vec<String>> {
+    let (setup, mut all) = (study.setup(), Vec::new());
+    let mut fitted = setup.scene.clone();
+    fit.apply(&mut fitted)?;
+    if !fit.converged {
+        all.push(format!("The fit had not settled by iteration {}; start again from these values.", fit.iterations));
+    }
+    for ((estimate, parameter), &verdict) in fit.parameters.iter().zip(setup.parameters).zip(&judgement.verdicts) {
+        let Estimate { name, value, interval, .. } = estimate;
+        all.extend(undetermined(estimate, verdict, &fitted));
+        if parameter.is_on_bound(*value) && verdict != Verdict::NoInfluence {
+            all.push(format!(
+                "`{name}` ended on its bound, {value}; unless that is its true value, widen the bounds or check the scene."
+            ));
+        }
+        if let (Some((_, deviation)), Some([low, high])) = (parameter.prior, interval)
+            && high - low >= 2.0 * PRIOR_SHARE * NORMAL_REACH * deviation
+        {
+            all.push(format!("`{name}` is decided by its prior; the data adds little to it."));
+        }
+    }
+    let quoted = |index: usize| format!("`{}`", fit.parameters[index].name);
+    for blind in &judgement.blind_moves {
+        let parts = Vec::from_iter(blind.iter().map(|&(i, amount)| (quoted(i), fit.parameters[i].value, amount)));
+        all.push(format!(
+            "The data cannot tell {} apart: {}. Fit fewer of them, give a prior, or add recordings made under other \
+             conditions.",
+            listed(&Vec::from_iter(blind.iter().map(|&(index, _)| quoted(index)))),
+            in_words(&parts)
+        ));
+    }
+    for (i, row) in fit.correlations.iter().enumerate() {
+        let close = row.iter().enumerate().skip(i + 1).filter_map(|(j, own)| Some((j, (*own)?)));
+        all.extend(close.filter(|(_, own)| own.abs() > CLOSE_CORRELATION).map(|(j, own)| {
+            let (a, b) = (quoted(i), quoted(j));
+            format!("The errors of {a} and {b} have a correlation of {own:.3}; use the two values together.")
+        }));
+    }
+    let values = DVector::from_vec(fit.parameters.iter().map(|own| own.value).collect());
+    all.extend(cornered(setup, &values).into_iter().map(|body| {
+        format!(
+            "The inertia of `{}` ended at the limit of what a body can have; the data asks for more, so check its mass \
+             and the rest of the scene.",
+            fitted.model.plain_name(Kind::Body, body)
+        )
+    }));
+    all.extend(poor_predictions(fit));
+    all.extend(study.logs.iter().find_map(partial_quaternion));
+    Ok(all)
+}
+
+fn undetermined(estimate: &Estimate, verdict: Verdict, fitted: &Scene) -> Option<String> {
+    let Estimate { name, value, quantity, identifiable, .. } = estimate;
+    quantity.as_ref().and_then(|own| masked_warning(&fitted.model, &fitted.params, own)).or(match verdict {
+        Verdict::NoInfluence => Some(format!(
+            "`{name}` has no influence on what was measured, near {value}; record a motion that depends on it."
+        )),
+        Verdict::Absorbed => {
+            Some(format!("`{name}` cannot be told apart from the start states; record more rows, or a longer motion."))
+        }
+        Verdict::Identifiable if !identifiable => Some(format!(
+            "The data limits `{name}` on one side at most; record a motion that depends on it more, or give it bounds."
+        )),
+        Verdict::Identifiable | Verdict::Confounded => None,
+    })
+}
+
+fn poor_predictions(fit: &Fit) -> Vec<String> {
+    let mut all = Vec::new();
+    if fit.unconverged_steps > 0 {
+        let count = fit.unconverged_steps;
+        all.push(format!("The contact solve did not converge in {count} of the steps; try a shorter timestep."));
+    }
+    let outliers = Vec::from_iter(fit.worst().into_iter().take_while(|own| own.relative_error > OUTLIER));
+    if let (Some(worst), true) = (outliers.first(), fit.recordings.len() > 2) {
+        all.push(format!(
+            "{} of the recordings {} over {OUTLIER} times the usual error, the worst being {}; check for a disturbance or \
+             a chaotic motion.",
+            outliers.len(),
+            if outliers.len() == 1 { "has" } else { "have" },
+            worst.name
+        ));
+    }
+    let is_worse = |spare: &&super::Misfit| {
+        fit.misfits.iter().any(|own| own.unit == spare.unit && spare.median > OVERFIT * own.median.max(own.noise))
+    };
+    all.extend(fit.holdout.iter().flat_map(|holdout| &holdout.after).find(is_worse).map(|spare| {
+        format!(
+            "The error in {} is over {OVERFIT} times as large on the recordings that were kept back; the values may not \
+             carry over to other motions.",
+            spare.unit
+        )
+    }));
+    all
+}
+
+fn partial_quaternion(log: &Log) -> Option<String> {
+    let is_part = |motion| matches!(motion, Some((_, Motion::Quaternion(_))));
+    let track = log.tracks.iter().find(|track| track.width() == 1 && is_part(track.motion))?;
+    Some(format!(
+        "{}: `{}` is compared as a plain number, and the start orientation is the scene's; give all four components.",
+        log.recording.name, log.reads[track.reads.start]
+    ))
+}

@@ -1,0 +1,215 @@
+//! The 95% interval of each parameter, and their correlations.
+
+use nalgebra::{DMatrix, DVector};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::objective::Objective;
+use super::scatter::{NORMAL_REACH, student_reach};
+use super::segment::Segment;
+use super::signal::quantile;
+use super::stages::{MANY_RECORDINGS, Reached, uncorrected};
+use super::verdict::inverse;
+use crate::optim::{BlockProblem, Reduced, admit};
+
+/// How often the recordings are resampled.
+const RESAMPLES: usize = 1000;
+/// The share of the predicted rise of the cost that the true cost must show at the end of an interval.
+const LEAST_RISE: f64 = 0.3;
+/// How often an end at which it does not is moved twice as far.
+const MOST_DOUBLINGS: usize = 8;
+/// A half-width, as a share of the step limit, below which the cost is all rounding and is not consulted.
+const LEAST_TESTED: f64 = 1e-5;
+/// The cost is rough if its linear model misses the change across an interval by this share.
+const ROUGH: f64 = 0.5;
+/// The distance, as a share of the step limit, over which the trend of a rough cost is taken.
+const TREND_SPAN: f64 = 0.25;
+
+pub(super) struct Uncertainty {
+    /// None for a parameter that is not determined. An end is infinite where the data sets no limit.
+    pub intervals: Vec<Option<[f64; 2]>>,
+    pub covariance: DMatrix<f64>,
+    /// Whether whole recordings were resampled.
+    pub is_resampled: bool,
+}
+
+/// The linear model of a finished fit, with the starts eliminated.
+struct Linear<'a> {
+    reached: &'a Reached<'a>,
+    blocks: Vec<Reduced>,
+    /// The priors' curvature.
+    pulls: DMatrix<f64>,
+    /// The pseudo-inverse of the whole curvature.
+    inverse: DMatrix<f64>,
+}
+
+/// `is_determined` says for each parameter whether it gets an interval.
+pub(super) fn assess(reached: &Reached, is_determined: &[bool]) -> Uncertainty {
+    let (objective, values, count) = (&reached.objective, &reached.point.shared, is_determined.len());
+    let blocks = Vec::from_iter(reached.models.iter().map(|model| model.reduce(0.0)));
+    let pulls = DMatrix::from_diagonal(&DVector::from_iterator(count, objective.pulls().iter().map(|own| own.weight)));
+    let whole = blocks.iter().fold(pulls.clone(), |sum, block| sum + &block.hessian);
+    let limits = objective.step_limits(values);
+    let linear = Linear { reached, inverse: inverse(&whole, &limits), blocks, pulls };
+
+    let priors = objective.setup.parameters.iter().zip(objective.pulls());
+    let priors = priors.map(|(own, pull)| own.prior.map_or(0.0, |(_, deviation)| (pull.weight * deviation).powi(2)));
+    let priors = DMatrix::from_diagonal(&DVector::from_iterator(count, priors));
+    let within = linear.sandwich(&(&objective.scatter + &priors));
+    let between = linear.sandwich(&(linear.disagreement() + &priors));
+    let (recordings, is_many) = (linear.blocks.len(), linear.blocks.len() >= MANY_RECORDINGS);
+    let reach = student_reach(recordings as f64 - 1.0);
+    let resampled = if is_many { linear.resampled(&limits) * (reach / NORMAL_REACH) } else { DVector::zeros(count) };
+    let halves = DVector::from_fn(count, |i, _| {
+        // The scatter of a few recordings counts only if their own errors cannot explain it, at the 5% level.
+        let chance = (1.0 + 1.0 / (recordings as f64 - 1.0).sqrt()).powi(2);
+        let disagree = !is_many && recordings > 1 && between[(i, i)] > chance * within[(i, i)];
+        let among = if disagree { reach * between[(i, i)].sqrt() } else { resampled[i] };
+        if is_determined[i] { among.max(NORMAL_REACH * within[(i, i)].max(0.0).sqrt()) } else { 0.0 }
+    });
+
+    let tested = Vec::from_iter((0..count).filter(|&i| halves[i] > LEAST_TESTED * limits[i]));
+    let mut intervals = Vec::from_iter((0..count).map(|i| [values[i] - halves[i], values[i] + halves[i]]));
+    let base = if tested.is_empty() { Vec::new() } else { linear.costs(&DVector::zeros(count)).1 };
+    if !is_many {
+        for &i in &tested {
+            intervals[i] = [-1.0, 1.0].map(|way| values[i] + linear.true_reach(i, way * halves[i], &base));
+        }
+    } else if tested.first().is_some_and(|&i| linear.is_rough(&(linear.way(i) * halves[i]), &base)) {
+        for (&i, [low, high]) in tested.iter().zip(linear.trends(&tested, &limits)) {
+            intervals[i] = [intervals[i][0].min(values[i] + low), intervals[i][1].max(values[i] + high)];
+        }
+    }
+    let intervals = intervals.into_iter().zip(objective.setup.parameters).zip(is_determined);
+    let intervals =
+        intervals.map(|((ends, own), is)| is.then(|| ends.map(|end| end.clamp(own.bounds.0, own.bounds.1))));
+    Uncertainty {
+        intervals: intervals.collect(),
+        covariance: if is_many { between + within } else { within },
+        is_resampled: is_many,
+    }
+}
+
+impl Linear<'_> {
+    /// The covariance of the values, from that of the gradient.
+    fn sandwich(&self, scatter: &DMatrix<f64>) -> DMatrix<f64> {
+        &self.inverse * scatter * &self.inverse
+    }
+
+    /// Each recording's gradient at the minimum of the model, less their mean.
+    fn gradients(&self) -> Vec<DVector<f64>> {
+        let (objective, values) = (&self.reached.objective, &self.reached.point.shared);
+        let pulled = objective.pulls().iter().zip(values).map(|(pull, &value)| pull.slope(value));
+        let total =
+            self.blocks.iter().fold(DVector::from_iterator(values.len(), pulled), |sum, own| sum + &own.gradient);
+        let step = -&self.inverse * total;
+        let all = Vec::from_iter(self.blocks.iter().map(|own| &own.gradient + &own.hessian * &step));
+        let mean = all.iter().fold(step * 0.0, |sum, own| sum + own) / all.len() as f64;
+        all.into_iter().map(|own| own - &mean).collect()
+    }
+
+    /// The covariance of the gradient, from how the recordings disagree.
+    fn disagreement(&self) -> DMatrix<f64> {
+        let count = self.blocks.len() as f64;
+        self.gradients().iter().fold(&self.pulls * 0.0, |sum, own| sum + own * own.transpose())
+            * (count / (count - 1.0).max(1.0))
+    }
+
+    /// Half the width of the middle 95% of the fits to recordings that are drawn with replacement.
+    fn resampled(&self, limits: &DVector<f64>) -> DVector<f64> {
+        let (gradients, mut random) = (self.gradients(), ChaCha8Rng::seed_from_u64(0));
+        let mut fits = DMatrix::zeros(RESAMPLES, limits.len());
+        for mut fit in fits.row_iter_mut() {
+            let (mut gradient, mut hessian) = (limits * 0.0, self.pulls.clone());
+            for _ in 0..gradients.len() {
+                let drawn = random.random_range(0..gradients.len() as u64) as usize;
+                gradient += &gradients[drawn];
+                hessian += &self.blocks[drawn].hessian;
+            }
+            fit.tr_copy_from(&(inverse(&hessian, limits) * gradient));
+        }
+        let half = |all: &mut [f64]| 0.5 * (quantile(all, 0.975) - quantile(all, 0.025));
+        DVector::from_iterator(limits.len(), fits.as_mut_slice().chunks_mut(RESAMPLES).map(half))
+    }
+
+    /// The move in which one parameter rises by one, and the others follow as best they can.
+    fn way(&self, index: usize) -> DVector<f64> {
+        self.inverse.column(index) / self.inverse[(index, index)]
+    }
+
+    /// The part of a step that the bounds allow, and each recording's true cost after it, with its start following.
+    fn costs(&self, step: &DVector<f64>) -> (DVector<f64>, Vec<f64>) {
+        let Reached { objective, point, .. } = self.reached;
+        let mut shared = &point.shared + step;
+        admit(objective, &objective.setup.bounds(), &mut shared);
+        let step = &shared - &point.shared;
+        let own =
+            Vec::from_iter(point.local.iter().zip(&self.blocks).map(|(own, block)| own + &block.following * &step));
+        (step, objective.costs(&shared, &Vec::from_iter(own.iter().enumerate())))
+    }
+
+    /// How far a parameter can really move, where the model says `amount`. A cost may flatten out, as when a body sticks.
+    fn true_reach(&self, index: usize, amount: f64, base: &[f64]) -> f64 {
+        let (objective, values) = (&self.reached.objective, &self.reached.point.shared);
+        let expected = 0.5 * amount * amount / self.inverse[(index, index)];
+        let has_risen = |amount: &f64| {
+            let (step, costs) = self.costs(&(self.way(index) * *amount));
+            let pulled = objective.pull_cost(&(values + &step)) - objective.pull_cost(values);
+            let rise = costs.iter().sum::<f64>() - base.iter().sum::<f64>() + pulled;
+            rise >= LEAST_RISE * expected || step[index].abs() < 0.99 * amount.abs()
+        };
+        let mut amounts = std::iter::successors(Some(amount), |amount| Some(2.0 * amount)).take(MOST_DOUBLINGS + 1);
+        amounts.find(has_risen).unwrap_or(amount * f64::INFINITY)
+    }
+
+    fn is_rough(&self, step: &DVector<f64>, base: &[f64]) -> bool {
+        let (step, costs) = self.costs(step);
+        let predicted = self.blocks.iter().map(|own| step.dot(&(&own.gradient + &own.hessian * &step * 0.5)));
+        let changes = predicted.zip(costs.iter().zip(base)).map(|(model, (new, old))| (model, new - old));
+        let (missed, size) =
+            changes.fold((0.0, 0.0), |sums, (model, found)| (sums.0 + (found - model).abs(), sums.1 + model.abs()));
+        missed > ROUGH * size
+    }
+
+    /// For a rough cost, whose slopes describe its bumps: the ends of the interval around the minimum of its trend, from
+    /// the fitted value. The starts are held as first estimated, since fitted ones suit the fitted values alone.
+    fn trends(&self, tested: &[usize], limits: &DVector<f64>) -> Vec<[f64; 2]> {
+        let Reached { objective, point, .. } = self.reached;
+        let held = Vec::from_iter(objective.segments.iter().cloned().map(Segment::held));
+        let center = uncorrected(point.shared.clone(), &held);
+        let mut trend = Objective::new(objective.setup.hurried(&held), &held);
+        let middle = trend.scaled_costs(&center).unwrap_or_else(|_| vec![f64::INFINITY; held.len()]);
+        let ends = |&index: &usize| {
+            // No other parameter moves by more than its own span.
+            let way = self.way(index) * (TREND_SPAN / self.way(index).component_div(limits).amax());
+            let [(a, below), (b, above)] = [-1.0, 1.0].map(|side| {
+                let mut shared = &center.shared + &way * side;
+                admit(objective, &objective.setup.bounds(), &mut shared);
+                if (shared[index] - center.shared[index]).abs() < 0.25 * way[index] {
+                    shared = &center.shared - &way * (2.0 * side);
+                    admit(objective, &objective.setup.bounds(), &mut shared);
+                }
+                (
+                    shared[index] - center.shared[index],
+                    trend.costs(&shared, &Vec::from_iter(center.local.iter().enumerate())),
+                )
+            });
+            // The slope and curvature of each recording's parabola.
+            let parabolas = Vec::from_iter((0..held.len()).map(|i| {
+                let (left, right) = ((below[i] - middle[i]) / a, (above[i] - middle[i]) / b);
+                ((left * b - right * a) / (b - a), 2.0 * (right - left) / (b - a))
+            }));
+            let (slope, curvature) = parabolas.iter().fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
+            let least = -slope / curvature;
+            let error = parabolas.iter().map(|own| (own.0 + own.1 * least).powi(2)).sum::<f64>().sqrt() / curvature;
+            let half = student_reach(held.len() as f64 - 1.0) * error;
+            let limit = limits[index];
+            if half >= 0.0 && half.is_finite() {
+                [least - half, least + half].map(|end| end.clamp(-limit, limit))
+            } else {
+                [-limit, limit]
+            }
+        };
+        tested.iter().map(ends).collect()
+    }
+}

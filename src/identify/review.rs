@@ -1,0 +1,131 @@
+//! A finished fit laid beside its recordings, for a page to show.
+
+use nalgebra::DVector;
+
+use super::objective::Objective;
+use super::segment::{Segment, Setup};
+use super::signal::Onset;
+use super::start::Start;
+use super::study::Study;
+use super::track::Reading;
+use super::{Fit, FitOptions, Recording};
+use crate::error::{Result, input_error};
+use crate::optim::{BlockProblem, admit};
+use crate::{Quantity, Scene, State, Workspace, read};
+
+/// The most recordings that are compared, the most states that are kept of each, and the most that give the loss.
+const MOST_COMPARED: usize = 12;
+const MOST_STATES: usize = 1500;
+const MOST_PROFILED: usize = 40;
+/// The points of a profile on either side of the fitted value.
+const PROFILE_POINTS: i32 = 6;
+/// How many half-widths of its interval a profile reaches.
+const PROFILE_REACH: f64 = 3.0;
+
+pub(crate) struct Review {
+    /// The worst recordings, and then some evenly spread from bad to good.
+    pub comparisons: Vec<Comparison>,
+    /// For each parameter, values of it with the loss there over the loss of the fit. The other parameters are held, and
+    /// the starts follow where the model of the fit says so.
+    pub profiles: Vec<Vec<(f64, f64)>>,
+}
+
+/// One recording beside its prediction.
+pub(crate) struct Comparison {
+    /// Its place in [`Fit::recordings`].
+    pub index: usize,
+    /// With the fitted values.
+    pub scene: Scene,
+    /// At evenly spread rows: the recording's time, the predicted state, and that state with what was measured put in.
+    pub states: Vec<(f64, State, State)>,
+    /// Each fitted column, with the time, the measurement and the prediction in each row that has a value.
+    pub columns: Vec<(Quantity, Vec<[f64; 3]>)>,
+}
+
+impl Fit {
+    /// Runs the fit's predictions again. It needs the scene and the recordings that it was made from.
+    pub(crate) fn review(&self, scene: &Scene, recordings: &[Recording]) -> Result<Review> {
+        let (kept, values) = (&self.kept, DVector::from_vec(self.parameters.iter().map(|own| own.value).collect()));
+        let mut options = FitOptions::default().use_velocities(kept.use_velocities).holdout(kept.holdout);
+        options.noise.clone_from(&kept.noise);
+        let study = Study::new(scene, recordings, &kept.unknowns, &options)?;
+        let all = Vec::from_iter(study.logs.iter().map(|log| Segment::whole(log, &study.sensors)));
+        if !all.iter().map(|own| own.start.freedom_count()).eq(kept.starts.iter().map(|own| own.0.len())) {
+            return Err(input_error!("these are not the scene and the recordings that were fitted; give those"));
+        }
+
+        let ranked = self.ranking();
+        let (worst, rest) = ranked.split_at(ranked.len().min(MOST_COMPARED / 3));
+        let count = rest.len().min(MOST_COMPARED - worst.len());
+        let chosen = worst.iter().chain((1..=count).map(|index| &rest[index * rest.len() / count - 1]));
+        let compare = |&index: &usize| compare(self, study.setup(), &all[index], &values, &kept.starts[index].0);
+        let comparisons = chosen.map(compare).collect::<Result<_>>()?;
+
+        let fitted = Vec::from_iter(all.iter().filter(|own| !study.is_held_out[own.log.index]));
+        let count = fitted.len().min(MOST_PROFILED);
+        let some = Vec::from_iter((0..count).map(|index| fitted[index * fitted.len() / count].clone()));
+        Ok(Review { comparisons, profiles: self.profiles(Objective::new(study.setup(), &some), &values)? })
+    }
+
+    fn profiles(&self, mut objective: Objective, values: &DVector<f64>) -> Result<Vec<Vec<(f64, f64)>>> {
+        let (setup, segments) = (objective.setup, objective.segments);
+        let at = |shared: DVector<f64>| {
+            let starts = segments.iter().map(|segment| &self.kept.starts[segment.log.index]);
+            let local = starts.map(|(own, following)| own + following * (&shared - values)).collect();
+            crate::optim::Point { shared, local }
+        };
+        let least = objective.scaled_costs(&at(values.clone()))?.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        let limits = objective.step_limits(values);
+        let profile = |(index, estimate): (usize, &super::Estimate)| {
+            let half = estimate.interval.map_or(f64::INFINITY, |[low, high]| 0.5 * (high - low));
+            let span = (PROFILE_REACH * half).clamp(1e-4 * limits[index], limits[index]);
+            let mut points = Vec::from_iter((-PROFILE_POINTS..=PROFILE_POINTS).filter_map(|point| {
+                let mut shared = values.clone();
+                shared[index] += span * f64::from(point) / f64::from(PROFILE_POINTS);
+                admit(&objective, &setup.bounds(), &mut shared).then_some(())?;
+                Some((shared[index], objective.total_cost(&at(shared)) / least)).filter(|(_, loss)| loss.is_finite())
+            }));
+            points.dedup_by(|new, old| new.0 <= old.0);
+            points
+        };
+        Ok(self.parameters.iter().enumerate().map(profile).collect())
+    }
+}
+
+fn compare(
+    fit: &Fit,
+    setup: Setup,
+    segment: &Segment,
+    values: &DVector<f64>,
+    start: &DVector<f64>,
+) -> Result<Comparison> {
+    let (log, mut scene) = (segment.log, segment.log.scene.clone().into_owned());
+    fit.apply(&mut scene)?;
+    let (stride, offsets) = (log.rows.len().div_ceil(MOST_STATES), log.offsets(setup.parameters, values.as_slice()));
+    let mut columns = Vec::from_iter(log.reads.iter().map(|quantity| (quantity.clone(), Vec::new())));
+    let (mut states, mut work) = (Vec::new(), Workspace::new(&scene.model));
+    segment.predict_with(setup, values.as_slice(), start.as_slice(), &mut |row, params, state| {
+        let (predicted, mut seen) = (read(&scene.model, params, state, &mut work, &log.reads)?, Vec::new());
+        for (index, track) in log.tracks.iter().enumerate() {
+            let own = &predicted[track.reads.clone()];
+            let Some(sample) = track.within(&(segment.first_row(track).max(row)..row + 1)).first() else { continue };
+            let pairs = sample.reading.beside(own, offsets[index].as_ref());
+            columns[track.reads.clone()]
+                .iter_mut()
+                .zip(pairs)
+                .for_each(|(own, [a, b])| own.1.push([log.time(row), a, b]));
+            let reading: Reading = offsets[index].map_or(sample.reading, |offset| sample.reading.moved(&-offset));
+            seen.push((index, Onset { reading, rate: nalgebra::Vector3::zeros(), spacing: 1.0, is_smooth: false }));
+        }
+        if (row - log.rows.start) % stride == 0 {
+            seen.retain(|(index, _)| log.tracks[*index].motion.is_some() && !log.tracks[*index].is_rate());
+            let mut ghost = state.clone();
+            ghost.qpos = Start::near(state, log, seen, setup.sensors)
+                .state::<f64>(log, &[], &vec![None; log.tracks.len()])?
+                .qpos;
+            states.push((log.time(row), state.clone(), ghost));
+        }
+        Ok(())
+    })?;
+    Ok(Comparison { index: log.index, scene, states, columns })
+}

@@ -1,0 +1,105 @@
+//! The inputs of a fit, checked and ready.
+
+use super::segment::{Pace, Segment, Setup};
+use super::signal::Sensors;
+use super::stages::step_count;
+use super::track::Log;
+use super::unknown::{Parameter, Subject};
+use super::{FitOptions, Recording, Unknown};
+use crate::Scene;
+use crate::error::{Result, input_error};
+
+/// The most steps for one recording. A fit runs each some hundred times, and more means that its times are not seconds.
+const MOST_STEPS: f64 = 1e7;
+
+pub(super) struct Study<'a> {
+    scene: &'a Scene,
+    options: &'a FitOptions,
+    pub parameters: Vec<Parameter>,
+    pub logs: Vec<Log<'a>>,
+    /// For each log.
+    pub is_held_out: Vec<bool>,
+    pub sensors: Sensors,
+}
+
+impl<'a> Study<'a> {
+    pub fn new(
+        scene: &'a Scene,
+        recordings: &'a [Recording],
+        unknowns: &[Unknown],
+        options: &'a FitOptions,
+    ) -> Result<Self> {
+        options.check()?;
+        let parameters = Parameter::list(scene, unknowns)?;
+        if recordings.is_empty() {
+            return Err(input_error!("there is nothing to fit to; give at least one recording"));
+        }
+        let logs = recordings.iter().enumerate().map(|(index, recording)| prepare(scene, index, recording, options));
+        let (logs, is_held_out) = (logs.collect::<Result<Vec<_>>>()?, spread(recordings.len(), options.holdout)?);
+        let sensors = Sensors::estimate(logs.iter().filter(|log| !is_held_out[log.index]));
+        let study = Self { scene, options, parameters, logs, is_held_out, sensors };
+        study.check_columns()?;
+        Ok(study)
+    }
+
+    /// At the scene's own timestep.
+    pub fn setup(&self) -> Setup<'_> {
+        let Self { scene, options, parameters, sensors, .. } = self;
+        Setup { scene, options, parameters, sensors, pace: Pace::Fine }
+    }
+
+    /// The recordings that are kept back, or those that are fitted.
+    pub fn wholes(&self, held_out: bool) -> Vec<Segment<'_>> {
+        let logs = self.logs.iter().filter(|log| self.is_held_out[log.index] == held_out);
+        logs.map(|log| Segment::whole(log, &self.sensors)).collect()
+    }
+
+    /// Refuses an offset, a delay or a noise that no column would feel.
+    fn check_columns(&self) -> Result<()> {
+        let is_measured = |column| self.logs.iter().any(|log| log.find(column).is_some());
+        if let Some((column, _)) = self.options.noise.iter().find(|(column, _)| !is_measured(column)) {
+            return Err(input_error!(
+                "`{column}` has a noise, but no recording has it as a fitted column; check the name"
+            ));
+        }
+        for Parameter { name, subject, .. } in &self.parameters {
+            match subject {
+                Subject::Offset(column)
+                    if !is_measured(column) && !self.logs.iter().any(|log| log.inputs.drives(column)) =>
+                {
+                    return Err(input_error!("`{name}` cannot be fitted: no recording has a column `{column}` in use"));
+                }
+                Subject::Delay if !self.logs.iter().any(|log| log.inputs.holds_any()) => {
+                    return Err(input_error!(
+                        "`{name}` cannot be fitted: no recording has a control or an applied force"
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn prepare<'a>(scene: &'a Scene, index: usize, recording: &'a Recording, options: &FitOptions) -> Result<Log<'a>> {
+    let log = Log::new(scene, index, recording, options)?;
+    let steps = step_count(&log, Pace::Fine);
+    if steps > MOST_STEPS {
+        let (name, remedy) = (&recording.name, "give its times in seconds, split it, or lengthen the timestep");
+        return Err(input_error!("{name}: it would take {steps:.1e} steps, and the most is {MOST_STEPS:e}; {remedy}"));
+    }
+    Ok(log)
+}
+
+/// Marks a share of `count` things, evenly spread, so that a drift over the experiments reaches both parts.
+fn spread(count: usize, share: f64) -> Result<Vec<bool>> {
+    let mut marks = vec![false; count];
+    if share > 0.0 {
+        if count < 2 {
+            return Err(input_error!("a holdout needs two recordings or more; add one, or split this one"));
+        }
+        let marked = ((share * count as f64).round() as usize).clamp(1, count - 1);
+        (0..marked).for_each(|index| marks[(2 * index + 1) * count / (2 * marked)] = true);
+    }
+    Ok(marks)
+}
