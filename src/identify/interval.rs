@@ -96,7 +96,8 @@ impl Linear<'_> {
         &self.inverse * scatter * &self.inverse
     }
 
-    /// Each recording's gradient at the minimum of the model, less their mean.
+    /// Each recording's gradient at the minimum of the model, less their mean. It is raised by as much as the model
+    /// overstates the curvature.
     fn gradients(&self) -> Vec<DVector<f64>> {
         let (objective, values) = (&self.reached.objective, &self.reached.point.shared);
         let pulled = objective.pulls().iter().zip(values).map(|(pull, &value)| pull.slope(value));
@@ -105,7 +106,7 @@ impl Linear<'_> {
         let step = -&self.inverse * total;
         let all = Vec::from_iter(self.blocks.iter().map(|own| &own.gradient + &own.hessian * &step));
         let mean = all.iter().fold(step * 0.0, |sum, own| sum + own) / all.len() as f64;
-        all.into_iter().map(|own| own - &mean).collect()
+        all.into_iter().map(|own| (own - &mean) / objective.firmness).collect()
     }
 
     /// The covariance of the gradient, from how the recordings disagree.

@@ -24,6 +24,8 @@ const LEAST_SHARE_OF_TAIL: f64 = 0.05;
 const TAME_SHARE: f64 = 0.9;
 /// The least curvature of a prior, as a share of the data's. Under clean data it would otherwise drown in rounding.
 const LEAST_PULL: f64 = 1e-6;
+/// Where every residual is far out, the loss is a line, whose curvature says nothing.
+const LEAST_FIRMNESS: f64 = 0.25;
 
 pub(super) struct Objective<'a> {
     pub setup: Setup<'a>,
@@ -38,16 +40,37 @@ pub(super) struct Objective<'a> {
     pulls: Vec<Pull>,
     /// The covariance of the gradient by the parameters, from the errors within each segment.
     pub scatter: DMatrix<f64>,
+    /// The true curvature of the loss, as a share of that of the models, which take it for a square.
+    pub firmness: f64,
 }
 
-/// A segment's model, and the covariance of its gradient: as it is, and had it been fitted alone.
-type Linearized = (Quadratic, [DMatrix<f64>; 2]);
+/// What a segment's errors do to the parameters.
+struct Spread {
+    /// The covariance of its gradient: as it is, and had it been fitted alone.
+    scatters: [DMatrix<f64>; 2],
+    /// The diagonal of the loss's true curvature.
+    curvatures: DVector<f64>,
+}
+
+/// The curvature of a term's loss, as a share of that of the square with the same slope.
+fn firmness(term: &Term, root: f64) -> f64 {
+    1.0 - (1.0 - root.powi(-2)) / term.residuals.len() as f64
+}
 
 impl<'a> Objective<'a> {
     pub fn new(setup: Setup<'a>, segments: &'a [Segment<'a>]) -> Self {
         let (count, weights) = (setup.parameters.len(), vec![1.0; segments.len()]);
         let (pulls, scatter) = (vec![Pull::default(); count], DMatrix::zeros(count, count));
-        Self { setup, segments, scales: setup.sensors.noise, stated_scale: MEDIAN_OF_NORMAL, weights, pulls, scatter }
+        Self {
+            setup,
+            segments,
+            scales: setup.sensors.noise,
+            stated_scale: MEDIAN_OF_NORMAL,
+            weights,
+            pulls,
+            scatter,
+            firmness: 1.0,
+        }
     }
 
     fn runs(&self, shared: &DVector<f64>, locals: &[(usize, &DVector<f64>)]) -> Vec<Result<Prediction<f64>>> {
@@ -150,7 +173,12 @@ impl<'a> Objective<'a> {
         segments.iter().zip(runs).zip(starts).map(entry).collect()
     }
 
-    fn linearized(&self, segment: &Segment, mut slopes: DMatrix<f64>, residuals: &[f64]) -> Result<Linearized> {
+    fn linearized(
+        &self,
+        segment: &Segment,
+        mut slopes: DMatrix<f64>,
+        residuals: &[f64],
+    ) -> Result<(Quadratic, Spread)> {
         // Weighted so that least squares has the gradient of the loss.
         let mut weighted = DVector::from_column_slice(residuals);
         for term in &segment.terms {
@@ -179,7 +207,14 @@ impl<'a> Objective<'a> {
             true => self.scatter_of(segment, residuals, &effects, &(left + effects.tr_mul(&reduced.best_step()))),
             false => as_it_is.clone(),
         };
-        Ok((model, [as_it_is, alone]))
+        let mut curvatures = DVector::zeros(count);
+        for term in &segment.terms {
+            let share = firmness(term, self.taming(term, residuals).1);
+            for residual in term.residuals.clone() {
+                curvatures.cmpy(share, &effects.column(residual), &effects.column(residual), 1.0);
+            }
+        }
+        Ok((model, Spread { scatters: [as_it_is, alone], curvatures }))
     }
 
     /// The covariance of a segment's gradient, from the weighted `effects` of the parameters and residuals that are `left`.
@@ -195,9 +230,7 @@ impl<'a> Objective<'a> {
             let terms = || places.iter().map(|&(term, _)| &segment.terms[term]);
             let roots = Vec::from_iter(terms().map(|term| self.taming(term, residuals).1));
             // The mean curvature of the loss, over that of a square.
-            let curvatures = terms()
-                .zip(&roots)
-                .map(|(term, root)| (1.0 - (1.0 - root.powi(-2)) / term.residuals.len() as f64) / root);
+            let curvatures = terms().zip(&roots).map(|(term, root)| firmness(term, *root) / root);
             let curvature = curvatures.sum::<f64>() / roots.len() as f64;
             let series = Series {
                 errors: places
@@ -216,11 +249,7 @@ impl<'a> Objective<'a> {
     }
 
     /// Weighs each prior as its deviation says, against data whose gradient has this covariance.
-    fn weigh_priors(&mut self, models: &[Quadratic], scatter: &DMatrix<f64>, limits: &DVector<f64>) {
-        if self.setup.parameters.iter().all(|own| own.prior.is_none()) {
-            return;
-        }
-        let curvatures = models.iter().fold(limits * 0.0, |sum, model| sum + model.reduce(0.0).hessian.diagonal());
+    fn weigh_priors(&mut self, curvatures: &DVector<f64>, scatter: &DMatrix<f64>, limits: &DVector<f64>) {
         for (index, parameter) in self.setup.parameters.iter().enumerate() {
             let Some((mean, deviation)) = parameter.prior else { continue };
             let is_felt = curvatures[index] * limits[index].powi(2) > NO_INFLUENCE;
@@ -256,16 +285,21 @@ impl BlockProblem for Objective<'_> {
         let each = (self.segments, &point.local, &predictions).into_par_iter().map(|(segment, own, run)| {
             self.linearized(segment, segment.sensitivities(self.setup, &point.shared, own)?, &run.residuals)
         });
-        let (mut models, scatters): (Vec<_>, Vec<_>) = each.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+        let (mut models, spreads): (Vec<_>, Vec<_>) = each.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
         let limits = self.step_limits(&point.shared);
         self.tame(&models, &limits);
         models.iter_mut().zip(&self.weights).for_each(|(model, &weight)| model.scale(weight));
         let [scatter, alone] = [0, 1].map(|kind| {
-            let parts = scatters.iter().zip(&self.weights).map(|(own, weight)| &own[kind] * (weight * weight));
+            let parts = spreads.iter().zip(&self.weights).map(|(own, weight)| &own.scatters[kind] * (weight * weight));
             parts.fold(DMatrix::zeros(limits.len(), limits.len()), |sum, part| sum + part)
         });
-        self.scatter = scatter;
-        self.weigh_priors(&models, &alone, &limits);
+        let squared = models.iter().fold(&limits * 0.0, |sum, model| sum + model.reduce(0.0).hessian.diagonal());
+        let firm =
+            spreads.iter().zip(&self.weights).fold(&limits * 0.0, |sum, (own, weight)| sum + &own.curvatures * *weight);
+        let felt = (0..limits.len()).filter(|&i| squared[i] * limits[i].powi(2) > NO_INFLUENCE);
+        (self.scatter, self.firmness) =
+            (scatter, felt.map(|i| firm[i] / squared[i]).fold(1.0, f64::min).max(LEAST_FIRMNESS));
+        self.weigh_priors(&squared, &alone, &limits);
         Ok(models)
     }
 
