@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::options::{SceneChanges, refuse_input};
+use super::options::{ColumnOptions, SceneChanges, refuse_input};
 use super::outcome::Outcome;
 use super::text::{counted, number, titled_table};
 use super::{interrupt, progress};
@@ -27,6 +27,9 @@ pub(super) struct Args {
     /// Resume from a plan that --out wrote, or from any file of controls
     #[arg(long, value_name = "FILE.csv", visible_alias = "controls")]
     start_from: Option<PathBuf>,
+
+    #[command(flatten)]
+    columns: ColumnOptions,
 
     /// The duration, in place of the task's
     #[arg(long, value_name = "SECONDS", allow_hyphen_values = true)]
@@ -67,8 +70,11 @@ impl Args {
         let overrides =
             Overrides { load_options: self.scene.load_options(), change: Some(&change), duration: Some(&duration) };
         let mut file = TaskFile::load(&self.task, overrides)?;
+        let columns = self.columns.resolve_for("--start-from", self.start_from.as_deref())?;
         if let Some(path) = &self.start_from {
-            let earlier = Controls::load(&file.task.scene().model, path).map_err(|error| error.at("--start-from"))?;
+            let earlier = Controls::load_with(&file.task.scene().model, path, &columns)
+                .map_err(|error| error.at("--start-from"))?;
+            file.task.warnings.extend_from_slice(&earlier.file_warnings);
             file.task.start_from(&earlier, earlier.settings());
         }
         let PlanOptions { method, max_iterations, tolerance, smoothing, restarts, seed, .. } = &mut file.options;

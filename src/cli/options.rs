@@ -149,6 +149,14 @@ pub(super) struct ColumnOptions {
 }
 
 impl ColumnOptions {
+    /// As [`resolve`](Self::resolve), where the only file to read is that of an option.
+    pub fn resolve_for(&self, option: &str, file: Option<&Path>) -> Result<RecordingOptions> {
+        if file.is_none() && !self.column.is_empty() {
+            return Err(input_error!("--column names the columns of the file of {option}; give that too"));
+        }
+        self.resolve()
+    }
+
     pub fn resolve(&self) -> Result<RecordingOptions> {
         self.column.iter().try_fold(RecordingOptions::default(), |options, text| {
             // Their header may hold an equals sign anywhere, and a quantity only within quotes.
@@ -176,6 +184,9 @@ pub(super) struct RunOptions {
     /// Replay controls, applied forces and the poses of mocap bodies from a file with a column `time`
     #[arg(long, value_name = "FILE.csv", help_heading = "Run")]
     controls: Option<PathBuf>,
+
+    #[command(flatten)]
+    columns: ColumnOptions,
 }
 
 impl RunOptions {
@@ -190,7 +201,8 @@ impl RunOptions {
     ///
     /// The `set` columns of the controls change the scene, except where `options` sets the same quantity.
     pub fn resolve(&self, options: &SceneOptions, scene: &mut Scene) -> Result<Run> {
-        let controls = self.controls.as_ref().map(|path| Controls::load(&scene.model, path)).transpose();
+        let columns = self.columns.resolve_for("--controls", self.controls.as_deref())?;
+        let controls = self.controls.as_ref().map(|path| Controls::load_with(&scene.model, path, &columns)).transpose();
         let controls = controls.map_err(|error| error.at("--controls"))?.unwrap_or_default();
         if !controls.settings().is_empty() {
             let values = [controls.settings(), &options.changes.assignments(&scene.model)?].concat();

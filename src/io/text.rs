@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
+use encoding_rs::WINDOWS_1252;
+
 use crate::error::{Error, Result, input_error};
 
 /// The largest text file that is read (MiB). It stops a wrong path, such as a device, from filling the memory.
@@ -23,6 +25,8 @@ enum Form {
     Utf8,
     Utf16Little,
     Utf16Big,
+    /// What Windows programs write in Western Europe and the Americas. It includes Latin-1.
+    Windows1252,
 }
 
 impl Encoding {
@@ -33,20 +37,32 @@ impl Encoding {
             Form::Utf8 => text.into_bytes(),
             Form::Utf16Little => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             Form::Utf16Big => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            // A letter that it lacks becomes a character reference, which XML reads.
+            Form::Windows1252 => WINDOWS_1252.encode(&text).0.into_owned(),
         }
     }
 }
 
-/// The text of a file in UTF-8 or UTF-16, without its byte order mark.
+/// The text of a file in UTF-8, UTF-16 or Windows-1252, without its byte order mark.
 pub(crate) fn read_text(path: impl AsRef<Path>) -> Result<String> {
     Ok(read_with_encoding(path.as_ref())?.0)
+}
+
+/// As [`read_text`], with every line ending in `\n` alone.
+pub(super) fn read_lines(path: &Path) -> Result<String> {
+    let text = read_text(path)?;
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
 /// As [`read_text`], with the encoding that was found.
 pub(crate) fn read_with_encoding(path: &Path) -> Result<(String, Encoding)> {
     let bytes = read_bytes(path).map_err(|error| error.at(path.display()))?;
     decode(bytes).map_err(|line| {
-        input_error!("{}:{line}: this is not UTF-8 or UTF-16 text; check the path, or save it as UTF-8", path.display())
+        let is_workbook = path
+            .extension()
+            .is_some_and(|own| ["xlsx", "xls", "ods"].iter().any(|kind| own.eq_ignore_ascii_case(kind)));
+        let remedy = if is_workbook { "save the sheet as CSV" } else { "check the path, or save it as UTF-8" };
+        input_error!("{}:{line}: this is not UTF-8 or UTF-16 text; {remedy}", path.display())
     })
 }
 
@@ -80,10 +96,13 @@ pub(super) fn text_of(bytes: Vec<u8>) -> Result<String> {
 
 /// The text, or else the line at which the bytes stop being text.
 fn decode(bytes: Vec<u8>) -> Result<(String, Encoding), usize> {
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
     // Without a mark, UTF-16 shows by the zero half of its first letter, which is ASCII in every format read here.
     let form = match bytes[..] {
         [0xff, 0xfe, ..] | [1..=127, 0, ..] => Form::Utf16Little,
         [0xfe, 0xff, ..] | [0, 1..=127, ..] => Form::Utf16Big,
+        [0xef, 0xbb, 0xbf, ..] => Form::Utf8,
+        _ if str::from_utf8(&bytes).is_err() && !bytes.iter().any(is_binary) => Form::Windows1252,
         _ => Form::Utf8,
     };
     let mut text = match form {
@@ -91,6 +110,7 @@ fn decode(bytes: Vec<u8>) -> Result<(String, Encoding), usize> {
             .map_err(|error| line_after(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?,
         Form::Utf16Little => decode_utf16(&bytes, u16::from_le_bytes)?,
         Form::Utf16Big => decode_utf16(&bytes, u16::from_be_bytes)?,
+        Form::Windows1252 => WINDOWS_1252.decode_without_bom_handling(&bytes).0.into_owned(),
     };
     if let Some(at) = text.find('\0') {
         return Err(line_after(&text.as_bytes()[..at]));
@@ -130,11 +150,13 @@ mod tests {
             }
         }
         assert_eq!(decode(vec![0xff, 0xfe, b'a', 0]).unwrap().0, "a");
+        let (text, encoding) = decode(b"w\xfcrfel \x80".to_vec()).unwrap();
+        assert_eq!((&*text, &*encoding.encode(&text)), ("würfel €", &b"w\xfcrfel \x80"[..]));
     }
 
     #[test]
     fn what_is_not_text_is_refused_with_its_line() {
-        assert_eq!(decode(b"a\nb\nw\xfcrfel".to_vec()), Err(3));
+        assert_eq!(decode(b"a\nb\nw\xfc\x01".to_vec()), Err(3));
         assert_eq!(decode(b"abc\n\0".to_vec()), Err(2));
         assert_eq!(decode(vec![0xff, 0xfe, b'a']), Err(1));
     }

@@ -144,6 +144,11 @@ impl Quantity {
         Ok(Self { name: name.to_owned(), target })
     }
 
+    /// Every word that may follow the last dot of a name.
+    pub(crate) fn properties() -> Vec<String> {
+        fields().into_iter().map(|(word, _)| word).chain(PAIR_FIELDS.map(|(word, _)| word.to_owned())).collect()
+    }
+
     /// Parses names separated by commas.
     pub fn parse_list(model: &Model, names: &str) -> Result<Vec<Self>> {
         split_unquoted(names, ',').map(|name| Self::parse(model, name)).collect()

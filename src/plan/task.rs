@@ -34,7 +34,7 @@ pub struct Task {
     pub(super) goals: Vec<Goal>,
     /// An earlier plan's inputs, which replace the controls' `start`.
     pub(super) guess: Controls,
-    pub(super) warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     /// What its file set in the scene, which a saved plan repeats.
     pub(crate) settings: Vec<(Quantity, f64)>,
 }

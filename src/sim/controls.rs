@@ -44,6 +44,8 @@ const LEAST_QUATERNION_SQUARED: f64 = 1e-6;
 pub struct Controls {
     table: Arc<Table>,
     settings: Arc<[(Quantity, f64)]>,
+    /// What was left out or assumed in reading its file.
+    pub(crate) file_warnings: Arc<[String]>,
     /// The time at which step 0 begins (s).
     start: f64,
 }
@@ -320,7 +322,7 @@ impl Controls {
         let Table { name, fixed, .. } = &*self.table;
         let ignored =
             |quantity| format!("{name}: `{quantity}` is fixed during a run, so its column is ignored; set it.");
-        let mut warnings = Vec::from_iter(fixed.iter().map(ignored));
+        let mut warnings = Vec::from_iter(self.file_warnings.iter().cloned().chain(fixed.iter().map(ignored)));
         match self.first_time() {
             None if !name.is_empty() && self.settings.is_empty() => warnings.push(format!(
                 "{name}: no column holds a control, an applied force or a mocap body's pose, so nothing is driven."

@@ -19,6 +19,7 @@ mod mjcf_includes;
 mod mjcf_robots;
 mod plan;
 mod plan_examples;
+mod recordings;
 mod reverse;
 mod robots;
 mod serde;

@@ -6,7 +6,7 @@ use toml::de::DeValue;
 
 use super::node::Node;
 use crate::error::{Result, input_error};
-use crate::{Constraint, Cost, Decision, Quantity, Recording, Task, When};
+use crate::{Constraint, Cost, Decision, Quantity, Recording, RecordingOptions, Task, When};
 
 const DECISION_KEYS: [&str; 4] = ["start", "min", "max", "knots"];
 
@@ -72,8 +72,11 @@ fn when(task: &Task, at: &Node) -> Result<When> {
 
 /// Returns the file that the cost tracks, if it has one.
 pub(super) fn add_cost(task: &mut Task, node: &Node, folder: &Path) -> Result<Option<PathBuf>> {
-    let [of, target, weight, at, reference, squared] =
-        node.fields(["of", "target", "weight", "at", "reference", "squared"])?;
+    let [of, target, weight, at, reference, columns, squared] =
+        node.fields(["of", "target", "weight", "at", "reference", "columns", "squared"])?;
+    if let (Some(columns), None) = (&columns, &reference) {
+        return columns.refuse(input_error!("`columns` names the columns of a `reference`; give that too"));
+    }
     let is_squared = squared.as_ref().map_or(Ok(true), Node::flag)?;
     let new =
         |quantity: &Quantity| if is_squared { Cost::squared(quantity.name()) } else { Cost::linear(quantity.name()) };
@@ -83,7 +86,14 @@ pub(super) fn add_cost(task: &mut Task, node: &Node, folder: &Path) -> Result<Op
             return target.refuse(input_error!("a cost has a `target` or a `reference`; keep one"));
         }
         (Some(reference), None) => {
-            let recording = reference.blame(Recording::load(&task.scene().model, folder.join(reference.text()?)))?;
+            let mut options = RecordingOptions::default();
+            for entry in columns.map_or(Ok(Vec::new()), |columns| columns.named_entries(&|_| false))? {
+                options = options.column(&entry.key, entry.text()?);
+            }
+            let path = folder.join(reference.text()?);
+            let recording = reference.blame(Recording::load_with(&task.scene().model, path, &options))?;
+            let news = Vec::from_iter(recording.warnings.iter().filter(|own| !task.warnings.contains(own)).cloned());
+            task.warnings.extend(news);
             let all = || Ok(recording.columns.iter().map(|(quantity, _)| quantity.clone()).collect());
             let mut costs = Vec::new();
             for quantity in of.as_ref().map_or_else(all, |of| quantities(task, of))? {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use self::goals::{add_constraint, add_cost, add_decisions, with};
 use self::node::{Node, Source};
-use super::read_text;
+use super::text::read_lines;
 use crate::error::{Result, input_error};
 use crate::sim::masked_warning;
 use crate::{LoadOptions, PlanOptions, Quantity, Scene, Task, assign};
@@ -48,7 +48,7 @@ impl Task {
 
 impl TaskFile {
     pub fn load(path: &Path, overrides: Overrides) -> Result<Self> {
-        Self::parse(&read_text(path)?, path, overrides)
+        Self::parse(&read_lines(path)?, path, overrides)
     }
 
     /// Reads the text of the file at `path`. Other files are found relative to that.

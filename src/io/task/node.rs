@@ -20,8 +20,14 @@ impl<'a> Source<'a> {
     pub fn parse(self) -> Result<Spanned<DeValue<'a>>> {
         let table = DeTable::parse(self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            let line = self.text.get(offset..).and_then(|rest| rest.lines().next()).unwrap_or("");
-            let hint = if line.contains(['“', '”', '‘', '’']) { "; use straight quotes" } else { "" };
+            let start = self.text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
+            let hint = match self.text[start..].lines().next().unwrap_or("") {
+                line if line.contains(['“', '”', '‘', '’']) => "; use straight quotes",
+                line if line.contains(['\u{a0}', '\u{202f}']) => "; replace the no-break space with a plain one",
+                line if line.contains(['−', '–']) => "; write a minus sign as `-`",
+                line if line.starts_with("```") => "; remove the code fence",
+                _ => "",
+            };
             input_error!("{}: this is not valid TOML: {}{hint}", self.place(offset), error.message())
         })?;
         Ok(Spanned::new(0..0, DeValue::Table(table.into_inner())))
