@@ -12,6 +12,9 @@ use crate::error::{Result, input_error};
 /// How many lines are searched for the header.
 const SEARCHED_LINES: usize = 2000;
 
+/// How many lines a header may take up whose cells hold line breaks.
+const WRAPPED_LINES: usize = 200;
+
 /// As a separator, it stands for any run of spaces and tabs.
 pub(super) const SPACES: u8 = b' ';
 const SEPARATORS: [u8; 5] = [b'\t', b';', b',', b'|', SPACES];
@@ -42,6 +45,9 @@ impl<'a> Layout<'a> {
         for (number, whole) in (1..).zip(text.split_inclusive('\n').take(SEARCHED_LINES)) {
             let (start, line) = (end, whole.trim_matches([' ', '\n', '\u{feff}']));
             end += whole.len();
+            if best.as_ref().is_some_and(|(.., layout)| number < layout.body_line) {
+                continue;
+            }
             if let Some(&[b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator]) =
                 line.trim_matches('"').as_bytes().get(..5)
                 && separator.is_ascii()
@@ -56,8 +62,9 @@ impl<'a> Layout<'a> {
             }
             // NumPy writes its header as a comment, but `#` alone may head a column of row numbers.
             let bare = comment(line).map_or(line, |rest| rest.trim_start_matches(['#', ' ']));
-            for &separator in separators.iter().filter(|&&own| may_separate(bare, own)) {
-                let mut headers = cells(bare, separator);
+            for &separator in separators.iter().filter(|&&own| may_separate(bare, own) || bare.starts_with('"')) {
+                let header = wrapped(&text[start..], separator);
+                let mut headers = cells(header.unwrap_or(bare), separator);
                 let Some(time) = options.time_among(&headers) else { continue };
                 let rank = [options.has_quantity(model, &headers), separator != SPACES, bare == line];
                 let is_data = starts_with_digit(&headers[time]);
@@ -70,7 +77,8 @@ impl<'a> Layout<'a> {
                 if is_data {
                     headers.fill(String::new());
                 }
-                let (body, body_line) = if is_data { (&text[start..], number) } else { (&text[end..], number + 1) };
+                let above = if is_data { "" } else { header.unwrap_or(whole) };
+                let (body, body_line) = (&text[start + above.len()..], number + above.lines().count() as u64);
                 best = Some((rank, time, Self { separator, headers, header_line: number, body, body_line }));
                 if rank[0] {
                     break;
@@ -109,6 +117,19 @@ impl<'a> Layout<'a> {
 
 fn may_separate(line: &str, separator: u8) -> bool {
     if separator == SPACES { !line.contains([',', ';']) } else { line.as_bytes().contains(&separator) }
+}
+
+/// The first row of `text`, if it goes on over several lines, as a spreadsheet's does with a unit below each name.
+fn wrapped(text: &str, separator: u8) -> Option<&str> {
+    if separator == SPACES || text.lines().next()?.matches('"').count().is_multiple_of(2) {
+        return None;
+    }
+    let searched = text.split_inclusive('\n').take(WRAPPED_LINES).map(str::len).sum();
+    let mut reader = reader(&text[..searched], separator);
+    reader.read_record(&mut StringRecord::new()).ok()?;
+    let row = text.get(..reader.position().byte() as usize)?;
+    // A quote that was never closed takes in rows of data.
+    (!row.lines().skip(1).any(starts_with_digit)).then_some(row)
 }
 
 fn is_unit_cell(cell: &str) -> bool {

@@ -178,7 +178,9 @@ impl Column {
         let (name, si) = (&self.name, self.si_unit(model));
         Scale::of(self.unit.as_deref().unwrap_or(""), si).map_err(|error| {
             let ours = match &self.meaning {
-                Meaning::Time => TIME.to_owned(),
+                Meaning::Time => {
+                    return input_error!("`{name}`: {error}; give the unit as in --column \"{name}={TIME} [s]\"");
+                }
                 Meaning::Series(quantity) => quantity.to_string(),
                 Meaning::Setting(quantity) => format!("{}{quantity}", super::SET),
             };
@@ -200,6 +202,9 @@ pub(super) fn no_time(headers: &[String]) -> Error {
         })
     };
     match headers.iter().find(is_likely).map(|name| shown(name)) {
+        Some(name) if headers.len() == 1 && name.contains([',', ';']) => {
+            input_error!("the whole header is one cell, `{name}`; remove the quotes around each line")
+        }
         Some(name) => {
             input_error!("the header has no column `{TIME}`; if it is `{name}`, give --column \"{name}={TIME}\"")
         }

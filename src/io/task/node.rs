@@ -72,6 +72,7 @@ impl<'a> Node<'a> {
     /// It may be infinite.
     pub fn number(&self) -> Result<f64> {
         let number = match self.value {
+            DeValue::String(text) if text.parse::<f64>().is_ok() => return self.expected("a number, without quotes"),
             DeValue::Integer(own) => i128::from_str_radix(own.as_str(), own.radix()).ok().map(|whole| whole as f64),
             DeValue::Float(own) => own.as_str().parse().ok(),
             _ => None,
