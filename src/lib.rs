@@ -12,6 +12,7 @@ mod math;
 mod model;
 mod optim;
 mod plan;
+mod report;
 mod sim;
 
 #[doc(hidden)]

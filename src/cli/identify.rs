@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::fit_output::{describe, to_json};
-use super::options::{ColumnOptions, SceneOptions};
+use super::options::{ColumnOptions, SceneOptions, refuse_input};
 use super::outcome::Outcome;
-use super::progress;
 use super::text::number;
+use super::{page, progress};
 use crate::error::{Result, input_error};
 use crate::io::{OutputFile, write_fitted};
+use crate::report::fit_page;
 use crate::{FitOptions, FitProgress, FitStage, Model, Quantity, Recording, Unknown, identify};
 
 #[derive(clap::Args)]
@@ -42,6 +43,10 @@ pub(super) struct Args {
     /// Write the scene with the fitted values, and nothing else changed
     #[arg(long, value_name = "FILE.xml", help_heading = "Fit")]
     out: Option<PathBuf>,
+
+    /// Write a page that works offline, with the results, plots and 3D replays beside the recordings
+    #[arg(long, value_name = "FILE", help_heading = "Fit")]
+    html: Option<PathBuf>,
 
     /// Fit velocity columns even where the position or orientation is recorded
     #[arg(long, help_heading = "Fit")]
@@ -98,7 +103,12 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let scene = args.scene.load()?;
     let (unknowns, options) = (args.unknowns(&scene.model)?, args.options(&scene.model)?);
     let recordings = Recording::load_all_with(&scene.model, &args.data, &args.columns.resolve()?)?;
-    let out = args.out.as_deref().map(|path| create_output(args, &recordings, path)).transpose()?;
+    for (option, path) in [("--out", &args.out), ("--html", &args.html)] {
+        path.iter().try_for_each(|path| protect_from(args, &recordings, option, path))?;
+    }
+    // Opened before the fit, so that a bad path costs no time.
+    let out = args.out.as_ref().map(OutputFile::create).transpose().map_err(|error| error.at("--out"))?;
+    let html = args.html.as_ref().map(|path| page::create(path, args.out.as_deref())).transpose()?;
 
     let fit = {
         let bar = progress::percent();
@@ -125,22 +135,22 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
             Err(error) => failure = Some(format!("--out: {error}")),
         }
     }
+    if let (Some(file), Some(path)) = (html, &args.html) {
+        let contents = fit_page(&page::title(&args.scene.path), &fit, &scene, &recordings);
+        match contents.map_err(|error| error.at("--html")).and_then(|contents| page::write(file, &contents)) {
+            Ok(()) => text += &format!("\nWrote {}\n", path.display()),
+            Err(error) => failure = Some(error.to_string()),
+        }
+    }
     let mut warnings = [scene.warnings, Recording::all_warnings(&recordings)].concat();
     warnings.extend(fit.warnings.iter().filter(|warning| !warnings.contains(warning)).cloned().collect::<Vec<_>>());
     Ok(Outcome { json: to_json(&fit), text, warnings, failure })
 }
 
-/// Opens the output before the fit, so that a bad path costs no time.
-fn create_output(args: &Args, recordings: &[Recording], path: &Path) -> Result<OutputFile> {
-    args.scene.protect_from("--out", path)?;
-    if let Ok(output) = path.canonicalize()
-        && recordings
-            .iter()
-            .any(|recording| Path::new(recording.name()).canonicalize().is_ok_and(|file| file == output))
-    {
-        return Err(input_error!("--out: {} is one of the recordings; choose another file", path.display()));
-    }
-    OutputFile::create(path).map_err(|error| error.at("--out"))
+/// Refuses an output that is the scene or a recording.
+fn protect_from(args: &Args, recordings: &[Recording], option: &str, path: &Path) -> Result<()> {
+    args.scene.protect_from(option, path)?;
+    recordings.iter().try_for_each(|own| refuse_input(option, path, Path::new(own.name()), "is one of the recordings"))
 }
 
 /// A guess at the share of the work that is done, and the words beside the bar.

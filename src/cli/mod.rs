@@ -10,6 +10,7 @@ mod interrupt;
 mod optimize;
 mod options;
 mod outcome;
+mod page;
 mod progress;
 mod simulate;
 mod text;

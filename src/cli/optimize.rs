@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::options::{ColumnOptions, SceneChanges, refuse_input};
 use super::outcome::Outcome;
 use super::text::{counted, number, titled_table};
-use super::{interrupt, progress};
+use super::{interrupt, page, progress};
 use crate::error::Result;
 use crate::io::{OutputFile, Overrides, TaskFile};
+use crate::report::plan_page;
 use crate::{Controls, Method, Plan, PlanOptions, PlanProgress, Scene, Standing};
 
 #[derive(clap::Args)]
@@ -23,6 +24,10 @@ pub(super) struct Args {
     /// Write the best plan, as controls that `simulate --controls` replays
     #[arg(long, value_name = "FILE.csv")]
     out: Option<PathBuf>,
+
+    /// Write a page that works offline, with a 3D replay of the best plan, its controls and its cost by iteration
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 
     /// Resume from a plan that --out wrote, or from any file of controls
     #[arg(long, value_name = "FILE.csv", visible_alias = "controls")]
@@ -84,12 +89,24 @@ impl Args {
         Ok(file)
     }
 
-    /// Opens an output before the solve, so that a bad path costs no time.
-    fn create(&self, file: &TaskFile, option: &str, path: &Path) -> Result<OutputFile> {
+    /// Refuses an output that is one of the task's own files.
+    fn protect_from(&self, file: &TaskFile, option: &str, path: &Path) -> Result<()> {
         refuse_input(option, path, &self.task, "is the task itself")?;
         refuse_input(option, path, &file.scene_path, "is the scene itself")?;
-        file.references.iter().try_for_each(|input| refuse_input(option, path, input, "is a reference of the task"))?;
-        OutputFile::create(path).map_err(|error| error.at(option))
+        file.references.iter().try_for_each(|input| refuse_input(option, path, input, "is a reference of the task"))
+    }
+
+    /// Opens `--out` before the solve, so that a bad path costs no time.
+    fn create_out(&self, file: &TaskFile, path: &Path) -> Result<OutputFile> {
+        self.protect_from(file, "--out", path)?;
+        OutputFile::create(path).map_err(|error| error.at("--out"))
+    }
+
+    /// Opens `--html` likewise. Unlike `--out`, it may not replace the plan that is resumed.
+    fn create_html(&self, file: &TaskFile, path: &Path) -> Result<OutputFile> {
+        self.protect_from(file, "--html", path)?;
+        self.start_from.iter().try_for_each(|input| refuse_input("--html", path, input, "holds the first guess"))?;
+        page::create(path, self.out.as_deref())
     }
 
     /// The command that replays a saved plan.
@@ -106,7 +123,8 @@ impl Args {
 
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let (file, stop) = (args.load()?, interrupt::catch());
-    let out = args.out.as_ref().map(|path| args.create(&file, "--out", path)).transpose()?;
+    let out = args.out.as_ref().map(|path| args.create_out(&file, path)).transpose()?;
+    let html = args.html.as_ref().map(|path| args.create_html(&file, path)).transpose()?;
     let (began, spinner) = (Instant::now(), progress::spinner("optimising"));
     let plan = file
         .task
@@ -121,6 +139,12 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
                 text += &format!("\nWrote {}. To replay it:\n  {}\n", path.display(), args.replay(&file, &plan, path))
             }
             Err(error) => failure = Some(format!("--out: {error}")),
+        }
+    }
+    if let (Some(html), Some(path)) = (html, &args.html) {
+        match plan_page(&page::title(&args.task), &plan).and_then(|contents| page::write(html, &contents)) {
+            Ok(()) => text += &format!("\nWrote {}\n", path.display()),
+            Err(error) => failure = Some(error.to_string()),
         }
     }
     Ok(Outcome {

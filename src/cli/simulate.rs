@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::options::{RunOptions, SceneOptions, quantities};
 use super::outcome::Outcome;
-use super::progress;
 use super::text::{counted, number, table};
+use super::{page, progress};
 use crate::error::Result;
 use crate::io::table::TableWriter;
+use crate::report::RunRecorder;
 use crate::{Energy, Quantity, Run, Summary};
 
 #[derive(clap::Args)]
@@ -21,6 +22,10 @@ pub(super) struct Args {
     /// Write them as CSV, with a row for the start and for each step
     #[arg(long, value_name = "FILE.csv")]
     out: Option<PathBuf>,
+
+    /// Write a page that works offline, with a 3D replay and plots of them and the energy
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 
     #[command(flatten)]
     scene: SceneOptions,
@@ -40,13 +45,24 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
         file = Some(TableWriter::create(path, &of).map_err(|error| error.at("--out"))?);
     }
 
+    let mut html = None;
+    if let Some(path) = &args.html {
+        args.scene.protect_from("--html", path)?;
+        args.run.protect_from("--html", path)?;
+        html = Some((page::create(path, args.out.as_deref())?, RunRecorder::new(&scene, &run, &of)?));
+    }
+
     let bar = progress::bar(run.steps);
     let summary = scene.simulate_with(&run, |sample| {
         bar.inc(u64::from(sample.report().is_some()));
+        html.as_mut().map_or(Ok(()), |(_, recorder)| recorder.observe(sample))?;
         file.as_mut().map_or(Ok(()), |file| file.write_row(sample.state().time(), &sample.read(&of)?))
     })?;
     let values = summary.end.values(&of)?;
     file.map_or(Ok(()), TableWriter::finish)?;
+    if let Some((file, recorder)) = html {
+        page::write(file, &recorder.into_html(&page::title(&args.scene.path), &summary))?;
+    }
 
     let Energy { initial, last, max_rise } = summary.energy;
     let json = json!({
@@ -60,7 +76,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
         "untimed_steps": summary.untimed_steps,
     });
     let mut text = describe(&run, &summary, &of, &values);
-    text.extend(args.out.iter().map(|path| format!("\nWrote {}\n", path.display())));
+    text.extend(args.out.iter().chain(&args.html).map(|path| format!("\nWrote {}\n", path.display())));
     Ok(Outcome { json, text, warnings: [scene.warnings, summary.warnings].concat(), failure: None })
 }
 

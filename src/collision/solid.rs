@@ -149,6 +149,13 @@ impl<'a> Solid<'a> {
         }
     }
 
+    /// The smaller of two solids, or the first at a tie. A contact's point is remembered in its frame.
+    #[inline]
+    pub fn smaller([a, b]: &[Self; 2]) -> &Self {
+        let size = |own: &Self| if own.is_plane() { f64::INFINITY } else { own.spin_radius() + own.frame.radius };
+        if size(a) <= size(b) { a } else { b }
+    }
+
     /// How deep something may sink in before its nearest way out could be the far side (m).
     ///
     /// Zero for a plane, and for a fixed concave shape, whose walls may be as thin as they like.

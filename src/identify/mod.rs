@@ -24,6 +24,7 @@ use nalgebra::{DMatrix, DVector};
 pub use options::{FitOptions, FitProgress, FitStage};
 pub use outcome::{Estimate, Fit, Holdout, Misfit, RecordingFit};
 pub use recording::Recording;
+pub(crate) use review::Comparison;
 pub use unknown::Unknown;
 
 use crate::optim::BlockProblem;

@@ -35,6 +35,9 @@ pub(crate) struct Remembered {
     pub sag: f64,
     /// Whether it counts as touching, as a contact that only smoothing loads does not.
     pub held: bool,
+    /// Whether a contact slid. No solve reads it: it is there to be shown.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub slipping: bool,
 }
 
 /// The warm start of the next step. It carries no derivatives: a converged solve does not depend on it.

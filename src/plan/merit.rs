@@ -97,7 +97,14 @@ pub(super) fn standings(task: &Task, measures: &[Vec<f64>]) -> [Vec<Standing>; 2
     for (goal, values) in task.goals.iter().zip(measures) {
         let (amount, at) = standing(task, goal, values);
         let time = (goal.instants.start + at) as f64 * task.scene.params.timestep;
-        let own = Standing { name: goal.name().to_owned(), amount, time, value: values[at] };
+        let span =
+            [goal.instants.start, goal.instants.end - 1].map(|instant| instant as f64 * task.scene.params.timestep);
+        let asked = match goal.demand {
+            Demand::Within { min, max } => Some([min, max]),
+            Demand::Cost { is_squared: true, target: super::goal::Aim::Fixed(target), .. } => Some([target; 2]),
+            Demand::Cost { .. } => None,
+        };
+        let own = Standing { name: goal.name().to_owned(), amount, time, value: values[at], span, asked };
         lists[usize::from(matches!(goal.demand, Demand::Within { .. }))].push(own);
     }
     lists

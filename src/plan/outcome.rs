@@ -54,6 +54,10 @@ pub struct Standing {
     pub time: f64,
     /// Its measure at that time.
     pub value: f64,
+    /// The first and last time at which it applies (s, from the start of the task).
+    pub(crate) span: [f64; 2],
+    /// A constraint's bounds, or twice the fixed target of a squared cost.
+    pub(crate) asked: Option<[f64; 2]>,
 }
 
 /// The best plan that a solve found. Its figures all come from the exact physics.

@@ -17,6 +17,7 @@ mod mjcf;
 mod mjcf_fitted;
 mod mjcf_includes;
 mod mjcf_robots;
+mod pages;
 mod plan;
 mod plan_examples;
 mod recordings;

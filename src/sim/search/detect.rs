@@ -159,9 +159,7 @@ impl Runner {
         }
         let is_compliant = params.surfaces.of_pair(model, Property::ContactStiffness, a, b) > 0.0;
         let has_restitution = params.surfaces.of_pair(model, Property::Restitution, a, b) > 0.0;
-        let size =
-            |solid: &Solid| if solid.is_plane() { f64::INFINITY } else { solid.spin_radius() + solid.frame.radius };
-        let smaller = if size(&solids[0]) <= size(&solids[1]) { &solids[0] } else { &solids[1] };
+        let smaller = Solid::smaller(&solids);
         let known = &self.loads[entries_of(&self.loads, origin)];
         let relative_velocity = |point: &Point| {
             let of =
@@ -200,7 +198,15 @@ impl Runner {
             let subject = Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 };
             found.push(Found {
                 row: Row { subject, firmness, held, allowance: slop(params.timestep) + sag },
-                memory: Remembered { origin, feature: point.id, point: local.into(), impulse, sag, held },
+                memory: Remembered {
+                    origin,
+                    feature: point.id,
+                    point: local.into(),
+                    impulse,
+                    sag,
+                    held,
+                    slipping: false,
+                },
                 gap: touch.gap,
                 speed,
                 is_fast: !is_compliant && !held && speed < -SLOW,

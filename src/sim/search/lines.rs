@@ -124,6 +124,7 @@ impl Runner {
                 impulse: [0.0; 6],
                 sag: 0.0,
                 held: false,
+                slipping: false,
             });
             let allowance = slop(world.params.timestep) + memory.sag;
             out.push(Found {

@@ -152,6 +152,7 @@ impl Runner {
                 impulse: stage.attachments[at].memorize(&solver.impulses, scale),
                 sag: h * solver.compliance() * scale * solver.impulses[first_row].abs(),
                 held: matches!(found.row.firmness, Firmness::Rigid | Firmness::Bilateral),
+                slipping: found.is_contact() && grip != Grip::Stuck,
                 ..found.memory
             });
             self.report.untimed_impacts |= found.is_fast && found.row.firmness == Firmness::Rigid;
