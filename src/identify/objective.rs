@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::scatter::Series;
 use super::segment::{Prediction, Segment, Setup, Term};
 use super::signal::{MEDIAN_OF_NORMAL, quantile};
-use super::track::PerUnit;
+use super::track::{PerUnit, Unit};
 use super::{Entry, RecordingFit, inertia};
 use crate::optim::{BlockProblem, NO_INFLUENCE, Point, Pull, Quadratic, Wall};
 use crate::{Error, Result};
@@ -20,6 +20,9 @@ const MOST_HEAD_WEIGHT: f64 = 1e3;
 /// The scale is at least this share of the 90th percentile. Where most rows match exactly, as those of a body at
 /// rest do, the median says nothing.
 const LEAST_SHARE_OF_TAIL: f64 = 0.05;
+/// The floor pins a height, so its errors are smaller than those of a place on the floor, and it says more of a size.
+/// Its scale is at least this share of theirs, or the small misfit of a shape would outweigh the whole motion.
+const LEAST_HEIGHT_SHARE: f64 = 0.5;
 /// A segment that is more sensitive than this share of them is scaled down to match. Chaotic ones would swamp the rest.
 const TAME_SHARE: f64 = 0.9;
 /// The least curvature of a prior, as a share of the data's. Under clean data it would otherwise drown in rounding.
@@ -32,6 +35,8 @@ pub(super) struct Objective<'a> {
     pub segments: &'a [Segment<'a>],
     /// The median residual of each unit.
     scales: PerUnit,
+    /// That of heights.
+    height_scale: f64,
     /// That of the columns whose noise is stated, in their standard deviations.
     stated_scale: f64,
     /// The factor on each segment's cost.
@@ -65,6 +70,7 @@ impl<'a> Objective<'a> {
             setup,
             segments,
             scales: setup.sensors.noise,
+            height_scale: setup.sensors.noise[Unit::Length as usize],
             stated_scale: MEDIAN_OF_NORMAL,
             weights,
             pulls,
@@ -87,11 +93,12 @@ impl<'a> Objective<'a> {
 
     fn rescale(&mut self, predictions: &[Prediction<f64>]) {
         let typical = |sizes: &mut [f64]| quantile(sizes, 0.5).max(LEAST_SHARE_OF_TAIL * quantile(sizes, 0.9));
-        let (mut sizes, mut stated) = (self.scales.map(|_| Vec::new()), Vec::new());
+        let (mut sizes, mut stated, mut heights) = (self.scales.map(|_| Vec::new()), Vec::new(), Vec::new());
         for (segment, run) in self.segments.iter().zip(predictions) {
             for term in &segment.terms {
                 match term.deviation {
                     Some(deviation) => stated.push(term.size(&run.residuals) / deviation),
+                    None if term.is_height => heights.push(term.size(&run.residuals)),
                     None => sizes[term.unit as usize].push(term.size(&run.residuals)),
                 }
             }
@@ -100,12 +107,19 @@ impl<'a> Objective<'a> {
         for (unit, sizes) in sizes.iter_mut().enumerate().filter(|(_, sizes)| !sizes.is_empty()) {
             self.scales[unit] = typical(sizes).max(self.setup.sensors.resolution[unit]);
         }
+        let length = &mut self.scales[Unit::Length as usize];
+        let own = typical(&mut heights).max(self.setup.sensors.resolution[Unit::Length as usize]);
+        if !heights.is_empty() {
+            *length = if sizes[Unit::Length as usize].is_empty() { own } else { length.max(own) };
+        }
+        self.height_scale = own.max(LEAST_HEIGHT_SHARE * *length);
     }
 
     /// The median error of terms like this one, and that of their sensor.
     fn typical(&self, term: &Term) -> (f64, f64) {
         match term.deviation {
             Some(deviation) => (deviation * self.stated_scale, deviation * MEDIAN_OF_NORMAL),
+            None if term.is_height => (self.height_scale, self.setup.sensors.noise[term.unit as usize]),
             None => (self.scales[term.unit as usize], self.setup.sensors.noise[term.unit as usize]),
         }
     }

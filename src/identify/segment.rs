@@ -50,6 +50,7 @@ pub(super) struct Term {
     pub unit: Unit,
     /// Whether it is among the smooth first rows, which only the sensor's noise separates from the prediction.
     pub is_head: bool,
+    pub is_height: bool,
     /// The standard deviation of its noise, if that is stated.
     pub deviation: Option<f64>,
 }
@@ -177,9 +178,15 @@ impl<'a> Segment<'a> {
             observations.chunk_by(|(a, _), (b, _)| a.row == b.row && vector(a).is_some() && vector(a) == vector(b))
         {
             let width: usize = parts.iter().map(|(part, _)| log.tracks[part.track].width()).sum();
-            let (Track { unit, deviation, .. }, is_head) =
+            let (Track { unit, deviation, is_height, .. }, is_head) =
                 (&log.tracks[parts[0].0.track], parts.iter().all(|(_, is_head)| *is_head));
-            terms.push(Term { residuals: count..count + width, unit: *unit, is_head, deviation: *deviation });
+            terms.push(Term {
+                residuals: count..count + width,
+                unit: *unit,
+                is_head,
+                is_height: *is_height,
+                deviation: *deviation,
+            });
             count += width;
         }
         Self { log, rows, start, observations: observations.into_iter().map(|(each, _)| each).collect(), terms }

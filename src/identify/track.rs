@@ -155,6 +155,8 @@ pub(super) struct Track {
     pub unit: Unit,
     /// Of its first column.
     pub motion: Option<(Owner, Motion)>,
+    /// Whether it is a place along gravity.
+    pub is_height: bool,
     /// The standard deviation of its noise, if that is stated.
     pub deviation: Option<f64>,
     /// The values that are not missing; at least one.
@@ -177,9 +179,9 @@ impl Track {
         &self.samples[place(rows.start)..place(rows.end)]
     }
 
-    /// The same for the components of one vector, and for nothing else.
-    pub fn vector(&self) -> Option<(Owner, Unit)> {
-        self.motion.map(|(owner, _)| (owner, self.unit))
+    /// The same for the components of one vector, and for nothing else. A height stands alone.
+    pub fn vector(&self) -> Option<(Owner, Unit, bool)> {
+        self.motion.map(|(owner, _)| (owner, self.unit, self.is_height))
     }
 }
 
@@ -280,7 +282,9 @@ impl<'a> Log<'a> {
         if !samples.is_empty() {
             let reads = self.reads.len()..self.reads.len() + columns.len();
             self.reads.extend(columns.iter().map(|(quantity, _)| quantity.clone()));
-            let track = Track { reads, unit: Unit::of(model, first), motion, deviation: None, samples };
+            let gravity = self.scene.params.gravity;
+            let is_height = matches!(motion, Some((Owner::Frame(_), Motion::Position(axis))) if gravity[axis].abs() > 0.9 * gravity.norm());
+            let track = Track { reads, unit: Unit::of(model, first), motion, is_height, deviation: None, samples };
             let sibling = self.tracks.iter().rposition(|other| other.vector() == track.vector());
             self.tracks.insert(sibling.map_or(self.tracks.len(), |place| place + 1), track);
         }
