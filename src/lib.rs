@@ -12,8 +12,11 @@ mod math;
 mod model;
 mod optim;
 mod plan;
+#[cfg(feature = "python")]
+mod python;
 mod report;
 mod sim;
+mod stop;
 
 #[doc(hidden)]
 pub use cli::run_command;

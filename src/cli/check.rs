@@ -7,7 +7,7 @@ use super::outcome::Outcome;
 use super::progress;
 use super::text::{number, titled_table};
 use crate::error::Result;
-use crate::{CheckEntry, GradientCheck, Verdict};
+use crate::{CheckEntry, GradientCheck};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -43,7 +43,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
             "derivative": entry.derivative,
             "difference": entry.difference,
             "error": entry.error,
-            "verdict": word(entry.verdict),
+            "verdict": entry.verdict.word(),
         })
     };
     let json = json!({
@@ -56,21 +56,11 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let rows = report.entries.iter().map(|entry| {
         let (derivative, difference) = (number(entry.derivative), number(entry.difference));
         let error = format!("{:.1e}", entry.error);
-        [entry.of.clone(), entry.wrt.clone(), derivative, difference, error, word(entry.verdict).to_owned()]
+        [entry.of.clone(), entry.wrt.clone(), derivative, difference, error, entry.verdict.word().to_owned()]
     });
     let errors = format!("the largest error is {:.1e}, and the tolerance {:e}", report.max_error, args.tolerance);
     let mut text = titled_table(["of", "by", "derivative", "difference", "error", "verdict"], rows);
     text.extend(report.passed.then(|| format!("\nPassed: {errors}\n")));
     let failure = (!report.passed).then(|| format!("the check failed: {errors}"));
     Ok(Outcome { json, text, warnings: [scene.warnings, report.warnings].concat(), failure })
-}
-
-fn word(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Agrees => "agrees",
-        Verdict::Kink { .. } => "kink",
-        Verdict::Jump => "jump",
-        Verdict::Wrong => "wrong",
-        Verdict::NotFinite => "not_finite",
-    }
 }

@@ -15,7 +15,7 @@ fn misfits_json(misfits: &[Misfit]) -> Value {
     Value::from_iter(each)
 }
 
-pub(super) fn to_json(fit: &Fit) -> Value {
+pub(crate) fn to_json(fit: &Fit) -> Value {
     let names = || fit.parameters.iter().map(|own| own.name.as_str());
     let parameters = fit.parameters.iter().map(|Estimate { unit, start, value, identifiable, interval, .. }| {
         json!({"value": value, "unit": unit, "start": start, "identifiable": identifiable, "interval": interval})
@@ -40,7 +40,7 @@ pub(super) fn to_json(fit: &Fit) -> Value {
     })
 }
 
-pub(super) fn describe(fit: &Fit) -> String {
+pub(crate) fn describe(fit: &Fit) -> String {
     let (short, kept_back) =
         (|error: f64| format!("{error:.2e}"), fit.recordings.iter().filter(|own| own.held_out).count());
     let parameters = fit.parameters.iter().map(|Estimate { name, unit, start, value, interval, .. }| {

@@ -2,7 +2,7 @@
 
 mod bench;
 mod check;
-mod fit_output;
+pub(crate) mod fit_output;
 mod grad;
 mod identify;
 mod info;
@@ -11,6 +11,7 @@ mod optimize;
 mod options;
 mod outcome;
 mod page;
+pub(crate) mod plan_output;
 mod progress;
 mod simulate;
 mod text;

@@ -35,6 +35,19 @@ pub enum Verdict {
     NotFinite,
 }
 
+impl Verdict {
+    /// Its name in JSON and in Python.
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Agrees => "agrees",
+            Self::Kink { .. } => "kink",
+            Self::Jump => "jump",
+            Self::Wrong => "wrong",
+            Self::NotFinite => "not_finite",
+        }
+    }
+}
+
 /// One output near one point: its value there, and at each of [`STEPS`] on both sides.
 pub(super) struct Neighbourhood {
     pub value: f64,

@@ -58,6 +58,7 @@ impl Rollout<'_> {
         let controls = self.run.controls.starting_at(state.time);
         let shifts = Vec::from_iter(self.wrt.iter().cloned().zip(amounts.iter().copied()));
         for index in 0..self.run.steps {
+            self.run.stop.check()?;
             controls.apply_shifted(model, &params, &mut state, index, &shifts)?;
             step(model, &params, &mut state, &mut work)?;
             observe(index, &state);

@@ -19,3 +19,5 @@ pub use gradient::{Gradient, Mode};
 pub use jacobian::{Linearizer, StepJacobians};
 pub use reverse::{Sensitivity, Term};
 pub(crate) use tangent::{reading_jacobian, start_jacobian, state_change};
+#[cfg(feature = "python")]
+pub(crate) use {reverse::Seeds, tangent::onto_positions};

@@ -90,6 +90,22 @@ pub(crate) fn state_change<T: Real>(model: &Model, from: &State, to: &State<T>, 
     out.extend(to.qvel.iter().chain(&to.act).zip(from.qvel.iter().chain(&from.act)).map(|(&new, &old)| new - old));
 }
 
+/// A derivative by the change of position, as one by the numbers `qpos`, whose quaternions need not be of unit length.
+#[cfg(feature = "python")]
+pub(crate) fn onto_positions(model: &Model, qpos: &[f64], by_change: &[f64]) -> Vec<f64> {
+    let mut out = Vec::new();
+    for joint in &model.joints {
+        let turn = joint.turning_dofs().unwrap_or(joint.dofs.end);
+        out.extend(&by_change[joint.dofs.start..turn]);
+        if turn < joint.dofs.end {
+            let quat = Quat::read(&qpos[joint.qpos.end - 4..]);
+            let doubled = Vector3::from_column_slice(&by_change[turn..joint.dofs.end]) * (2.0 / quat.norm_squared());
+            out.extend(quat.times(&Quat { w: 0.0, v: doubled }).to_array());
+        }
+    }
+    out
+}
+
 /// Gives positions the tangents of `amounts`, one for each velocity, and leaves the bits of their values alone.
 fn seed_positions<T: Real>(model: &Model, qpos: &mut [T], amounts: &[T]) {
     for joint in &model.joints {

@@ -1,6 +1,7 @@
 //! Fits the parameters of a scene to recordings, by bounded and robust least squares.
 
 mod doubts;
+pub(crate) mod farm;
 mod inertia;
 mod interval;
 mod locate;
@@ -118,7 +119,7 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
         },
     };
     fit.warnings = doubts::warnings(&fit, &study, &judgement)?;
-    options.go_on().map(|()| fit)
+    options.stop.check().map(|()| fit)
 }
 
 /// A recording's place among all, how it fared, the corrections to its start, and how those follow the parameters.

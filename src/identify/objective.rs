@@ -1,13 +1,14 @@
 //! The cost of a fit: a pseudo-Huber loss of the residuals, whose weights follow the fit.
 
 use nalgebra::{DMatrix, DVector};
+use rayon::iter::Either;
 use rayon::prelude::*;
 
 use super::scatter::Series;
 use super::segment::{Prediction, Segment, Setup, Term};
 use super::signal::{MEDIAN_OF_NORMAL, quantile};
 use super::track::{PerUnit, Unit};
-use super::{Entry, RecordingFit, inertia};
+use super::{Entry, RecordingFit, farm, inertia};
 use crate::optim::{BlockProblem, NO_INFLUENCE, Point, Pull, Quadratic, Wall};
 use crate::{Error, Result};
 
@@ -80,10 +81,14 @@ impl<'a> Objective<'a> {
     }
 
     fn runs(&self, shared: &DVector<f64>, locals: &[(usize, &DVector<f64>)]) -> Vec<Result<Prediction<f64>>> {
-        let run = |&(block, own): &(usize, &DVector<f64>)| {
-            self.segments[block].predict(self.setup, shared.as_slice(), own.as_slice())
-        };
-        locals.par_iter().map(run).collect()
+        let cases = Vec::from_iter(locals.iter().map(|&(block, own)| (&self.segments[block], own)));
+        match &self.setup.options.farm {
+            Some(farm) => farm::predict(&**farm, self.setup, shared, &cases),
+            None => cases
+                .par_iter()
+                .map(|(segment, own)| segment.predict(self.setup, shared.as_slice(), own.as_slice()))
+                .collect(),
+        }
     }
 
     /// Runs every segment. An error is that of the first one that fails, whatever the threads did.
@@ -296,9 +301,17 @@ impl BlockProblem for Objective<'_> {
     fn linearize(&mut self, point: &Point) -> Result<Vec<Quadratic>> {
         let predictions = self.predict(point)?;
         self.rescale(&predictions);
-        let each = (self.segments, &point.local, &predictions).into_par_iter().map(|(segment, own, run)| {
-            self.linearized(segment, segment.sensitivities(self.setup, &point.shared, own)?, &run.residuals)
-        });
+        let cases = Vec::from_iter(self.segments.iter().zip(&point.local));
+        let slopes = match &self.setup.options.farm {
+            Some(farm) => Either::Left(farm::slopes(&**farm, self.setup, &point.shared, &cases).into_par_iter()),
+            None => Either::Right(
+                cases.par_iter().map(|(segment, own)| segment.sensitivities(self.setup, &point.shared, own)),
+            ),
+        };
+        let each = slopes
+            .zip(self.segments)
+            .zip(&predictions)
+            .map(|((slopes, segment), run)| self.linearized(segment, slopes?, &run.residuals));
         let (mut models, spreads): (Vec<_>, Vec<_>) = each.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
         let limits = self.step_limits(&point.shared);
         self.tame(&models, &limits);

@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
+use super::farm::Farm;
 use crate::Quantity;
-use crate::error::{Error, Result, input_error};
+use crate::error::{Result, input_error};
+use crate::stop::Stop;
 
 pub(super) type Listener = Arc<dyn Fn(&FitProgress) + Send + Sync>;
 
@@ -22,12 +24,22 @@ pub struct FitOptions {
     pub holdout: f64,
     pub(super) noise: Vec<(Quantity, f64)>,
     pub(super) listener: Option<Listener>,
-    stop: Option<Arc<AtomicBool>>,
+    pub(super) stop: Stop,
+    /// Where its runs are made, if not here.
+    pub(crate) farm: Option<Arc<dyn Farm>>,
 }
 
 impl Default for FitOptions {
     fn default() -> Self {
-        Self { use_velocities: false, max_iterations: 100, holdout: 0.0, noise: Vec::new(), listener: None, stop: None }
+        Self {
+            use_velocities: false,
+            max_iterations: 100,
+            holdout: 0.0,
+            noise: Vec::new(),
+            listener: None,
+            stop: Stop::default(),
+            farm: None,
+        }
     }
 }
 
@@ -61,14 +73,7 @@ impl FitOptions {
     /// Ends the fit with an error once `flag` is set.
     #[must_use]
     pub fn stop_on(self, flag: Arc<AtomicBool>) -> Self {
-        Self { stop: Some(flag), ..self }
-    }
-
-    pub(super) fn go_on(&self) -> Result<()> {
-        match self.stop.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-            true => Err(Error::Run("the fit was interrupted".to_owned())),
-            false => Ok(()),
-        }
+        Self { stop: Stop(Some(flag)), ..self }
     }
 
     pub(super) fn check(&self) -> Result<()> {

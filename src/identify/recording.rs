@@ -20,7 +20,7 @@ pub struct Recording {
     /// The values that hold for the whole of it.
     pub(crate) settings: Vec<(Quantity, f64)>,
     /// The line of each row in its file; empty if there was no file.
-    lines: Vec<u64>,
+    pub(crate) lines: Vec<u64>,
     pub(crate) warnings: Vec<String>,
 }
 

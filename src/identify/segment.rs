@@ -24,7 +24,7 @@ const COARSE_STEPS: f64 = 3.0;
 const MOST_COARSENING: f64 = 4.0;
 
 /// The length of the steps in a run. Each gap between rows is divided evenly, so that every row is met exactly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Pace {
     /// No longer than the scene's timestep.
     Fine,
@@ -72,7 +72,7 @@ struct Observation {
 #[derive(Clone)]
 pub(super) struct Segment<'a> {
     pub log: &'a Log<'a>,
-    rows: Range<usize>,
+    pub rows: Range<usize>,
     pub start: Start,
     /// In the order of the rows.
     observations: Vec<Observation>,
@@ -158,7 +158,7 @@ impl<'a> Segment<'a> {
         self
     }
 
-    fn new(log: &'a Log<'a>, rows: Range<usize>, start: Start) -> Self {
+    pub fn new(log: &'a Log<'a>, rows: Range<usize>, start: Start) -> Self {
         let mut observations = Vec::new();
         for (index, track) in log.tracks.iter().enumerate() {
             let measurable = first_row(log, &rows, track)..rows.end;
@@ -197,7 +197,7 @@ impl<'a> Segment<'a> {
         &self.log.recording.name
     }
 
-    fn residual_count(&self) -> usize {
+    pub fn residual_count(&self) -> usize {
         self.terms.last().map_or(0, |term| term.residuals.end)
     }
 
@@ -245,7 +245,7 @@ impl<'a> Segment<'a> {
         let mut prediction = Prediction { residuals: Vec::with_capacity(self.residual_count()), unconverged_steps: 0 };
         let mut by_row = self.observations.chunk_by(|a, b| a.row == b.row).peekable();
         for row in self.rows.clone() {
-            setup.options.go_on()?;
+            setup.options.stop.check()?;
             let placed = |error: crate::Error| error.at(log.recording.place(row));
             let gap = if row + 1 < self.rows.end { log.time(row + 1) - log.time(row) } else { 0.0 };
             let steps = if gap > 0.0 { setup.pace.steps(gap, log.scene.params.timestep) } else { 0.0 };

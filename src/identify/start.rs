@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use nalgebra::{DVector, Vector3};
+use serde::{Deserialize, Serialize};
 
 use super::locate::{Locator, independent, least_squares, leverage};
 use super::signal::{Onset, Sensors};
@@ -16,7 +17,7 @@ use crate::{JointKind, Model, Real, Result, State};
 const LOCATED_IN_NOISES: f64 = 10.0;
 
 /// A part of the state that can be moved.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Coordinate {
     /// An entry of `qpos`.
     Position(usize),
@@ -59,7 +60,7 @@ impl Coordinate {
 }
 
 /// A coordinate that the fit may move.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Freedom {
     coordinate: Coordinate,
     /// Of the track that measures it.
@@ -69,7 +70,7 @@ struct Freedom {
 }
 
 /// An estimate of a start state, and the ways in which it may be corrected.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Start {
     qpos: Vec<f64>,
     qvel: Vec<f64>,

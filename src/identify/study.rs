@@ -29,6 +29,17 @@ impl<'a> Study<'a> {
         unknowns: &[Unknown],
         options: &'a FitOptions,
     ) -> Result<Self> {
+        let study = Self::unchecked(scene, recordings, unknowns, options)?;
+        study.check_columns().map(|()| study)
+    }
+
+    /// For only some of a fit's recordings, which need not have every column.
+    pub fn unchecked(
+        scene: &'a Scene,
+        recordings: &'a [Recording],
+        unknowns: &[Unknown],
+        options: &'a FitOptions,
+    ) -> Result<Self> {
         options.check()?;
         let parameters = Parameter::list(scene, unknowns)?;
         if recordings.is_empty() {
@@ -37,9 +48,7 @@ impl<'a> Study<'a> {
         let logs = recordings.iter().enumerate().map(|(index, recording)| prepare(scene, index, recording, options));
         let (logs, is_held_out) = (logs.collect::<Result<Vec<_>>>()?, spread(recordings.len(), options.holdout)?);
         let sensors = Sensors::estimate(logs.iter().filter(|log| !is_held_out[log.index]));
-        let study = Self { scene, options, parameters, logs, is_held_out, sensors };
-        study.check_columns()?;
-        Ok(study)
+        Ok(Self { scene, options, parameters, logs, is_held_out, sensors })
     }
 
     /// At the scene's own timestep.

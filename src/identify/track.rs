@@ -18,7 +18,7 @@ use crate::{Controls, JointKind, Model, Quantity, Real, Scene, assign};
 const LEAST_QUATERNION_SQUARED: f64 = 1e-6;
 
 /// What a measurement is measured in. All of one unit share a noise level and a scale of the loss.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Unit {
     Length,
     Angle,

@@ -17,6 +17,14 @@ impl Plan {
     }
 
     pub(crate) fn write(&self, file: OutputFile) -> Result<()> {
+        let (names, mut rows) = self.table();
+        let mut table = TableWriter::new(file, names.into_iter())?;
+        rows.try_for_each(|(time, values)| table.write_row(time, &values))?;
+        table.finish()
+    }
+
+    /// The names of the file's columns after the time, and the time and the values of each row.
+    pub(crate) fn table(&self) -> (Vec<String>, impl Iterator<Item = (f64, Vec<f64>)>) {
         let mut settings = Vec::from_iter(self.settings.iter().chain(&self.variables));
         // A later value of a quantity replaces an earlier one.
         let all = settings.clone();
@@ -25,12 +33,12 @@ impl Plan {
         });
         let controls = self.controls.iter().map(|control| control.quantity.name().to_owned());
         let names = controls.chain(settings.iter().map(|(quantity, _)| format!("{}{quantity}", super::recording::SET)));
-        let (mut table, steps) = (TableWriter::new(file, names)?, self.run.steps);
-        for row in 0..=steps {
+        let (names, steps) = (names.collect(), self.run.steps);
+        let rows = (0..=steps).map(move |row| {
             let controls = self.controls.iter().map(|control| control.values[row.min(steps - 1)]);
             let time = self.scene.state.time + row as f64 * self.scene.params.timestep;
-            table.write_row(time, &Vec::from_iter(controls.chain(settings.iter().map(|(_, value)| *value))))?;
-        }
-        table.finish()
+            (time, controls.chain(settings.iter().map(|(_, value)| *value)).collect())
+        });
+        (names, rows)
     }
 }

@@ -70,7 +70,12 @@ impl Scene {
     /// # Ok::<(), stiction::Error>(())
     /// ```
     pub fn from_xml(text: &str) -> Result<Self> {
-        parse(text, "<xml>", &LoadOptions::default())
+        Self::from_xml_with(text, &LoadOptions::default())
+    }
+
+    /// As [`from_xml`](Scene::from_xml), with options for a URDF.
+    pub fn from_xml_with(text: &str, options: &LoadOptions) -> Result<Self> {
+        parse(text, "<xml>", options)
     }
 }
 

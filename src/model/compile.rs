@@ -12,7 +12,7 @@ use crate::math::block::WIDTH;
 use crate::math::rotation::Quat;
 
 /// A model with its parameters and start state: all that a run begins from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Scene {
     /// The structure.

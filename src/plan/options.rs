@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use crate::error::{Result, input_error};
+use crate::stop::Stop;
 
 /// More restarts than anyone would wait for.
 const MOST_RESTARTS: usize = 10_000;
@@ -85,7 +86,7 @@ pub struct PlanOptions {
     /// The seed of those changes.
     pub seed: u64,
     pub(super) listener: Option<Listener>,
-    stop: Option<Arc<AtomicBool>>,
+    stop: Stop,
 }
 
 impl Default for PlanOptions {
@@ -98,7 +99,7 @@ impl Default for PlanOptions {
             restarts: 0,
             seed: 0,
             listener: None,
-            stop: None,
+            stop: Stop::default(),
         }
     }
 }
@@ -131,11 +132,11 @@ impl PlanOptions {
     /// Ends the solve with its best plan so far once `flag` is set.
     #[must_use]
     pub fn stop_on(self, flag: Arc<AtomicBool>) -> Self {
-        Self { stop: Some(flag), ..self }
+        Self { stop: Stop(Some(flag)), ..self }
     }
 
     pub(super) fn is_stopped(&self) -> bool {
-        self.stop.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+        self.stop.is_set()
     }
 
     /// Refuses a value that is out of range.

@@ -155,7 +155,7 @@ impl<'a> Setting<'a> {
         let [inputs, variables] =
             [&task.controls, &task.variables].map(|list| Vec::from_iter(list.iter().map(|own| own.quantity.clone())));
         let run = Run::steps(task.steps).controls(self.schedule.controls(&path.x)?);
-        let swept = path.scene.reverse_by_inputs(&run, &terms, &variables, &inputs)?;
+        let swept = path.scene.reverse_by_inputs(&run, &terms, &variables, &inputs, Default::default())?;
         let mut gradient = swept.by_quantity.to_vec();
         gradient.resize(path.x.len(), 0.0);
         for ((step, control), slope) in swept.by_control.indexed_iter() {

@@ -1,7 +1,11 @@
 //! Runs a scene for a number of steps.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use super::{StepReport, Workspace, read, remove_overlap, step};
 use crate::error::{Result, input_error};
+use crate::stop::Stop;
 use crate::{Controls, Quantity, Scene, State};
 
 /// The overlap (m) at the start up to which shapes count as touching, and nothing is said.
@@ -18,12 +22,19 @@ pub struct Run {
     pub steps: usize,
     /// The inputs that change during it. The others hold as they are in the scene.
     pub controls: Controls,
+    pub(crate) stop: Stop,
 }
 
 impl Run {
     /// A run of this many steps.
     pub fn steps(steps: usize) -> Self {
-        Self { steps, controls: Controls::default() }
+        Self { steps, ..Self::default() }
+    }
+
+    /// Ends the run, or any derivative of it, with an error once `flag` is set.
+    #[must_use]
+    pub fn stop_on(self, flag: Arc<AtomicBool>) -> Self {
+        Self { stop: Stop(Some(flag)), ..self }
     }
 
     /// Sets [`controls`](#structfield.controls).
@@ -122,6 +133,16 @@ impl Scene {
     /// The start is shown once any overlap is removed. Each instant but the last has the inputs of the step that
     /// follows it. An error from `observe` ends the run.
     pub fn simulate_with(&self, run: &Run, mut observe: impl FnMut(&mut Sample) -> Result<()>) -> Result<Summary> {
+        self.observed(run, true, &mut observe)
+    }
+
+    /// As [`simulate_with`](Self::simulate_with). Without `with_energy` it is quicker, and the energy is left at zero.
+    pub(crate) fn observed(
+        &self,
+        run: &Run,
+        with_energy: bool,
+        observe: &mut dyn FnMut(&mut Sample) -> Result<()>,
+    ) -> Result<Summary> {
         let (mut end, mut work, mut warnings) = (self.clone(), Workspace::new(&self.model), Vec::new());
         let controls = run.controls.starting_at(self.state.time);
         if run.steps > 0 {
@@ -132,9 +153,11 @@ impl Scene {
                 warnings.push(format!("Shapes overlap by {depth:.2e} m at the start; they were moved apart."));
             }
         }
-        let energy = self.quantities("energy")?;
+        let energy = with_energy.then(|| self.quantities("energy")).transpose()?;
+        let energy =
+            |sample: &mut Sample| energy.as_ref().map_or(Ok(0.0), |energy| sample.read(energy).map(|values| values[0]));
         let mut start = Sample { scene: &end, report: None, work: &mut work };
-        let initial = start.read(&energy)?[0];
+        let initial = energy(&mut start)?;
         observe(&mut start)?;
 
         let mut summary = Summary {
@@ -148,12 +171,13 @@ impl Scene {
         };
         let mut worst_residual = 0.0;
         for next in 1..=run.steps {
+            run.stop.check()?;
             let report = step(&self.model, &self.params, &mut summary.end.state, &mut work)?;
             if next < run.steps {
                 controls.apply(&self.model, &self.params, &mut summary.end.state, next)?;
             }
             let mut sample = Sample { scene: &summary.end, report: Some(&report), work: &mut work };
-            let now = sample.read(&energy)?[0];
+            let now = energy(&mut sample)?;
             observe(&mut sample)?;
             summary.count(&report, now);
             worst_residual = report.residual.max(worst_residual);

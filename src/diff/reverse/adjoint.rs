@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use nalgebra::Vector3;
+use ndarray::ArrayView1;
 
 use crate::diff::fast::Covector;
 use crate::math::Real;
@@ -47,6 +48,25 @@ impl Adjoint {
     pub fn zeros(model: &Model) -> Self {
         let (act, mocaps) = (vec![0.0; model.na()], vec![[0.0; 13]; model.mocaps.len()]);
         Self { motion: Covector::zeros(model), act, mocaps, pairs: Vec::new() }
+    }
+
+    /// Adds weights on the numbers of a state, as [`Seeds`](super::Seeds) has them, and returns the weighted sum.
+    pub fn add_weights(&mut self, model: &Model, state: &State, weights: ArrayView1<f64>) -> f64 {
+        for joint in &model.joints {
+            let straight = joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start;
+            let (on_plain, on_turn) = self.motion.position[joint.dofs.clone()].split_at_mut(straight);
+            on_plain.iter_mut().zip(joint.qpos.clone()).for_each(|(slot, at)| *slot += weights[at]);
+            if !on_turn.is_empty() {
+                let first = joint.qpos.start + straight;
+                let local = Quat::read(&state.qpos[first..])
+                    .inverse()
+                    .times(&Quat::read(&[0, 1, 2, 3].map(|k| weights[first + k])));
+                on_turn.iter_mut().zip(&local.v).for_each(|(slot, weight)| *slot += 0.5 * weight);
+            }
+        }
+        let rates = self.motion.velocity.iter_mut().chain(&mut self.act);
+        rates.zip(weights.iter().skip(model.nq())).for_each(|(slot, weight)| *slot += weight);
+        state.qpos.iter().chain(&state.qvel).chain(&state.act).zip(weights).map(|(x, weight)| x * weight).sum()
     }
 
     /// The sum of the magnitudes on the positions, velocities and activations.

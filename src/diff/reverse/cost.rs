@@ -1,5 +1,7 @@
 //! What a reverse sweep differentiates.
 
+use ndarray::ArrayView2;
+
 use crate::error::{Result, input_error};
 use crate::{Model, Quantity};
 
@@ -23,8 +25,21 @@ impl Term {
     }
 }
 
-/// Terms, in the order of their steps.
-pub(crate) struct Terms<'a>(Vec<&'a Term>);
+/// What a framework's own tape asks of a sweep.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Seeds<'a> {
+    /// For each instant, weights on its `qpos`, `qvel` and activations, which add to the cost.
+    pub states: Option<ArrayView2<'a, f64>>,
+    /// Whether the derivatives are by values that are assigned. A bare contact property then acts only where it counts.
+    pub are_assigned: bool,
+}
+
+/// A whole cost.
+pub(crate) struct Terms<'a> {
+    /// In the order of their steps.
+    sorted: Vec<&'a Term>,
+    pub seeds: Seeds<'a>,
+}
 
 impl<'a> Terms<'a> {
     /// Refuses terms that do not belong to a run of this model and length.
@@ -42,12 +57,12 @@ impl<'a> Terms<'a> {
         }
         let mut sorted = Vec::from_iter(terms);
         sorted.sort_by_key(|term| term.step);
-        Ok(Self(sorted))
+        Ok(Self { sorted, seeds: Seeds::default() })
     }
 
     /// The terms of one instant. It is asked at every one, so it must be quick.
     pub(super) fn at(&self, step: usize) -> &[&'a Term] {
-        let rest = &self.0[self.0.partition_point(|term| term.step < step)..];
+        let rest = &self.sorted[self.sorted.partition_point(|term| term.step < step)..];
         &rest[..rest.iter().take_while(|term| term.step == step).count()]
     }
 }

@@ -10,6 +10,7 @@ mod sweep;
 
 use ndarray::{Array1, Array2};
 
+pub(crate) use self::cost::Seeds;
 pub use self::cost::Term;
 pub(super) use self::cost::Terms;
 pub(super) use self::sweep::{Options, sweep};
@@ -55,7 +56,7 @@ impl Scene {
     /// # Ok::<(), stiction::Error>(())
     /// ```
     pub fn reverse(&self, run: &Run, cost: &[Term], wrt: &[Quantity]) -> Result<Sensitivity> {
-        self.reverse_with(run, cost, wrt, None, Options::default())
+        self.reverse_with(run, &Terms::new(&self.model, run.steps, cost)?, wrt, None, Options::default())
     }
 
     /// As [`reverse`](Self::reverse), with a column of `by_control` for each of these controls and applied forces.
@@ -65,24 +66,27 @@ impl Scene {
         cost: &[Term],
         wrt: &[Quantity],
         inputs: &[Quantity],
+        seeds: Seeds,
     ) -> Result<Sensitivity> {
-        self.reverse_with(run, cost, wrt, Some(inputs), Options::default())
+        let mut cost = Terms::new(&self.model, run.steps, cost)?;
+        cost.seeds = Seeds { states: seeds.states.as_ref().map(|own| own.view()), are_assigned: seeds.are_assigned };
+        self.reverse_with(run, &cost, wrt, Some(inputs), Options::default())
     }
 
     fn reverse_with(
         &self,
         run: &Run,
-        cost: &[Term],
+        cost: &Terms,
         wrt: &[Quantity],
         inputs: Option<&[Quantity]>,
         options: Options,
     ) -> Result<Sensitivity> {
-        let (cost, nu) = (Terms::new(&self.model, run.steps, cost)?, inputs.map_or(self.model.nu(), <[_]>::len));
+        let nu = inputs.map_or(self.model.nu(), <[_]>::len);
         let mut rows = Vec::new();
         let length = run.steps.checked_mul(nu).filter(|&length| rows.try_reserve_exact(length).is_ok());
         let too_many = || Error::Run(format!("there is no memory for the controls of {} steps; take fewer", run.steps));
         rows.resize(length.ok_or_else(too_many)?, 0.0);
-        let swept = sweep(self, run, &cost, wrt, options, &mut |step, covector| {
+        let swept = sweep(self, run, cost, wrt, options, &mut |step, covector| {
             for (column, sum) in rows[step * nu..][..nu].iter_mut().enumerate() {
                 *sum += match inputs {
                     Some(inputs) => *covector.input_mut(&self.model, &inputs[column].target),
@@ -128,7 +132,13 @@ mod tests {
         let cost = [Term::new(203, quantity("box.x")?, 1.0), Term::new(196, quantity("box+floor.force")?, 0.1)];
         for wrt in ["box.vx", "friction,m.u"] {
             let bits = |memory| -> Result<Vec<u64>> {
-                let got = scene.reverse_with(&run, &cost, &scene.quantities(wrt)?, None, Options { memory })?;
+                let got = scene.reverse_with(
+                    &run,
+                    &Terms::new(&scene.model, run.steps, &cost)?,
+                    &scene.quantities(wrt)?,
+                    None,
+                    Options { memory },
+                )?;
                 assert!(got.by_quantity.iter().all(|&x| x != 0.0));
                 let all = got.by_state.iter().chain(&got.by_control).chain(&got.by_quantity).chain([&got.value]);
                 Ok(all.map(|x| x.to_bits()).collect())

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::model::memory::PairImpulse;
 use crate::sim::{Trace, World, search};
+use crate::stop::Stop;
 use crate::{Controls, Real, Scene, State, StepReport, Workspace};
 
 /// Shows each list of the numbers that a step starts from, always in the same order.
@@ -80,6 +81,7 @@ impl Record {
 pub(super) struct Recorder<'a> {
     pub scene: &'a Scene,
     pub controls: &'a Controls,
+    pub stop: &'a Stop,
     pub work: Workspace,
 }
 
@@ -97,6 +99,7 @@ pub(super) struct History {
 impl Recorder<'_> {
     fn step(&mut self, index: usize, state: &mut State, record: Option<&mut Record>) -> Result<StepReport> {
         let (Scene { model, params, .. }, stepper) = (self.scene, &mut self.work.stepper);
+        self.stop.check()?;
         self.controls.apply(model, params, state, index)?;
         let report = search(stepper, World { model, params, start: state }, record.is_some())?;
         if let Some(record) = record {

@@ -16,7 +16,8 @@ use crate::math::Real;
 use crate::math::tape::{Tape, Taped};
 use crate::model::quantity::{Role, Target};
 use crate::sim::{Replay, Trace, World, advance_inputs, check_parts};
-use crate::{Controls, Params, Quantity, Run, Scene, State, Workspace, read};
+use crate::stop::Stop;
+use crate::{Controls, Params, Quantity, Run, Scene, State, Workspace, assign, read};
 
 /// How to sweep.
 #[derive(Clone, Copy, Debug)]
@@ -59,15 +60,20 @@ pub(in crate::diff) fn sweep(
     // The variables of `wrt` lie below each step's stretch of the tape, and collect from all of them.
     let tape = Tape::new();
     let amounts = Vec::from_iter(wrt.iter().map(|_| tape.variable(0.0)));
-    let (params, start) = moved(scene, wrt, &amounts)?;
+    let (mut params, mut start) = moved(scene, if cost.seeds.are_assigned { &[] } else { wrt }, &amounts)?;
+    if cost.seeds.are_assigned {
+        let values = amounts.iter().zip(scene.values(wrt)?).map(|(&amount, value)| amount + value);
+        assign(model, &mut params, &mut start, &Vec::from_iter(wrt.iter().cloned().zip(values)))?;
+    }
 
-    let mut recorder = Recorder { scene, controls, work: Workspace::new(model) };
+    let mut recorder = Recorder { scene, controls, stop: &run.stop, work: Workspace::new(model) };
     let history = recorder.run(run.steps, options.memory)?;
     let is_mocap =
         |quantity: &Quantity| matches!(quantity.target, Target::Frame(..)) && quantity.role(model) == Role::Input;
     let mut sweep = Sweep {
         scene,
         controls,
+        stop: &run.stop,
         params,
         has_parameters: wrt.iter().any(|quantity| quantity.role(model) == Role::Parameter),
         mocap_shifts: wrt.iter().cloned().zip(amounts.iter().copied()).filter(|(own, _)| is_mocap(own)).collect(),
@@ -116,6 +122,7 @@ pub(in crate::diff) fn sweep(
 struct Sweep<'a> {
     scene: &'a Scene,
     controls: &'a Controls,
+    stop: &'a Stop,
     params: Params<Taped>,
     has_parameters: bool,
     mocap_shifts: Vec<(Quantity, Taped)>,
@@ -137,6 +144,7 @@ impl Sweep<'_> {
     /// Goes back through recorded steps, of which the earliest is step `first` of the run.
     fn through_record(&mut self, record: &Record, first: usize, cost: &Terms, credit: Credit) -> Result<()> {
         for index in (0..record.steps()).rev() {
+            self.stop.check()?;
             let (step, operations) = (first + index, record.load(index, &mut self.state));
             let (size, is_on_motion) = (self.adjoint.size(), self.adjoint.is_on_motion_alone());
             self.growth.note(step, size);
@@ -209,6 +217,9 @@ impl Sweep<'_> {
     /// Adds the cost at the present instant, and its covector.
     fn add_cost(&mut self, step: usize, cost: &Terms) -> Result<()> {
         let (model, mut computed, mut weights) = (&self.scene.model, Vec::new(), Vec::new());
+        if let Some(weights) = cost.seeds.states {
+            self.value += self.adjoint.add_weights(model, &self.state, weights.row(step));
+        }
         for term in cost.at(step) {
             // The state's own numbers need no tape.
             let (state, Adjoint { motion, act, .. }, nv) = (&mut self.state, &mut self.adjoint, model.nv());

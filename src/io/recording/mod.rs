@@ -16,7 +16,6 @@ use std::path::Path;
 use self::dialect::Layout;
 use self::header::Header;
 pub use self::options::RecordingOptions;
-use self::table::Table;
 use super::text::read_lines;
 use crate::error::Result;
 use crate::{Controls, Model, Quantity, Recording};
@@ -35,26 +34,43 @@ impl Recording {
 
     /// As [`Recording::load`], for a file with headers of its own.
     pub fn load_with(model: &Model, path: impl AsRef<Path>, options: &RecordingOptions) -> Result<Self> {
-        read(model, path.as_ref(), options)?.long_enough()
+        Self::load_any(model, path.as_ref(), options)?.long_enough()
     }
 
-    /// Takes a table that is in memory, and treats its headers and times as those of a file. NaN is a missing value.
-    ///
-    /// Its length is not checked, since [`Recording::controls`] needs no second row.
-    #[allow(dead_code, reason = "for the tables of other languages, such as data frames")]
+    /// As [`Recording::load_with`], for a file that may have one row, as one of controls may.
+    pub(crate) fn load_any(model: &Model, path: &Path, options: &RecordingOptions) -> Result<Self> {
+        let (text, file) = (read_lines(path)?, path.display().to_string());
+        let layout = Layout::find(model, &text, &file, options)?;
+        let header = Header::new(model, &layout.headers, options);
+        let header = header.map_err(|error| error.at(format_args!("{file}:{}", layout.header_line)))?;
+        rows::gather(model, &layout, header, &file)?.into_recording(model)
+    }
+
+    /// Takes the headers and cells of a table that is in memory, and treats them as those of a file.
+    #[cfg(any(test, feature = "python"))]
     pub(crate) fn from_table(
         model: &Model,
         name: &str,
-        columns: &[(String, Vec<f64>)],
+        columns: &[(String, Vec<String>)],
         options: &RecordingOptions,
     ) -> Result<Self> {
         let headers = Vec::from_iter(columns.iter().map(|(header, _)| header.trim().to_owned()));
-        let mut table = Table::new(name, Header::new(model, &headers, options).map_err(|error| error.at(name))?, None);
-        // The shortest decimals of a float read back to its bits, and are what its file held.
-        let cells =
-            |column: &header::Column| columns[column.index].1.iter().map(|value| format!("{value:?}")).collect();
-        table.cells = table.header.columns.iter().map(cells).collect();
+        let header = Header::new(model, &headers, options).map_err(|error| error.at(name))?;
+        let mut table = table::Table::new(name, header, None);
+        table.cells = table
+            .header
+            .columns
+            .iter()
+            .map(|column| columns[column.index].1.iter().map(|cell| cell.trim().to_owned()).collect())
+            .collect();
         table.into_recording(model)
+    }
+
+    /// Its inputs, with what was assumed in reading it.
+    pub(crate) fn as_controls(&self, model: &Model) -> Result<Controls> {
+        let mut controls = self.controls(model)?;
+        controls.file_warnings = self.warnings.as_slice().into();
+        Ok(controls)
     }
 }
 
@@ -68,10 +84,7 @@ impl Controls {
 
     /// As [`Controls::load`], for a file with headers of its own.
     pub fn load_with(model: &Model, path: impl AsRef<Path>, options: &RecordingOptions) -> Result<Self> {
-        let recording = read(model, path.as_ref(), options)?;
-        let mut controls = recording.controls(model)?;
-        controls.file_warnings = recording.warnings.into();
-        Ok(controls)
+        Recording::load_any(model, path.as_ref(), options)?.as_controls(model)
     }
 
     /// Takes rising times (s), and columns with one value for each. NaN marks a value that is missing.
@@ -85,14 +98,6 @@ impl Controls {
     }
 }
 
-fn read(model: &Model, path: &Path, options: &RecordingOptions) -> Result<Recording> {
-    let (text, file) = (read_lines(path)?, path.display().to_string());
-    let layout = Layout::find(model, &text, &file, options)?;
-    let header = Header::new(model, &layout.headers, options);
-    let header = header.map_err(|error| error.at(format_args!("{file}:{}", layout.header_line)))?;
-    rows::gather(model, &layout, header, &file)?.into_recording(model)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -104,7 +109,8 @@ mod tests {
         blueprint.add(BodyId::WORLD, Body::new("ball").joint(Joint::free()).geom(Geom::sphere("ball", 0.1)));
         let model = blueprint.build().unwrap().model;
         let columns = [("frame", [1.0, 2.0]), ("Time", [1.7e9, 1_700_000_000.01]), ("Ball.X (mm)", [1.234, f64::NAN])];
-        let columns = columns.map(|(header, values)| (header.to_owned(), values.to_vec()));
+        let columns =
+            columns.map(|(header, values)| (header.to_owned(), values.map(|value| format!("{value:?}")).to_vec()));
         let recording = Recording::from_table(&model, "frame", &columns, &RecordingOptions::default()).unwrap();
         let (quantity, values) = &recording.columns[0];
         assert_eq!((recording.times(), quantity.name(), values[0]), (&[0.0, 0.01][..], "ball.x", 0.001234));

@@ -1,0 +1,118 @@
+//! Hands the runs of a fit to other processes. They are nearly all of its work, and each depends on its job alone, so
+//! the result keeps its bits wherever and however often one is done.
+
+use std::ops::Range;
+
+use nalgebra::{DMatrix, DVector};
+use serde::{Deserialize, Serialize};
+
+use super::segment::{Pace, Prediction, Segment, Setup};
+use super::start::Start;
+use crate::error::{Error, Result};
+
+/// Somewhere to do jobs.
+pub(crate) trait Farm: Send + Sync {
+    /// What [`work`] returns for each job, which comes with the index of its recording.
+    fn run(&self, jobs: Vec<(usize, String)>) -> Vec<Result<Vec<f64>>>;
+}
+
+/// One run of one segment. It only passes between processes of one release.
+#[derive(Serialize, Deserialize)]
+struct Job {
+    release: String,
+    unknowns: Vec<String>,
+    use_velocities: bool,
+    rows: Range<usize>,
+    start: Start,
+    pace: Pace,
+    values: DVector<f64>,
+    corrections: DVector<f64>,
+    with_slopes: bool,
+}
+
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// Segments, each with the corrections to its start.
+pub(super) type Cases<'a> = [(&'a Segment<'a>, &'a DVector<f64>)];
+
+fn send(
+    farm: &dyn Farm,
+    setup: Setup,
+    values: &DVector<f64>,
+    cases: &Cases,
+    with_slopes: bool,
+) -> Vec<Result<Vec<f64>>> {
+    let job = |&(segment, corrections): &(&Segment, &DVector<f64>)| {
+        let job = Job {
+            release: RELEASE.to_owned(),
+            unknowns: setup.parameters.iter().map(|own| format!("{}={:?}", own.name, own.guess)).collect(),
+            use_velocities: setup.options.use_velocities,
+            rows: segment.rows.clone(),
+            start: segment.start.clone(),
+            pace: setup.pace,
+            values: values.clone(),
+            corrections: corrections.clone(),
+            with_slopes,
+        };
+        (segment.log.index, serde_json::to_string(&job).unwrap_or_default())
+    };
+    let mut answers = farm.run(cases.iter().map(job).collect());
+    answers.resize(cases.len(), Err(lost()));
+    answers
+}
+
+fn lost() -> Error {
+    Error::Run("a worker's answer is missing or cut short".to_owned())
+}
+
+/// [`Segment::predict`] for each case.
+pub(super) fn predict(
+    farm: &dyn Farm,
+    setup: Setup,
+    values: &DVector<f64>,
+    cases: &Cases,
+) -> Vec<Result<Prediction<f64>>> {
+    let unpack = |(answer, (segment, _)): (Result<Vec<f64>>, &(&Segment, _))| {
+        let mut residuals = answer?;
+        let count = residuals.pop().filter(|_| residuals.len() == segment.residual_count()).ok_or_else(lost)?;
+        Ok(Prediction { residuals, unconverged_steps: count as usize })
+    };
+    send(farm, setup, values, cases, false).into_iter().zip(cases).map(unpack).collect()
+}
+
+/// [`Segment::sensitivities`] for each case.
+pub(super) fn slopes(farm: &dyn Farm, setup: Setup, values: &DVector<f64>, cases: &Cases) -> Vec<Result<DMatrix<f64>>> {
+    let unpack = |(answer, (segment, own)): (Result<Vec<f64>>, &(&Segment, &DVector<f64>))| {
+        let (answer, rows, columns) = (answer?, values.len() + own.len(), segment.residual_count());
+        if answer.len() == rows * columns { Ok(DMatrix::from_vec(rows, columns, answer)) } else { Err(lost()) }
+    };
+    send(farm, setup, values, cases, true).into_iter().zip(cases).map(unpack).collect()
+}
+
+/// Does one job. The outer error is of the worker, and the inner one of the run.
+#[cfg(feature = "python")]
+pub(crate) fn work(scene: &crate::Scene, recording: &super::Recording, job: &str) -> Result<Result<Vec<f64>>> {
+    use super::{FitOptions, Study, Unknown};
+
+    let other =
+        || Error::Run(format!("a worker runs stiction {RELEASE}; install the caller's release on every worker"));
+    let value: serde_json::Value = serde_json::from_str(job).map_err(|_| other())?;
+    if value["release"] != RELEASE {
+        return Err(other());
+    }
+    // JSON has no form for a number that is not finite, and a run from one would fail too.
+    let Ok(job) = serde_json::from_value::<Job>(value) else {
+        return Ok(Err(Error::Run("a trial is not finite".to_owned())));
+    };
+    let unknowns = job.unknowns.iter().map(|text| Unknown::parse(&scene.model, text)).collect::<Result<Vec<_>>>()?;
+    let options = FitOptions::default().use_velocities(job.use_velocities);
+    let study = Study::unchecked(scene, std::slice::from_ref(recording), &unknowns, &options)?;
+    let (setup, segment) =
+        (Setup { pace: job.pace, ..study.setup() }, Segment::new(&study.logs[0], job.rows, job.start));
+    Ok(match job.with_slopes {
+        true => segment.sensitivities(setup, &job.values, &job.corrections).map(|slopes| slopes.data.into()),
+        false => segment
+            .predict(setup, job.values.as_slice(), job.corrections.as_slice())
+            .map(|run| [run.residuals, vec![run.unconverged_steps as f64]].concat()),
+    })
+}

@@ -1,0 +1,213 @@
+//! Recordings and fits.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, ToPyArray};
+use pyo3::prelude::*;
+use rayon::prelude::*;
+
+use super::jobs::{self, Caller};
+use super::page::Page;
+use super::scene::{Scene, UrdfOptions, load_options, parse};
+use crate::cli::fit_output;
+use crate::error::{Error, Result, input_error};
+use crate::identify::farm::{self, Farm};
+use crate::{FitOptions, Quantity, RecordingOptions, Unknown};
+
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+/// The name, the times, the lines of the rows, the columns, what it sets, and its warnings.
+type Parts<V> = (String, V, Vec<u64>, Vec<(String, V)>, Vec<(String, f64)>, Vec<String>);
+
+/// A recording that names its quantities, so that it pickles without a model.
+#[pyclass(frozen, module = "stiction._core")]
+pub(super) struct Recording(Parts<Vec<f64>>);
+
+impl From<crate::Recording> for Recording {
+    fn from(own: crate::Recording) -> Self {
+        let columns = own.columns.into_iter().map(|(quantity, values)| (quantity.name, values)).collect();
+        let settings = own.settings.into_iter().map(|(quantity, value)| (quantity.name, value)).collect();
+        Self((own.name, own.times, own.lines, columns, settings, own.warnings))
+    }
+}
+
+/// One column of a table.
+#[derive(FromPyObject)]
+enum Cells<'py> {
+    Numbers(PyReadonlyArray1<'py, f64>),
+    Text(Vec<String>),
+}
+
+impl Cells<'_> {
+    /// The shortest decimals of a float read back to its bits, and are what its file held.
+    fn into_text(self) -> Vec<String> {
+        match self {
+            Self::Numbers(numbers) => numbers.as_array().iter().map(|value| format!("{value:?}")).collect(),
+            Self::Text(cells) => cells,
+        }
+    }
+}
+
+fn mapped(columns: Vec<(String, String)>) -> RecordingOptions {
+    columns.into_iter().fold(RecordingOptions::default(), |options, (theirs, ours)| options.column(&theirs, &ours))
+}
+
+impl Recording {
+    pub fn bound_to(&self, scene: &crate::Scene) -> Result<crate::Recording> {
+        let (name, times, lines, columns, settings, warnings) = self.0.clone();
+        let mut recording = crate::Recording::with_lines(&name, times, lines)?;
+        for (name, values) in columns {
+            recording = recording.column(Quantity::parse(&scene.model, &name)?, values)?;
+        }
+        for (name, value) in settings {
+            recording.settings.push((Quantity::parse(&scene.model, &name)?, value));
+        }
+        recording.warnings = warnings;
+        Ok(recording)
+    }
+}
+
+#[pymethods]
+impl Recording {
+    #[new]
+    fn new(parts: Parts<PyReadonlyArray1<f64>>) -> Self {
+        let columns = parts.3.into_iter().map(|(name, values)| (name, values.as_array().to_vec())).collect();
+        Self((parts.0, parts.1.as_array().to_vec(), parts.2, columns, parts.4, parts.5))
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Parts<Vector<'py>>,) {
+        let (name, times, lines, columns, settings, warnings) = &self.0;
+        let columns = columns.iter().map(|(name, values)| (name.clone(), values.to_pyarray(py))).collect();
+        ((name.clone(), times.to_pyarray(py), lines.clone(), columns, settings.clone(), warnings.clone()),)
+    }
+
+    /// A file, or those of a folder.
+    #[staticmethod]
+    fn load(py: Python, scene: &Scene, path: PathBuf, columns: Vec<(String, String)>) -> PyResult<Vec<Self>> {
+        let (model, options) = (&scene.scene.model, mapped(columns));
+        let all = jobs::run(py, |_| match path.is_dir() {
+            true => crate::Recording::load_all_with(model, [path], &options),
+            false => Ok(vec![crate::Recording::load_any(model, &path, &options)?]),
+        })?;
+        Ok(all.into_iter().map(Self::from).collect())
+    }
+
+    #[staticmethod]
+    fn from_table(
+        scene: &Scene,
+        name: &str,
+        table: Vec<(String, Cells)>,
+        columns: Vec<(String, String)>,
+    ) -> PyResult<Self> {
+        let table = Vec::from_iter(table.into_iter().map(|(header, values)| (header, values.into_text())));
+        Ok(super::guarded(|| crate::Recording::from_table(&scene.scene.model, name, &table, &mapped(columns)))?.into())
+    }
+}
+
+/// A Python function that does jobs elsewhere.
+struct Delegate {
+    caller: Caller,
+    function: Arc<Py<PyAny>>,
+}
+
+/// Numbers, or whether an error is of the input with its text.
+#[derive(FromPyObject)]
+enum Answer<'py> {
+    Numbers(PyReadonlyArray1<'py, f64>),
+    Failure(bool, String),
+}
+
+impl Farm for Delegate {
+    fn run(&self, jobs: Vec<(usize, String)>) -> Vec<Result<Vec<f64>>> {
+        let function = self.function.clone();
+        let answers = self.caller.ask(move |py| {
+            let answers: Vec<Answer> = function.bind(py).call1((jobs,))?.extract()?;
+            Ok(Vec::from_iter(answers.into_iter().map(|answer| match answer {
+                Answer::Numbers(numbers) => Ok(numbers.as_array().to_vec()),
+                Answer::Failure(true, text) => Err(Error::Input(text)),
+                Answer::Failure(false, text) => Err(Error::Run(text)),
+            })))
+        });
+        answers.unwrap_or_default()
+    }
+}
+
+/// Does the jobs that a fit handed out.
+#[pyfunction]
+pub(super) fn work<'py>(
+    py: Python<'py>,
+    scene: &Scene,
+    jobs: Vec<(PyRef<Recording>, String)>,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let (scene, jobs) = (&scene.scene, Vec::from_iter(jobs.iter().map(|(recording, job)| (&**recording, job))));
+    let work = |(recording, job): &(&Recording, &String)| farm::work(scene, &recording.bound_to(scene)?, job);
+    let answers: Vec<_> = jobs::run(py, |_| jobs.par_iter().map(work).collect())?;
+    let convert = |answer: Result<Vec<f64>>| match answer {
+        Ok(numbers) => Ok(numbers.into_pyarray(py).into_any()),
+        Err(error) => Ok((matches!(error, Error::Input(_)), error.to_string()).into_pyobject(py)?.into_any()),
+    };
+    answers.into_iter().map(convert).collect()
+}
+
+/// The attributes of a `stiction._identify.Request`.
+#[derive(FromPyObject)]
+pub(super) struct Request {
+    unknowns: Vec<String>,
+    priors: Vec<(String, f64, f64)>,
+    noise: Vec<(String, f64)>,
+    holdout: f64,
+    use_velocities: bool,
+    max_iterations: usize,
+    farm: Option<Py<PyAny>>,
+}
+
+/// Returns the command's JSON and text, the warnings, the names of the scene's own parameters, and the page.
+#[pyfunction]
+pub(super) fn identify(
+    py: Python,
+    scene: &Scene,
+    recordings: Vec<PyRef<Recording>>,
+    request: Request,
+) -> PyResult<(String, String, Vec<String>, Vec<String>, Page)> {
+    let scene = scene.scene.clone();
+    let recordings = recordings.iter().map(|own| own.bound_to(&scene)?.long_enough()).collect::<Result<Vec<_>>>()?;
+    let mut unknowns =
+        request.unknowns.iter().map(|text| Unknown::parse(&scene.model, text)).collect::<Result<Vec<_>>>()?;
+    for (name, mean, deviation) in request.priors {
+        let wanted = Unknown::parse(&scene.model, &name)?;
+        let known = unknowns.iter_mut().find(|own| own.is_same(&wanted));
+        let known = known.ok_or_else(|| input_error!("`{name}` has a prior, but is not fitted; add it to `fit`"))?;
+        *known = known.clone().prior(mean, deviation);
+    }
+    let mut options = FitOptions::default().holdout(request.holdout).use_velocities(request.use_velocities);
+    for (name, deviation) in request.noise {
+        options = options.noise(Quantity::parse(&scene.model, &name)?, deviation);
+    }
+    let function = request.farm.map(Arc::new);
+    let fit = jobs::run(py, |caller| {
+        let mut options = options.max_iterations(request.max_iterations).stop_on(caller.stop.clone());
+        options.farm = function.clone().map(|function| Arc::new(Delegate { caller: caller.clone(), function }) as _);
+        crate::identify(&scene, &recordings, &unknowns, &options)
+    })?;
+    let warnings = [crate::Recording::all_warnings(&recordings), fit.warnings.clone()].concat();
+    let own = fit.values().into_iter().map(|(quantity, _)| quantity.name).collect();
+    let (json, text) = (fit_output::to_json(&fit).to_string(), fit_output::describe(&fit));
+    Ok((json, text, warnings, own, Page::later(move || fit.to_html(&scene, &recordings))))
+}
+
+#[pyfunction]
+pub(super) fn save_fitted(
+    py: Python,
+    source: PathBuf,
+    options: UrdfOptions,
+    names: Vec<String>,
+    values: Vec<f64>,
+    out: PathBuf,
+) -> PyResult<()> {
+    jobs::run(py, |_| {
+        let options = load_options(options);
+        let quantities = parse(&crate::Scene::load_with(&source, &options)?.model, &names)?;
+        crate::save_fitted_with(&source, &options, &Vec::from_iter(quantities.into_iter().zip(values)), out)
+    })
+}

@@ -1,0 +1,45 @@
+"""A differentiable rigid-body simulator with exact Coulomb contact.
+
+>>> scene = stiction.load("slide.xml")                                    # doctest: +SKIP
+>>> scene["block.vx"] = 2.0                                               # doctest: +SKIP
+>>> stiction.grad(scene, "block.x", "friction", time=1.0).derivatives     # doctest: +SKIP
+
+`stiction.torch`, `stiction.jax` and `stiction.gymnasium` need their frameworks, and are imported on their own.
+"""
+
+from ._core import InputError, RunError, __version__, set_threads
+from ._derivatives import Check, CheckEntry, Gradient, Jacobians, Sensitivity, check, grad, jacobians, reverse
+from ._identify import Estimate, Fit, identify
+from ._optimize import Plan, Task, optimize
+from ._rollout import Rollout, rollout, step
+from ._scene import Scene, State, StictionWarning, from_xml, load
+
+__all__ = [
+    "Check",
+    "CheckEntry",
+    "Estimate",
+    "Fit",
+    "Gradient",
+    "InputError",
+    "Jacobians",
+    "Plan",
+    "Rollout",
+    "RunError",
+    "Scene",
+    "Sensitivity",
+    "State",
+    "StictionWarning",
+    "Task",
+    "__version__",
+    "check",
+    "from_xml",
+    "grad",
+    "identify",
+    "jacobians",
+    "load",
+    "optimize",
+    "reverse",
+    "rollout",
+    "set_threads",
+    "step",
+]
