@@ -1,0 +1,12 @@
+"""Runs each Python example, which checks its own result."""
+
+import runpy
+
+import pytest
+from scenes import ROOT
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/python/*.py")), ids=lambda path: path.stem)
+def test_example(path, capsys):
+    runpy.run_path(str(path), run_name="__main__")
+    assert capsys.readouterr().out
