@@ -24,7 +24,17 @@ def best(call: Callable[[], object], number: int = 1, repeat: int = 30) -> float
 def rollout_over_rust(name: str) -> float:
     """A 1,000-step rollout that returns every state, over the bare Rust steps of the same build."""
     path = SCENES / f"{name}.xml"
-    line = [sys.executable, "-m", "stiction", "bench", str(path), "--key=start", "--steps=1000", "--only=step", "--json"]
+    line = [
+        sys.executable,
+        "-m",
+        "stiction",
+        "bench",
+        str(path),
+        "--key=start",
+        "--steps=1000",
+        "--only=step",
+        "--json",
+    ]
     scene, rust, python = stiction.load(path, key="start"), [], []
     for _ in range(3):
         rust.append(1000 * json.loads(subprocess.check_output(line))["step_us"])
@@ -57,7 +67,10 @@ def first_gradient() -> float:
     """Seconds from starting Python to a gradient through 500 steps of the humanoid."""
     load = f"stiction.load({str(SCENES / 'humanoid.xml')!r}, key='start')"
     began = time.perf_counter()
-    subprocess.run([sys.executable, "-Wignore", "-c", f"import stiction; stiction.grad({load}, 'energy', 'friction', 500)"], check=True)
+    subprocess.run(
+        [sys.executable, "-Wignore", "-c", f"import stiction; stiction.grad({load}, 'energy', 'friction', 500)"],
+        check=True,
+    )
     return time.perf_counter() - began
 
 

@@ -162,14 +162,16 @@ pub(super) struct Request {
     farm: Option<Py<PyAny>>,
 }
 
-/// Returns the command's JSON and text, the warnings, the names of the scene's own parameters, and the page.
+/// The command's JSON and text, the warnings, the names of the scene's own parameters, and the page.
+type Fitted = (String, String, Vec<String>, Vec<String>, Page);
+
 #[pyfunction]
 pub(super) fn identify(
     py: Python,
     scene: &Scene,
     recordings: Vec<PyRef<Recording>>,
     request: Request,
-) -> PyResult<(String, String, Vec<String>, Vec<String>, Page)> {
+) -> PyResult<Fitted> {
     let scene = scene.scene.clone();
     let recordings = recordings.iter().map(|own| own.bound_to(&scene)?.long_enough()).collect::<Result<Vec<_>>>()?;
     let mut unknowns =

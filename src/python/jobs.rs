@@ -16,9 +16,12 @@ const PATIENCE: Duration = Duration::from_millis(50);
 
 const MOST_THREADS: usize = 1024;
 
-/// The pool with the process that it was made in, and the threads that were asked for. A forked child has none of its
+/// A pool with the process that it was made in.
+type OwnedPool = (u32, Arc<ThreadPool>);
+
+/// The pool, and the threads that were asked for. A forked child has none of its
 /// parent's threads, so rayon's global pool would hang there. It is only locked under the GIL, as a fork is made.
-static POOL: Mutex<(Option<(u32, Arc<ThreadPool>)>, usize)> = Mutex::new((None, 0));
+static POOL: Mutex<(Option<OwnedPool>, usize)> = Mutex::new((None, 0));
 
 fn pool() -> Result<Arc<ThreadPool>> {
     let (known, threads) = &mut *POOL.lock().unwrap_or_else(PoisonError::into_inner);

@@ -43,7 +43,7 @@ fn main(py: Python, arguments: Vec<OsString>) -> PyResult<u8> {
 }
 
 #[pymodule(name = "_core")]
-fn module(module: &Bound<PyModule>) -> PyResult<()> {
+fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("InputError", module.py().get_type::<InputError>())?;
     module.add("RunError", module.py().get_type::<RunError>())?;

@@ -203,6 +203,8 @@ pub(super) fn jacobians<'py>(
 type Entries = Vec<(String, String, f64, f64, f64, &'static str)>;
 
 /// Whether it passed, the largest error, the entries and the warnings.
+type Checked = (bool, f64, Entries, Vec<String>);
+
 #[pyfunction]
 pub(super) fn check(
     py: Python,
@@ -210,7 +212,7 @@ pub(super) fn check(
     of: Vec<String>,
     wrt: Vec<String>,
     tolerance: f64,
-) -> PyResult<Vec<(bool, f64, Entries, Vec<String>)>> {
+) -> PyResult<Vec<Checked>> {
     let batch = Batch::new(&batch)?;
     let (of, wrt) = (parse(&batch.scene.model, &of)?, parse(&batch.scene.model, &wrt)?);
     batch.each(py, false, |_, scene, run| {

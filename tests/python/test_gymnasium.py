@@ -23,5 +23,9 @@ def test_an_episode_follows_newtons_law():
     env.reset(seed=0)
     # The action is clipped to the motor's 5 N.
     first, second = env.step(np.array([9.0])), env.step(np.array([9.0]))
-    assert second[0] == pytest.approx([0.1, 1.0]) and (first[1], first[2], second[2]) == (pytest.approx(0.5), False, True)
+    assert second[0] == pytest.approx([0.1, 1.0]) and (first[1], first[2], second[2]) == (
+        pytest.approx(0.5),
+        False,
+        True,
+    )
     assert env.reset()[0].tolist() == [0, 0]

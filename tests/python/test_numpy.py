@@ -119,7 +119,11 @@ def test_results_pickle_and_show_their_pages():
     copy = pickle.loads(pickle.dumps(own))
     assert np.array_equal(stiction.rollout(copy, 50).values, stiction.rollout(own, 50).values)
     fit = stiction.identify(block(), slides(1), "friction=0.5")
-    for result, words in [(stiction.rollout(own, 9), "9 steps"), (fit, "95%"), (stiction.optimize(least_effort()), "Cost")]:
+    for result, words in [
+        (stiction.rollout(own, 9), "9 steps"),
+        (fit, "95%"),
+        (stiction.optimize(least_effort()), "Cost"),
+    ]:
         again = pickle.loads(pickle.dumps(result))
         assert words in repr(again) and again.to_html() == result.to_html()
         assert again._repr_html_().startswith("<iframe") and "<script" not in again._repr_html_()

@@ -33,7 +33,8 @@ Opener = Callable[..., Page]
 @pytest.fixture(scope="module")
 def browser() -> Iterator[Browser]:
     chromium = shutil.which("chromium")
-    assert chromium, "install Chromium, and put it on the PATH as `chromium`"
+    if not chromium:
+        pytest.skip("the pages are tested only where `chromium` is on the PATH")
     flags = ["--disable-background-networking", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=flags)

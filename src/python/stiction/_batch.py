@@ -108,7 +108,9 @@ def describe(
         names, rows = scene.control_names if inputs is None else scene._names(inputs), floats(controls, "controls")
         if rows.ndim not in (2, 3):
             width = len(names)
-            raise InputError(f"controls has the shape {rows.shape}; expected (steps, {width}) or (batch, steps, {width})")
+            raise InputError(
+                f"controls has the shape {rows.shape}; expected (steps, {width}) or (batch, steps, {width})"
+            )
         steps = rows.shape[-2] if steps is None else steps
         sizes["controls"] = check_shape(rows.shape, "controls", (steps, len(names)))
         rows = rows if rows.ndim == 3 else rows[None]
@@ -127,14 +129,18 @@ def describe(
     if size == 0 or any(own != size for own in batched.values()):
         raise InputError(f"the batch sizes are {batched}; give them all the same number of members, one or more")
     matrix = np.array([np.broadcast_to(value, size) for value in values.values()]).reshape(len(values), size).T
-    return Batch(scene._core.copy(), size, 0 if batched else None, steps, start, list(values), matrix, names, rows, table)
+    return Batch(
+        scene._core.copy(), size, 0 if batched else None, steps, start, list(values), matrix, names, rows, table
+    )
 
 
 def _call(_token: str, function: Callable[..., Result], *arguments: Any) -> Result:
     return function(*arguments)
 
 
-def spread(executor: Executor, function: Callable[..., list[Result]], size: int, arguments: Callable[[range], Any]) -> list[Result]:
+def spread(
+    executor: Executor, function: Callable[..., list[Result]], size: int, arguments: Callable[[range], Any]
+) -> list[Result]:
     """Call `function` on the executor for pieces of `size` items, and join the results in order."""
     tasks = min(size, MOST_TASKS)
     futures = []
@@ -150,7 +156,9 @@ def spread(executor: Executor, function: Callable[..., list[Result]], size: int,
         raise
 
 
-def run(function: Callable[..., list[Result]], batch: Batch, executor: Executor | None, *arguments: Any) -> list[Result]:
+def run(
+    function: Callable[..., list[Result]], batch: Batch, executor: Executor | None, *arguments: Any
+) -> list[Result]:
     """Each member's result from a function of the core. An array among the arguments has a row for each, or one."""
     if executor is None:
         return function(batch, *arguments)

@@ -60,7 +60,9 @@ def grad(
     of, wrt = scene._names(of), scene._names(wrt)
     members = run(_core.grad, batch, executor, of, wrt, None if mode is None else mode == "reverse")
     values, derivatives, sentences = zip(*members, strict=True)
-    return Gradient(tuple(of), tuple(wrt), batch.joined(values), batch.joined(derivatives), warn(batch.warnings(sentences)))
+    return Gradient(
+        tuple(of), tuple(wrt), batch.joined(values), batch.joined(derivatives), warn(batch.warnings(sentences))
+    )
 
 
 @dataclass(frozen=True, eq=False)

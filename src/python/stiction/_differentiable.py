@@ -72,7 +72,7 @@ class Function:
     def backward(
         self, start: Any, memory: Any, controls: Any, params: Any, weights: Any, by_params: bool
     ) -> tuple[Floats, Floats, Floats]:
-        """The derivatives of the weighted rows by the start, the controls and, if they are asked for, the parameters."""
+        """The derivatives of the weighted rows by the start, the controls and, if asked for, the parameters."""
         batch = self._batch(start, memory, controls, params)
         padding = np.pad(_flat(floats(weights, "the gradient of the rollout"), 2), ((0, 0), (1, 0), (0, 0)))
         members = _core.pull(batch, self.of, True, batch.names if by_params else [], padding)
@@ -125,7 +125,9 @@ class BaseSimulator(ABC, Generic[Array]):
         scene.get(self.of)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__module__}.Simulator: inputs={self.input_names}, params={self.param_names}, of={self.of}>"
+        return (
+            f"<{type(self).__module__}.Simulator: inputs={self.input_names}, params={self.param_names}, of={self.of}>"
+        )
 
     @abstractmethod
     def _array(self, value: Any, like: Any = None) -> Any:

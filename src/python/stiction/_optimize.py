@@ -114,7 +114,7 @@ class Task:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(HasPage):
-    """The best plan that `optimize` found. `stiction.rollout(plan.scene, plan.steps, controls=plan.controls)` replays it.
+    """The best plan of `optimize`. `stiction.rollout(plan.scene, plan.steps, controls=plan.controls)` replays it.
 
     Its figures come from the exact physics, and its lists are as in the command's JSON.
     """

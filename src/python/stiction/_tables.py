@@ -37,7 +37,9 @@ def _cells(values: Any) -> Floats | list[str]:
         values = np.asarray(values, dtype="datetime64[ns]")
     array = np.asarray(values)
     if array.dtype.kind in "mM":
-        seconds: Floats = (array - (array[:1] if array.dtype.kind == "M" else np.timedelta64(0))) / np.timedelta64(1, "s")
+        seconds: Floats = (array - (array[:1] if array.dtype.kind == "M" else np.timedelta64(0))) / np.timedelta64(
+            1, "s"
+        )
         return seconds
     if array.dtype.kind in "bf":
         return array.astype(np.float64)

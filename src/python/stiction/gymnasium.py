@@ -59,7 +59,9 @@ class SceneEnv(gymnasium.Env[Floats, Floats]):
         self.scene.get(self._inputs + self._observed)
         ranges = dict(zip(self.scene.control_names, self.scene.ctrl_range.tolist(), strict=True))
         own = np.array([ranges.get(name, [-np.inf, np.inf]) for name in self._inputs]).reshape(-1, 2).T
-        low, high = (np.full(len(self._inputs), end, np.float64) for end in (own if action_range is None else action_range))
+        low, high = (
+            np.full(len(self._inputs), end, np.float64) for end in (own if action_range is None else action_range)
+        )
         self.action_space = gymnasium.spaces.Box(low, high, dtype=np.float64)
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(self._observed),), np.float64)
         self._limits = low, high

@@ -1,4 +1,4 @@
-"""A differentiable step and rollout for JAX. They work under `jit`, `vmap` and `scan`, and need no compiling of physics."""
+"""A differentiable step and rollout for JAX. They work under `jit`, `vmap` and `scan`."""
 
 from __future__ import annotations
 
@@ -67,7 +67,9 @@ def _pull(weights: Any, *arrays: Any, function: Function) -> list[Any]:
     start, memory, controls, params, *changes = arrays
     job = functools.partial(function.backward, by_params=ad.is_undefined_primal(changes[2]))
     found = _call(job, [start, controls, params], start, memory, controls, params, ad.instantiate_zeros(weights))
-    return [None] * 4 + [own if ad.is_undefined_primal(change) else None for own, change in zip(found, changes, strict=True)]
+    return [None] * 4 + [
+        own if ad.is_undefined_primal(change) else None for own, change in zip(found, changes, strict=True)
+    ]
 
 
 def _batched(arrays: Any, axes: Any, *, function: Function) -> tuple[Any, int]:
@@ -95,8 +97,14 @@ def _rollout_jvp(function: Function, arrays: Any, changes: Any) -> Any:
     rows, memory = _rollout(function, *arrays)
     # A constant zero stays out of the transpose, which then takes the quicker sweep without parameters.
     given = [changes[0], changes[2], changes[3]]
-    given = [jnp.zeros(own.shape, own.dtype) if isinstance(own, jax.custom_derivatives.SymbolicZero) else own for own in given]
-    return (rows, memory), (_tangent.bind(*arrays, *given, function=function), np.zeros(memory.shape, jax.dtypes.float0))
+    given = [
+        jnp.zeros(own.shape, own.dtype) if isinstance(own, jax.custom_derivatives.SymbolicZero) else own
+        for own in given
+    ]
+    return (rows, memory), (
+        _tangent.bind(*arrays, *given, function=function),
+        np.zeros(memory.shape, jax.dtypes.float0),
+    )
 
 
 _rollout.defjvp(_rollout_jvp, symbolic_zeros=True)

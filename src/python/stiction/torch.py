@@ -91,7 +91,7 @@ class Simulator(BaseSimulator[torch.Tensor]):
     >>> friction = torch.tensor([0.3], requires_grad=True)                                 # doctest: +SKIP
     >>> simulator.rollout(simulator.state(), params=friction, steps=500).values[-1, 0].backward()  # doctest: +SKIP
 
-    `params`, `inputs` and `of` name what calls give and read. Tensors may have any leading axes, which run on all cores.
+    `params`, `inputs` and `of` name what calls give and read. Any leading axes of a tensor run on all cores.
     The physics is in double precision on the CPU. Results have the widest type and the device of the arguments.
     """
 
