@@ -109,7 +109,9 @@ def test_a_plan_is_optimal_replays_and_resumes(tmp_path):
     for controls in [plan.controls, tmp_path / "plan.csv"]:
         run = stiction.rollout(plan.scene, plan.steps, controls=controls)
         assert run["rail.q"][-1] == plan.constraints[0]["value"]
-    assert stiction.optimize(least_effort(), start_from=plan).history[0, 0] == pytest.approx(plan.cost, rel=0.2)
+    with pytest.warns(stiction.StictionWarning):
+        resumed = stiction.optimize(least_effort(), start_from=plan, max_iterations=1)
+    assert resumed.cost <= plan.cost and resumed.max_violation <= 1e-4
     assert stiction.optimize(ROOT / "examples/tasks/two_balls.toml", method="lbfgs").cost < 1.3967
 
 

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,7 +80,8 @@ class Scene:
     works on a copy.
     """
 
-    __slots__ = ("_core", "_source")
+    if not TYPE_CHECKING:  # mypy takes the properties below for attributes that need a slot.
+        __slots__ = ("_core", "_source")
 
     qpos: Floats = _vector(0, "qpos", "The positions.")
     qvel: Floats = _vector(1, "qvel", "The velocities.")
