@@ -306,14 +306,7 @@ impl Solver {
 
     /// Centres the iterate at a product that suits its loads and its residual, and returns that.
     fn start_path(&mut self, problem: &Problem<f64>) -> f64 {
-        let (mut load, mut count) = (0.0, 0.0);
-        each_family!(let family = (&problem); let locals = (&self.system.locals); {
-            for (constraint, local) in family.constraints.iter().zip(locals) {
-                load += self.impulses[constraint.row].abs() / local.scales.masses[0];
-                count += 1.0;
-            }
-        });
-        let goal = f64::max(load / count, self.residual).powi(2);
+        let goal = self.mean_load(problem).max(self.residual).powi(2);
         refill(&mut self.interior.slacks, problem.rows, [0.0; 5]);
         refill(&mut self.interior.slack_step, problem.rows, [0.0; 5]);
         each_family!(let family = (&problem); let locals = (&self.system.locals); {

@@ -166,11 +166,18 @@ pub(crate) struct Mode {
     pub grips: [Grip; 3],
 }
 
+impl Mode {
+    /// What a constraint is taken to be on before it is first evaluated.
+    pub(super) const UNKNOWN: Self = Self { bound: None, grips: [Grip::Idle; 3] };
+}
+
 /// The scales of one constraint. They steer the iteration, and do not change its solution.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Scales {
     /// About the mass that the first row moves, and then each friction group (kg or kg m²).
     pub masses: [f64; 4],
+    /// Their reciprocals.
+    pub mobilities: [f64; 4],
     /// The island's compliance (1/kg).
     pub compliance: f64,
 }
@@ -342,6 +349,19 @@ impl Constraint<f64> {
             }
         }
         [by_impulse, by_velocity]
+    }
+
+    /// Moves an impulse to within its bounds and its discs.
+    pub(super) fn confine<const D: usize>(&self, p: &mut [f64; D]) {
+        let [lower, upper] = self.law.bounds();
+        p[0] = p[0].max(lower).min(upper);
+        for (group, rows) in friction_groups::<D>() {
+            let (radius, length) =
+                (self.friction[group] * p[0], p[rows.clone()].iter().map(|x| x * x).sum::<f64>().sqrt());
+            if length > radius {
+                rows.for_each(|row| p[row] *= radius / length);
+            }
+        }
     }
 
     /// For a rigid contact with friction, the size of `p - project(p - r (u + mu |u_t| n))` over `r` (m/s).

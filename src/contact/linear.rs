@@ -17,6 +17,7 @@ use super::problem::{Family, Problem, each_family};
 use crate::math::Linear;
 use crate::math::block::{self, Part, WIDTH};
 use crate::math::sparse::{BlockMatrix, SparseLu, refill};
+use crate::math::wide::widely;
 
 /// The compliance of rigid rows, as a share of the island's smallest inverse mass. It picks the even load among
 /// redundant contacts, and a resting body sinks by about this times `g h²`.
@@ -36,6 +37,8 @@ type Square<const D: usize> = [[f64; D]; D];
 pub(super) struct Local<const D: usize> {
     pub scales: Scales,
     pub mode: Mode,
+    /// What a damped step adds to the regulariser of the first row and of each friction group.
+    pub proximal: [f64; 4],
     /// Whether its first row is dry friction, which has no compliance of its own.
     is_rubbing: bool,
     /// Whether its impulse responds to velocity. If not, `by_impulse` and `inverse` are the identity and are not stored.
@@ -51,11 +54,12 @@ impl<const D: usize> Local<D> {
     /// The regulariser of the first row and of each friction group, for base values on normal and friction rows.
     #[inline(always)]
     pub fn give(&self, [normal, friction]: [f64; 2]) -> [f64; 4] {
-        let Scales { masses, compliance } = self.scales;
+        let Scales { masses, mobilities, compliance } = self.scales;
         let [normal, compliance] = if self.is_rubbing { [friction, 0.0] } else { [normal, compliance] };
-        let mut give = [normal.max(LEAST_GIVE / masses[0] - compliance), 0.0, 0.0, 0.0];
+        let mut give = self.proximal;
+        give[0] += normal.max(LEAST_GIVE * mobilities[0] - compliance);
         for (group, _) in friction_groups::<D>() {
-            give[group + 1] = (friction * masses[1]).max(LEAST_GIVE) / masses[group + 1];
+            give[group + 1] += (friction * masses[1]).max(LEAST_GIVE) * mobilities[group + 1];
         }
         give
     }
@@ -116,28 +120,35 @@ fn mobilities<const D: usize>(family: &Family<f64, D>, constraint: &Constraint<f
     sums.map(|sum| sum.iter().sum())
 }
 
-#[inline(always)]
-fn new_local<const D: usize>(law: &Law<f64>, mobilities: [f64; D]) -> Local<D> {
-    /// A mobility (1/kg) that stands for none.
-    const NONE: f64 = 1e-24;
-
-    let normal = if mobilities[0] > NONE { 1.0 / mobilities[0] } else { 1.0 };
-    let mut masses = [normal; 4];
-    for (group, rows) in friction_groups::<D>() {
-        let mobility = mobilities[rows.clone()].iter().sum::<f64>() / rows.len() as f64;
-        masses[group + 1] = if mobility > NONE.max(1e-9 * mobilities[0]) { 1.0 / mobility } else { normal };
-    }
-    let zero = [[0.0; D]; D];
-    let scales = Scales { masses, compliance: 0.0 };
-    Local {
-        scales,
-        mode: Mode::default(),
-        is_rubbing: matches!(law, Law::Rubbing { .. }),
+impl<const D: usize> Local<D> {
+    const UNMEASURED: Self = Self {
+        scales: Scales { masses: [0.0; 4], mobilities: [0.0; 4], compliance: 0.0 },
+        mode: Mode::UNKNOWN,
+        proximal: [0.0; 4],
+        is_rubbing: false,
         active: false,
-        by_impulse: zero,
-        by_velocity: zero,
-        inverse: zero,
-        stiffness: zero,
+        by_impulse: [[0.0; D]; D],
+        by_velocity: [[0.0; D]; D],
+        inverse: [[0.0; D]; D],
+        stiffness: [[0.0; D]; D],
+    };
+
+    /// Starts on a constraint whose rows have these mobilities. The slopes are stale until it is active again.
+    #[inline(always)]
+    fn reset(&mut self, law: &Law<f64>, of_rows: [f64; D]) {
+        /// A mobility (1/kg) that stands for none.
+        const NONE: f64 = 1e-24;
+
+        let Scales { masses, mobilities, .. } = &mut self.scales;
+        *mobilities = [if of_rows[0] > NONE { of_rows[0] } else { 1.0 }; 4];
+        *masses = [1.0 / mobilities[0]; 4];
+        for (group, rows) in friction_groups::<D>() {
+            let mobility = of_rows[rows.clone()].iter().sum::<f64>() / rows.len() as f64;
+            if mobility > NONE.max(1e-9 * of_rows[0]) {
+                (mobilities[group + 1], masses[group + 1]) = (mobility, 1.0 / mobility);
+            }
+        }
+        (self.mode, self.active, self.is_rubbing) = (Mode::UNKNOWN, false, matches!(law, Law::Rubbing { .. }));
     }
 }
 
@@ -148,11 +159,10 @@ impl System {
         self.weights.extend(self.matrix.diagonal.iter().map(|block| std::array::from_fn(|k| 1.0 / block[k][k].abs())));
         let (mut lightest, mut heaviest) = (f64::INFINITY, 0.0_f64);
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
-            locals.clear();
-            for constraint in &family.constraints {
-                let local = new_local(&constraint.law, mobilities(family, constraint, &self.weights));
+            locals.resize(family.constraints.len(), Local::UNMEASURED);
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                local.reset(&constraint.law, mobilities(family, constraint, &self.weights));
                 (lightest, heaviest) = (lightest.min(local.scales.masses[0]), heaviest.max(local.scales.masses[0]));
-                locals.push(local);
             }
         });
         // A row that can hardly move would otherwise take the compliance of all the others to zero.
@@ -207,6 +217,13 @@ impl System {
             }
         });
         self.lu.load(&self.matrix, &mut self.edges);
+        widely!(self.assemble(problem));
+        widely!(self.lu.factor());
+    }
+
+    /// Adds `Jᵀ G J` to the matrix that is about to be factorised.
+    #[inline(always)]
+    fn assemble(&mut self, problem: &Problem<f64>) {
         each_family!(let family = (&problem); let locals = (&self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.active) {
                 for right in family.terms(constraint) {
@@ -217,16 +234,23 @@ impl System {
                 }
             }
         });
-        self.lu.factor();
     }
 
     /// Replaces `R` in `nodes` by `δv`, and `F` in `rows` by `δp`.
     pub fn correct<L: Linear>(&self, problem: &Problem<f64>, nodes: &mut [Part<L>], rows: &mut [L]) {
+        widely!(self.substitute(problem, nodes, rows));
+    }
+
+    #[inline(always)]
+    fn substitute<L: Linear>(&self, problem: &Problem<f64>, nodes: &mut [Part<L>], rows: &mut [L]) {
         nodes.as_flattened_mut().iter_mut().for_each(|x| *x = -*x);
         each_family!(let family = (&problem); let locals = (&self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let own = family.rows_mut(constraint, rows);
-                *own = if local.active { block::times(&local.inverse, own) } else { *own }.map(|x| -x);
+                if local.active {
+                    *own = block::times(&local.inverse, own);
+                }
+                own.iter_mut().for_each(|x| *x = -*x);
                 family.spread(constraint, own, nodes);
             }
         });

@@ -1,6 +1,7 @@
 //! The friction cone, the laws that constraints obey, and the solve that finds their impulses.
 
 pub mod cone;
+mod damped;
 pub(crate) mod impact;
 mod interior;
 mod law;

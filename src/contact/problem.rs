@@ -144,12 +144,14 @@ impl<T: Real> Problem<T> {
     }
 
     /// The velocity of every row.
+    #[inline(always)]
     pub fn velocities(&self, velocity: &[Part<T>], out: &mut Vec<T>) {
         self.changes(velocity, out);
         out.iter_mut().zip(&self.offsets).for_each(|(speed, offset)| *speed += *offset);
     }
 
     /// `out = J velocity`.
+    #[inline(always)]
     pub(super) fn changes(&self, velocity: &[Part<T>], out: &mut Vec<T>) {
         out.resize(self.rows, T::zero());
         each_family!(let family = (&self); {
@@ -160,6 +162,7 @@ impl<T: Real> Problem<T> {
     }
 
     /// `momentum -= Jᵀ impulses`.
+    #[inline(always)]
     pub(super) fn subtract_impulses(&self, impulses: &[f64], momentum: &mut [Part<T>]) {
         each_family!(let family = (&self); {
             for constraint in &family.constraints {

@@ -1,20 +1,21 @@
 //! Finds an island's velocities and impulses by semismooth Newton, and their derivatives.
 
 use super::interior::Interior;
-use super::law::{Grip, friction_groups};
-use super::linear::System;
-use super::problem::{Problem, each_family};
+use super::law::Grip;
+use super::linear::{Local, System};
+use super::problem::{Family, Problem, each_family};
 use super::relax::Relaxation;
 use crate::math::Real;
-use crate::math::block::{self, Part, WIDTH};
+use crate::math::block::{Part, WIDTH};
 use crate::math::sparse::{BlockMatrix, refill};
+use crate::math::wide::widely;
 
 /// The residual at which a solve has converged: N s for each kilogram that the row moves.
 pub(super) const TOLERANCE: f64 = 1e-10;
 
 /// A residual that needs no step at all. Errors in the shares of redundant contacts show in the residual only
 /// through the compliance, so a guess must be far closer than an iterate that Newton's method has placed.
-const ROUNDING: f64 = 2e-13;
+const ROUNDING: f64 = 1e-12;
 
 /// A factorisation is kept while each step with it shrinks the residual by this factor.
 const GOOD_CONTRACTION: f64 = 0.02;
@@ -22,17 +23,23 @@ const GOOD_CONTRACTION: f64 = 0.02;
 /// Full Newton steps from the warm start, before the slower methods take over.
 const FIRST_STEPS: usize = 12;
 
+/// The same for a large island, where some contact is nearly always in doubt.
+const LARGE_FIRST_STEPS: usize = 2;
+
+/// Damped steps for a small island, and at most for a large one, whose steps times nodes are bounded too.
+const DAMPED_STEPS: [usize; 2] = [80, 500];
+const DAMPED_WORK: usize = 60_000;
+
 /// The nodes and the rows above which an island is large.
 const LARGE_ISLAND: [usize; 2] = [8, 150];
 
-/// Rounds of the convex sequence for a small island, and for a large one.
+/// Rounds of the convex sequence.
 const ROUNDS: usize = 100;
-const MENDING_ROUNDS: usize = 3;
 
 /// A residual (m/s) that a large island reports without trying to mend it.
-const HARMLESS: f64 = 1e-5;
+const HARMLESS: f64 = 1e-4;
 
-/// A residual (m/s) that is beyond mending, so that the convex sequence starts from the guess.
+/// A residual (m/s) that is worth the convex sequence, even for a large island.
 const LOST: f64 = 1e-2;
 
 /// How many times the guess's residual makes an iterate wild.
@@ -94,7 +101,9 @@ pub(crate) struct Solver {
     pub(super) interior: Interior,
     pub(super) relaxation: Relaxation,
     guess: Iterate,
-    /// The best iterate of the slower methods, whose impulses all lie in their cones.
+    /// The iterate that damped steps go back to.
+    pub(super) waypoint: Iterate,
+    /// The best iterate of the slower methods.
     pub(super) best: Iterate,
     least_residual: f64,
     /// The last residual before any allowance for rounding, which would favour a wild iterate.
@@ -121,37 +130,56 @@ impl Solver {
         self.prepare(problem, momentum);
         self.guess.keep(&self.velocity, &self.impulses);
         let is_large = self.velocity.len() > LARGE_ISLAND[0] && problem.rows > LARGE_ISLAND[1];
-        let converged = self.newton(problem, momentum, if is_large { FIRST_STEPS / 2 } else { FIRST_STEPS })
+        let converged = self.newton(problem, momentum, if is_large { LARGE_FIRST_STEPS } else { FIRST_STEPS })
             || self.recover(problem, momentum, is_large);
         Outcome { converged, residual: self.residual, iterations: self.iterations }
     }
 
     /// Tries the slower methods, and leaves the best iterate of any if they fail too.
     ///
-    /// The convex sequence is the surer, but its steps grow in number with the contacts that are in doubt. A large
-    /// island gets it only for a few rounds, to mend what the interior-point method left.
+    /// Damped steps are the cheapest, and the convex sequence is the surest. Its steps grow in number with the contacts
+    /// that are in doubt, so a large island gets it only if nothing else has come near a solution.
     fn recover(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, is_large: bool) -> bool {
         // An iterate that is far worse than the guess is never used.
         self.guess.recall(&mut self.velocity, &mut self.impulses);
         self.evaluate(problem, momentum, false);
         self.least_residual = f64::max(WILD * self.unscaled_residual, 1.0);
         self.best.keep(&self.velocity, &self.impulses);
+        let [fewest, most] = DAMPED_STEPS;
+        let steps = if is_large { (DAMPED_WORK / self.velocity.len()).clamp(fewest, most) } else { fewest };
+        if self.damp(problem, momentum, steps) {
+            return true;
+        }
+        self.guess.recall(&mut self.velocity, &mut self.impulses);
         if !is_large && self.relax(problem, momentum, ROUNDS) {
             return true;
         }
         self.guess.recall(&mut self.velocity, &mut self.impulses);
-        if self.follow_path(problem, momentum) {
+        if (!is_large || self.least_residual > HARMLESS) && self.follow_path(problem, momentum) {
             return true;
         }
-        let is_lost = self.least_residual > LOST;
-        if is_lost { &self.guess } else { &self.best }.recall(&mut self.velocity, &mut self.impulses);
-        let rounds = if is_lost { ROUNDS / 5 } else { MENDING_ROUNDS };
-        if is_large && self.least_residual > HARMLESS && self.relax(problem, momentum, rounds) {
+        self.guess.recall(&mut self.velocity, &mut self.impulses);
+        if is_large && self.least_residual > LOST && self.relax(problem, momentum, ROUNDS / 5) {
             return true;
         }
         self.best.recall(&mut self.velocity, &mut self.impulses);
+        each_family!(let family = (&problem); {
+            family.constraints.iter().for_each(|own| own.confine(family.rows_mut(own, &mut self.impulses)));
+        });
         self.evaluate(problem, momentum, false);
-        false
+        self.residual < TOLERANCE && self.check_cones(problem)
+    }
+
+    /// The mean impulse of the first rows, for each kilogram that they move (m/s).
+    pub(super) fn mean_load(&self, problem: &Problem<f64>) -> f64 {
+        let (mut sum, mut count) = (0.0, 0.0);
+        each_family!(let family = (&problem); let locals = (&self.system.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                sum += self.impulses[constraint.row].abs() * local.scales.mobilities[0];
+                count += 1.0;
+            }
+        });
+        sum / f64::max(count, 1.0)
     }
 
     /// Keeps an iterate that has been evaluated if it is the best so far, and returns whether it is.
@@ -194,77 +222,105 @@ impl Solver {
                 self.system.linearize(problem, &self.impulses, &self.speeds);
             }
             (before, was_close) = (self.residual, is_close && step > 0);
-            self.advance(problem);
+            self.find_step(problem);
+            self.take_step(1.0);
         }
         false
     }
 
-    /// Takes one step with the factorisation that is in place.
-    pub(super) fn advance(&mut self, problem: &Problem<f64>) {
+    /// Replaces the residuals by Newton's step, with the factorisation that is in place.
+    pub(super) fn find_step(&mut self, problem: &Problem<f64>) {
         self.system.correct(problem, &mut self.imbalance, &mut self.mismatch);
-        self.velocity.iter_mut().zip(&self.imbalance).for_each(|(v, change)| block::add(v, change));
-        self.impulses.iter_mut().zip(&self.mismatch).for_each(|(p, change)| *p += change);
         self.iterations += 1;
+    }
+
+    /// Takes a share of that step.
+    #[inline(always)]
+    pub(super) fn take_step(&mut self, share: f64) {
+        let changes = self.imbalance.as_flattened();
+        self.velocity.as_flattened_mut().iter_mut().zip(changes).for_each(|(v, change)| *v += share * change);
+        self.impulses.iter_mut().zip(&self.mismatch).for_each(|(p, change)| *p += share * change);
     }
 
     /// Finds the modes and the residual at the iterate, and returns whether a mode changed.
     pub(super) fn evaluate(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, settled: bool) -> bool {
         self.imbalance.fill([0.0; WIDTH]);
         momentum.balance(&self.velocity, &mut self.imbalance);
-        problem.subtract_impulses(&self.impulses, &mut self.imbalance);
-        problem.velocities(&self.velocity, &mut self.speeds);
-        let weighted = self.imbalance.as_flattened().iter().zip(self.system.weights.as_flattened());
-        let mut residual = weighted.fold(0.0, |most, (x, weight)| worst(most, x.abs() * weight));
-        let (mut switched, mut load) = (false, 0.0_f64);
+        self.evaluate_laws(problem, settled)
+    }
+
+    /// The rest of that, once the imbalance holds the momentum's.
+    fn evaluate_laws(&mut self, problem: &Problem<f64>, settled: bool) -> bool {
+        widely!({
+            problem.subtract_impulses(&self.impulses, &mut self.imbalance);
+            problem.velocities(&self.velocity, &mut self.speeds);
+        });
+        let (mut switched, mut largest) = (false, Largest::default());
+        for (part, weights) in self.imbalance.iter().zip(&self.system.weights) {
+            (0..WIDTH).for_each(|k| largest.offer(part[k] * weights[k]));
+        }
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
                 let mode = constraint.mode(p, u, &local.scales, settled);
                 switched |= std::mem::replace(&mut local.mode, mode) != mode;
                 let mismatch = constraint.mismatch(p, u, mode, &local.scales);
-                residual = worst(residual, size(&mismatch, &local.scales.masses));
-                load = load.max(p[0].abs() / local.scales.masses[0]);
+                largest.offer_rows(&mismatch, &local.scales.mobilities);
                 *family.rows_mut(constraint, &mut self.mismatch) = mismatch;
             }
         });
+        let residual = largest.get();
         self.unscaled_residual = residual;
-        self.residual = if residual > ROUNDING { residual / self.rounding_scale(load) } else { residual };
+        self.residual = if residual > ROUNDING { residual / self.rounding_scale(problem) } else { residual };
         switched
     }
 
     /// One, unless the loads or speeds are so large that their rounding alone would exceed the tolerance.
-    fn rounding_scale(&self, load: f64) -> f64 {
-        let speed = self.velocity.as_flattened().iter().fold(0.0_f64, |most, v| most.max(v.abs()));
-        (1e-3 * load.max(speed)).clamp(1.0, 1e4)
+    fn rounding_scale(&self, problem: &Problem<f64>) -> f64 {
+        let mut largest = Largest::default();
+        self.velocity.as_flattened().iter().for_each(|&v| largest.offer(v));
+        each_family!(let family = (&problem); let locals = (&self.system.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                largest.offer(self.impulses[constraint.row] * local.scales.mobilities[0]);
+            }
+        });
+        (1e-3 * largest.get()).clamp(1.0, 1e4)
     }
 
     /// Takes the distance from the exact cone projection into the residual, and returns whether it is still met.
     pub(super) fn check_cones(&mut self, problem: &Problem<f64>) -> bool {
-        let (mut residual, mut load) = (0.0, 0.0_f64);
+        let mut residual = 0.0;
         each_family!(let family = (&problem); let locals = (&self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.mode.bound.is_none()) {
                 let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
                 residual = worst(residual, constraint.cone_residual(p, u, &local.scales));
-                load = load.max(p[0].abs() / local.scales.masses[0]);
             }
         });
         if residual > self.residual {
-            self.residual = worst(self.residual, residual / self.rounding_scale(load));
+            let scale = if residual > ROUNDING { self.rounding_scale(problem) } else { 1.0 };
+            self.residual = worst(self.residual, residual / scale);
         }
         self.residual < TOLERANCE
     }
 
-    /// For each constraint of the solved problem that carries load: its first row, and what its sliding friction does.
-    pub fn for_each_loaded(&self, problem: &Problem<f64>, mut visit: impl FnMut(usize, Grip)) {
-        each_family!(let family = (&problem); let locals = (&self.system.locals); {
-            for (constraint, local) in family.constraints.iter().zip(locals) {
-                let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
-                let mode = constraint.mode(p, u, &local.scales, true);
-                if mode.bound.is_none() || p[0].abs() > TOLERANCE * local.scales.masses[0] {
-                    visit(constraint.row, mode.grips[0]);
-                }
-            }
-        });
+    /// What the sliding friction of a constraint of the solved problem does, if the constraint carries load. It is the
+    /// one at `index` among those that have this many rows.
+    #[inline(always)]
+    pub fn grip_if_loaded(&self, problem: &Problem<f64>, rows: usize, index: usize) -> Option<Grip> {
+        let locals = &self.system.locals;
+        match rows {
+            1 => self.grip(&problem.scalars, &locals.scalars[index], index),
+            3 => self.grip(&problem.points, &locals.points[index], index),
+            _ => self.grip(&problem.patches, &locals.patches[index], index),
+        }
+    }
+
+    #[inline(always)]
+    fn grip<const D: usize>(&self, family: &Family<f64, D>, local: &Local<D>, index: usize) -> Option<Grip> {
+        let constraint = &family.constraints[index];
+        let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
+        let mode = constraint.mode(p, u, &local.scales, true);
+        (mode.bound.is_none() || p[0].abs() > TOLERANCE * local.scales.masses[0]).then_some(mode.grips[0])
     }
 
     /// Whether the impulse of a linearised constraint responds to velocity. It is the one at `index` among those
@@ -314,10 +370,28 @@ impl Solver {
     }
 }
 
-/// The largest row of a mismatch, over the mass that it moves.
-#[inline(always)]
-fn size<const D: usize>(mismatch: &[f64; D], masses: &[f64; 4]) -> f64 {
-    friction_groups::<D>().fold(mismatch[0].abs() / masses[0], |most, (group, rows)| {
-        worst(most, rows.fold(0.0, |most, row| worst(most, mismatch[row].abs())) / masses[group + 1])
-    })
+/// The largest magnitude of some numbers, or NaN if one is. Magnitudes are ordered as their bits are, and comparing
+/// those takes no branch.
+#[derive(Default)]
+struct Largest(u64);
+
+impl Largest {
+    #[inline(always)]
+    fn offer(&mut self, x: f64) {
+        self.0 = self.0.max(x.abs().to_bits());
+    }
+
+    /// Takes each row of a mismatch, over the mass that it moves.
+    #[inline(always)]
+    fn offer_rows<const D: usize>(&mut self, mismatch: &[f64; D], mobilities: &[f64; 4]) {
+        /// The place of each row's scale.
+        const SCALES: [usize; 6] = [0, 1, 1, 2, 3, 3];
+
+        (0..D).for_each(|row| self.offer(mismatch[row] * mobilities[SCALES[row]]));
+    }
+
+    #[inline(always)]
+    fn get(&self) -> f64 {
+        f64::from_bits(self.0)
+    }
 }

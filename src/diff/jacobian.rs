@@ -143,13 +143,10 @@ impl Linearizer {
                 }
                 rows.iter().copied().enumerate().for_each(|(lane, dof)| covector.velocity[dof].0[lane] = 1.0);
                 held.iter().for_each(|input| *covector.input_mut(model, &input.target) = Rows::zero());
-                widely(
-                    #[inline(always)]
-                    || {
-                        fast.pull_kick(world, trees, pull, covector);
-                        fast.pull_drift(world, trees, 0, covector);
-                    },
-                );
+                widely!({
+                    fast.pull_kick(world, trees, pull, covector);
+                    fast.pull_drift(world, trees, 0, covector);
+                });
                 for (lane, dof) in rows.iter().copied().enumerate() {
                     let (by_position, by_velocity) = by_state[(nv + dof) * 2 * nv..][..2 * nv].split_at_mut(nv);
                     for range in dofs() {

@@ -7,7 +7,7 @@ use super::{Drive, Kinematics, needs_row};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::spatial::{Inertia, Spatial};
-use crate::math::vector::apply;
+use crate::math::vector::{apply, apply_transposed, scaled};
 use crate::model::layout::{JointLayout, Tree};
 use crate::model::{JointKind, Model, Params, State};
 
@@ -23,6 +23,35 @@ pub(crate) struct Direct<T> {
     pub armature: T,
     /// Dry friction that is zero, and so has no row of the solve, but may have a derivative.
     pub rubbing: T,
+}
+
+impl<T: Real> Direct<T> {
+    /// The impulse that it takes for its velocity to go from `before` to `after`.
+    #[inline(always)]
+    fn impulse(&self, before: T, after: T, duration: Option<T>) -> T {
+        let change = after - before;
+        let Some(d) = duration else { return self.armature * change };
+        let mut drag = self.damping * (after + before) * 0.5 + self.stiffness * d * change * 0.25;
+        if !self.rubbing.is_nothing() && after.value() != 0.0 {
+            drag += self.rubbing * after.value().signum();
+        }
+        self.armature * change + (drag - self.force) * d
+    }
+}
+
+impl Direct<f64> {
+    /// The slope of that impulse by the velocity after it.
+    #[inline(always)]
+    pub fn slope(&self, duration: f64) -> f64 {
+        self.armature + duration * (self.damping / 2.0 + duration * self.stiffness / 4.0)
+    }
+}
+
+/// The linear and the angular velocity of the free joint that `velocities` start with.
+#[inline(always)]
+fn halves<T: Real>(velocities: &[T]) -> [Vector3<T>; 2] {
+    let own = &velocities[..6];
+    [Vector3::new(own[0], own[1], own[2]), Vector3::new(own[3], own[4], own[5])]
 }
 
 /// The inertias and forces of the trees, at the positions that they were last [loaded](Forces::load) at.
@@ -153,28 +182,43 @@ impl<T: Real> Forces<T> {
         let axes = &kinematics.axes;
         let fall =
             Spatial { angular: Vector3::zeros(), linear: duration.map_or_else(Vector3::zeros, |d| gravity * -d) };
-        for index in tree.links.clone() {
+        let (mut links, rot) = (tree.links.clone(), &kinematics.bodies[tree.bodies.start].rot);
+        if tree.is_floating {
+            // A free joint shifts along the world's axes, and turns about the body's.
+            let ([v, w], [new_v, new_w]) = (halves(before), halves(after));
+            let (shift, zero) = (links.start, Vector3::zeros());
+            self.twists[shift] = Spatial { angular: zero, linear: scaled(&(new_v + v), 0.5) };
+            self.changes[shift] = Spatial { angular: zero, linear: fall.linear + (new_v - v) };
+            self.impulses[shift] = Spatial::zero();
+            let twist = Spatial { angular: apply(rot, &scaled(&(new_w + w), 0.5)), ..self.twists[shift] };
+            let mut change = Spatial { angular: apply(rot, &(new_w - w)), ..self.changes[shift] };
+            if let Some(d) = duration {
+                change.linear += twist.linear.cross(&twist.angular) * d;
+            }
+            self.move_link(shift + 1, twist, change, duration);
+            links.start += 2;
+        }
+        for index in links.clone() {
             let link = &model.links[index];
-            let (carried, mut change) =
-                link.parent.map_or((Spatial::zero(), fall), |parent| (self.twists[parent], self.changes[parent]));
+            let (carried, mut change) = match link.parent {
+                Some(parent) => (self.twists[parent], self.changes[parent]),
+                None => (Spatial::zero(), fall),
+            };
             let mut own = Spatial::zero();
             for dof in link.dofs.clone() {
                 let at = model.dofs[dof].padded;
                 own += axes[dof] * ((after[at] + before[at]) * 0.5);
                 change += axes[dof] * (after[at] - before[at]);
             }
-            let (twist, inertia) = (carried + own, &self.inertias[index]);
             if let (Some(d), Some(_)) = (duration, link.parent) {
                 change += carried.cross_twist(&own) * d;
             }
-            (self.twists[index], self.changes[index]) = (twist, change);
-            self.impulses[index] = match duration {
-                _ if !link.has_body => Spatial::zero(),
-                Some(d) => {
-                    inertia.times(&change) + (twist.cross_wrench(&inertia.times(&twist)) - self.applied[index]) * d
-                }
-                None => inertia.times(&change),
-            };
+            if link.has_body {
+                self.move_link(index, carried + own, change, duration);
+            } else {
+                (self.twists[index], self.changes[index], self.impulses[index]) =
+                    (carried + own, change, Spatial::zero());
+            }
         }
         if let (Some(d), Some(drags)) = (duration, self.drags.get(tree.bodies.clone())) {
             for (drag, body) in drags.iter().zip(&model.bodies[tree.bodies.clone()]) {
@@ -182,24 +226,34 @@ impl<T: Real> Forces<T> {
                 self.impulses[link] += drag.wrench(&self.twists[link]) * d;
             }
         }
-        for index in tree.links.clone().rev() {
+        for index in links.rev() {
             let (link, impulse) = (&model.links[index], self.impulses[index]);
             for dof in link.dofs.clone() {
-                let (at, direct) = (model.dofs[dof].padded, &self.direct[dof]);
-                let change = after[at] - before[at];
-                out[at] = axes[dof].dot(&impulse) + direct.armature * change;
-                if let Some(d) = duration {
-                    let drag = direct.damping * (after[at] + before[at]) * 0.5 + direct.stiffness * d * change * 0.25;
-                    out[at] += (drag - direct.force) * d;
-                    if !direct.rubbing.is_nothing() && after[at].value() != 0.0 {
-                        out[at] += direct.rubbing * d * after[at].value().signum();
-                    }
-                }
+                let at = model.dofs[dof].padded;
+                out[at] = axes[dof].dot(&impulse) + self.direct[dof].impulse(before[at], after[at], duration);
             }
             if let Some(parent) = link.parent {
                 self.impulses[parent] += impulse;
             }
         }
+        if tree.is_floating {
+            let impulse = self.impulses[tree.links.start + 1];
+            self.impulses[tree.links.start] = impulse;
+            let (parts, direct) =
+                ([impulse.linear, apply_transposed(rot, &impulse.angular)], &self.direct[tree.dofs.start..][..6]);
+            (0..6).for_each(|at| out[at] = parts[at / 3][at % 3] + direct[at].impulse(before[at], after[at], duration));
+        }
+    }
+
+    /// Notes a link's motion, and the impulse that its own bodies need for it.
+    #[inline(always)]
+    fn move_link(&mut self, link: usize, twist: Spatial<T>, change: Spatial<T>, duration: Option<T>) {
+        let inertia = &self.inertias[link];
+        let mut impulse = inertia.times(&change);
+        if let Some(d) = duration {
+            impulse += (twist.cross_wrench(&inertia.times(&twist)) - self.applied[link]) * d;
+        }
+        (self.twists[link], self.changes[link], self.impulses[link]) = (twist, change, impulse);
     }
 
     /// A tree's kinetic energy, from the twists in `kinematics`.

@@ -113,9 +113,17 @@ impl<T: Real> Kinematics<T> {
 
     /// Finds the twist of each of a tree's links.
     pub fn update_twists(&mut self, model: &Model, tree: &Tree, qvel: &[T]) {
-        for index in tree.links.clone() {
+        let mut links = tree.links.clone();
+        if tree.is_floating {
+            let (v, rot) = (&qvel[tree.dofs.start..][..6], &self.bodies[tree.bodies.start].rot);
+            let (linear, angular) = (Vector3::new(v[0], v[1], v[2]), apply(rot, &Vector3::new(v[3], v[4], v[5])));
+            self.twists[links.start] = Spatial { angular: Vector3::zeros(), linear };
+            self.twists[links.start + 1] = Spatial { angular, linear };
+            links.start += 2;
+        }
+        for index in links {
             let link = &model.links[index];
-            let inherited = link.parent.map_or_else(Spatial::zero, |parent| self.twists[parent]);
+            let inherited = if let Some(parent) = link.parent { self.twists[parent] } else { Spatial::zero() };
             self.twists[index] = link.dofs.clone().fold(inherited, |sum, dof| sum + self.axes[dof] * qvel[dof]);
         }
     }
@@ -124,10 +132,11 @@ impl<T: Real> Kinematics<T> {
     #[inline(always)]
     pub fn motion_at(&self, model: &Model, body: usize, point: &Vector3<T>) -> Spatial<T> {
         let layout = &model.bodies[body];
-        let own = layout.link.zip(layout.tree).map_or_else(Spatial::zero, |(link, tree)| {
-            let twist = &self.twists[link];
-            Spatial { angular: twist.angular, linear: twist.velocity_at(&(point - self.origin(&model.trees[tree]))) }
-        });
+        let mut own = Spatial::zero();
+        if let (Some(link), Some(tree)) = (layout.link, layout.tree) {
+            let (twist, arm) = (&self.twists[link], point - self.origin(&model.trees[tree]));
+            own = Spatial { angular: twist.angular, linear: twist.velocity_at(&arm) };
+        }
         if layout.carrier.is_some() { own + self.carried_at(model, body, point) } else { own }
     }
 

@@ -1,11 +1,12 @@
 //! The mass matrix, and the rest of the momentum balance's slope, by composite bodies.
 
-use nalgebra::Vector3;
+use nalgebra::{Matrix3, Vector3};
 
 use super::{Forces, Kinematics};
 use crate::math::block::{Block, WIDTH, ZERO};
 use crate::math::sparse::{BlockMatrix, Coupling};
 use crate::math::spatial::{Inertia, Spatial};
+use crate::math::vector::{apply, column};
 use crate::model::Model;
 use crate::model::layout::Tree;
 
@@ -61,7 +62,15 @@ impl Composites {
             }
         }
         let first_node = matrix.diagonal.len();
-        for node in tree.nodes.clone() {
+        let mut nodes = tree.nodes.clone();
+        if tree.is_floating && !exact {
+            let rot = &kinematics.bodies[tree.bodies.start].rot;
+            let mut diagonal = free_block(&self.inertias[tree.links.start], rot);
+            (0..WIDTH).for_each(|k| diagonal[k][k] += forces.direct[tree.dofs.start + k].slope(duration));
+            matrix.diagonal.push(diagonal);
+            nodes.start += 1;
+        }
+        for node in nodes {
             let mut diagonal = ZERO;
             (model.nodes[node].len()..WIDTH).for_each(|slot| diagonal[slot][slot] = 1.0);
             let first_coupling = matrix.couplings.len();
@@ -109,9 +118,7 @@ impl Composites {
                         next = model.dofs[other].parent;
                     }
                 }
-                let direct = &forces.direct[dof];
-                diagonal[slot][slot] +=
-                    direct.armature + duration * (direct.damping / 2.0 + duration * direct.stiffness / 4.0);
+                diagonal[slot][slot] += forces.direct[dof].slope(duration);
             }
             matrix.diagonal.push(diagonal);
         }
@@ -155,6 +162,25 @@ impl Composites {
             }
         }
     }
+}
+
+/// The mass matrix of a free joint whose body has the axes `rot`, and carries `inertia`.
+#[inline(always)]
+fn free_block(inertia: &Inertia<f64>, rot: &Matrix3<f64>) -> Block {
+    let mut block = ZERO;
+    for j in 0..3 {
+        let axis = column(rot, j);
+        let (linear, angular) = (axis.cross(&inertia.moment), apply(&inertia.rotational, &axis));
+        block[j][j] = inertia.mass;
+        for i in 0..3 {
+            (block[i][j + 3], block[j + 3][i]) = (linear[i], linear[i]);
+        }
+        for i in 0..=j {
+            let entry = column(rot, i).dot(&angular);
+            (block[i + 3][j + 3], block[j + 3][i + 3]) = (entry, entry);
+        }
+    }
+    block
 }
 
 /// The coupling of `nodes` from `first` on, which is added if it is new. It is usually the one at the cursor.

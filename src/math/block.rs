@@ -116,7 +116,9 @@ pub(crate) fn divide(lu: &Block, b: &mut Block, c: &mut Block) {
             add_scaled(&mut c_row, -lu[k][i], &c[k]);
         }
         b[i] = b_row;
-        c[i] = c_row.map(|x| x * lu[i][i]);
+        for j in 0..WIDTH {
+            c[i][j] = c_row[j] * lu[i][i];
+        }
     }
 }
 

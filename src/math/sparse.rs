@@ -77,7 +77,7 @@ impl SparseLu {
         for Coupling { nodes: [a, b], upper, lower } in &matrix.couplings {
             let (a, b) = (self.rank[*a], self.rank[*b]);
             let at = self.panel(a.min(b), a.max(b));
-            self.panels[at] = if a < b { [*upper, *lower] } else { [lower, upper].map(transposed) };
+            self.panels[at] = if a < b { [*upper, *lower] } else { [transposed(lower), transposed(upper)] };
         }
     }
 
@@ -147,6 +147,7 @@ impl SparseLu {
     }
 
     /// Factorises in place. A zero pivot shows as a solution that is not finite.
+    #[inline(always)]
     pub fn factor(&mut self) {
         for pivot in 0..self.order.len() {
             let (start, end) = (self.starts[pivot], self.starts[pivot + 1]);
@@ -195,8 +196,13 @@ impl SparseLu {
     }
 }
 
+#[inline(always)]
 fn transposed(block: &Block) -> Block {
-    std::array::from_fn(|i| std::array::from_fn::<_, WIDTH, _>(|j| block[j][i]))
+    let mut out = ZERO;
+    for i in 0..WIDTH {
+        (0..WIDTH).for_each(|j| out[i][j] = block[j][i]);
+    }
+    out
 }
 
 /// Makes a vector `length` copies of `value`, keeping its memory.

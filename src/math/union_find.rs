@@ -45,13 +45,24 @@ impl Buckets {
 impl Components {
     /// Finds the sets of `members` members. `ends` lists the members that an edge joins: at least one.
     pub fn find<I: Iterator<Item = usize>>(&mut self, members: usize, edges: usize, ends: impl Fn(usize) -> I) {
+        self.find_with_repeats(members, edges, ends, |_| false);
+    }
+
+    /// The same, where some edges are known to have the ends of the one before.
+    pub fn find_with_repeats<I: Iterator<Item = usize>>(
+        &mut self,
+        members: usize,
+        edges: usize,
+        ends: impl Fn(usize) -> I,
+        is_repeat: impl Fn(usize) -> bool,
+    ) {
         if members == 1 {
             self.members.fill(1, 1, |_| 0);
             return self.edges.fill(1, edges, |_| 0);
         }
         self.links.clear();
         self.links.extend(0..members);
-        for edge in 0..edges {
+        for edge in (0..edges).filter(|&edge| !is_repeat(edge)) {
             let mut previous = None;
             for member in ends(edge) {
                 let root = self.root(member);

@@ -3,10 +3,20 @@
 //! Rust never fuses or reorders floating-point operations, so every width gives the same bits. Only code that is
 //! inlined into the kernel gains.
 
-/// Calls `kernel`, which should be marked `#[inline(always)]`.
+/// Evaluates an expression, whose functions should be marked `#[inline(always)]`, with the widest instructions.
+macro_rules! widely {
+    ($kernel:expr) => {
+        $crate::math::wide::dispatch(
+            #[inline(always)]
+            || $kernel,
+        )
+    };
+}
+pub(crate) use widely;
+
 #[inline(always)]
 #[allow(unsafe_code, reason = "measured with AVX-512, it makes a step's Jacobians 1.4 times as fast")]
-pub(crate) fn widely<R>(kernel: impl FnOnce() -> R) -> R {
+pub(crate) fn dispatch<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx512f,avx512vl,avx512dq")]

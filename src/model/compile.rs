@@ -110,6 +110,7 @@ fn add_body(model: &mut Model, body: &Body) {
             qpos: empty(model.nq()),
             dofs: empty(model.nv()),
             nodes: empty(0),
+            is_floating: body.joints[0].kind == JointKind::Free,
             limited: Vec::new(),
             actuators: Vec::new(),
         });

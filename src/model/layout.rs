@@ -141,6 +141,8 @@ pub(crate) struct Tree {
     pub qpos: Range<usize>,
     pub dofs: Range<usize>,
     pub nodes: Range<usize>,
+    /// Whether its root has a free joint, whose six velocities are then its first node.
+    pub is_floating: bool,
     /// The joints that have a range, with it.
     pub limited: Vec<(usize, [f64; 2])>,
     /// The actuators on a single one of its velocities.

@@ -11,7 +11,7 @@ use crate::contact::{Family, Law, Problem, Spring, impact};
 use crate::dynamics::{Drive, Gauge, Kinematics};
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
-use crate::math::vector::dot;
+use crate::math::vector::{apply_transposed, dot, scaled};
 use crate::model::mechanism::Line;
 use crate::model::surface::{Property, condim};
 use crate::model::{Model, Params};
@@ -79,12 +79,27 @@ impl<T: Real> Builder<'_, T> {
         let model = self.world.model;
         let Some(index) = model.bodies[body].tree else { return };
         let tree = &model.trees[index];
-        let (arm, axes) =
-            (point - self.kinematics.origin(tree), if sign < 0.0 { axes.map(|axis| -axis) } else { *axes });
+        let arm = point - self.kinematics.origin(tree);
+        let axes = [scaled(&axes[0], sign), scaled(&axes[1], sign), scaled(&axes[2], sign)];
         let mut next = model.last_dof(body);
         while let Some(first) = next {
             let node = model.dofs[first].node;
             let block = family.block(self.first_nodes[index] + node - tree.nodes.start);
+            if tree.is_floating && node == tree.nodes.start {
+                // A free joint shifts along the world's axes, and turns about the body's.
+                let rot = &self.kinematics.bodies[tree.bodies.start].rot;
+                for (k, row) in block.iter_mut().enumerate() {
+                    let axis = &axes[k % 3];
+                    let turn = apply_transposed(rot, &if k < 3 { arm.cross(axis) } else { *axis });
+                    for i in 0..3 {
+                        row[i + 3] += turn[i];
+                        if k < 3 {
+                            row[i] += axis[i];
+                        }
+                    }
+                }
+                return;
+            }
             while let Some(dof) = next.filter(|&dof| model.dofs[dof].node == node) {
                 let twist = &self.kinematics.axes[dof];
                 let velocity = twist.velocity_at(&arm);
@@ -261,7 +276,7 @@ impl<T: Real> Stage<T> {
                         rows: 1,
                         index: problem.count(1) - 1,
                         point: Vector3::zeros(),
-                        axes: [0, 1, 2].map(|i| Vector3::ith(i, T::one())),
+                        axes: [Vector3::ith(0, T::one()), Vector3::ith(1, T::one()), Vector3::ith(2, T::one())],
                     });
                     continue;
                 }

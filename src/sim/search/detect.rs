@@ -122,28 +122,31 @@ impl Runner {
         self.probe = probe;
     }
 
-    /// Probes every origin of a group to the range of a kick, and returns probes that hold the constraints in order.
-    pub(super) fn probe_group(&mut self, world: World<f64>, origins: &[Origin]) -> Vec<Probe> {
-        let mut probes = std::mem::take(&mut self.probes);
-        probes.resize_with(probes.len().max(origins.len().div_ceil(PAIRS_FOR_A_TASK)), Probe::default);
-        probes.iter_mut().for_each(|probe| probe.found.clear());
+    /// Writes to `found`, in order, the constraints of a group that are within the range of a kick.
+    pub(super) fn probe_group(&mut self, world: World<f64>, origins: &[Origin]) {
         self.approaches.clear();
         for &origin in origins {
             self.approaches.push(self.approach(world, origin));
         }
+        let is_shared = origins.len() > 2 * PAIRS_FOR_A_TASK && rayon::current_num_threads() > 1;
+        let share = if is_shared { PAIRS_FOR_A_TASK } else { origins.len().max(1) };
+        let (mut probes, tasks) = (std::mem::take(&mut self.probes), origins.len().div_ceil(share).max(1));
+        probes.resize_with(probes.len().max(tasks), Probe::default);
+        std::mem::swap(&mut probes[0].found, &mut self.found);
         let task = |(task, probe): (usize, &mut Probe)| {
-            for (&origin, &approach) in
-                origins.iter().zip(&self.approaches).skip(task * PAIRS_FOR_A_TASK).take(PAIRS_FOR_A_TASK)
-            {
+            probe.found.clear();
+            for (&origin, &approach) in origins.iter().zip(&self.approaches).skip(task * share).take(share) {
                 self.probe_into(world, origin, Self::margin(world, approach), probe);
             }
         };
-        if origins.len() > 2 * PAIRS_FOR_A_TASK && rayon::current_num_threads() > 1 {
-            probes.par_iter_mut().enumerate().for_each(task);
+        if is_shared {
+            probes[..tasks].par_iter_mut().enumerate().for_each(task);
         } else {
-            probes.iter_mut().enumerate().for_each(task);
+            task((0, &mut probes[0]));
         }
-        probes
+        std::mem::swap(&mut probes[0].found, &mut self.found);
+        probes[1..tasks].iter().for_each(|probe| self.found.extend_from_slice(&probe.found));
+        self.probes = probes;
     }
 
     fn probe_into(&self, world: World<f64>, origin: Origin, margin: f64, Probe { points, found }: &mut Probe) {
@@ -161,11 +164,10 @@ impl Runner {
         let has_restitution = params.surfaces.of_pair(model, Property::Restitution, a, b) > 0.0;
         let smaller = Solid::smaller(&solids);
         let known = &self.loads[entries_of(&self.loads, origin)];
-        let relative_velocity = |point: &Point| {
-            let of =
-                |geom: usize| self.stage.kinematics.motion_at(model, model.geoms[geom].body, &point.touch.point).linear;
-            of(b) - of(a)
-        };
+        let (kinematics, first) = (&self.stage.kinematics, points[0].touch.point);
+        let relative = kinematics.motion_at(model, model.geoms[b].body, &first)
+            - kinematics.motion_at(model, model.geoms[a].body, &first);
+        let relative_velocity = |point: &Point| relative.velocity_at(&(point.touch.point - first));
         let closest = points.iter().filter(|_| known.is_empty()).min_by(|a, b| a.touch.gap.total_cmp(&b.touch.gap));
         if let Some(point) = closest {
             let (touch, velocity, h) = (&point.touch, relative_velocity(point), params.timestep);

@@ -161,10 +161,9 @@ impl Runner {
     /// Sorts what is within reach into the rows of the kick and the origins to watch for an impact. Returns
     /// whether some overlap is deep.
     fn detect(&mut self, world: World<f64>, group: Group, caution: Caution) -> bool {
-        self.found.clear();
         self.watched.clear();
-        let (probes, mut is_deep) = (self.probe_group(world, group.origins), false);
-        let mut probed = probes.iter().flat_map(|probe| &probe.found).peekable();
+        self.probe_group(world, group.origins);
+        let (mut next, mut kept, mut is_deep) = (0, 0, false);
         for (&origin, approach) in group.origins.iter().zip(&self.approaches) {
             let is_left_to_kick = |found: &Found| match caution {
                 _ if !found.is_fast || found.row.firmness == Firmness::Smoothed => true,
@@ -176,7 +175,8 @@ impl Runner {
             };
             let is_guarded = caution == Caution::Exhausted || world.params.smoothing > 0.0;
             let mut least_gap = f64::INFINITY;
-            while let Some(found) = probed.next_if(|found| found.memory.origin == origin) {
+            while let Some(found) = self.found.get(next).filter(|found| found.memory.origin == origin) {
+                next += 1;
                 let is_left = is_left_to_kick(found);
                 if !is_left || approach.is_swift && !is_guarded {
                     least_gap = least_gap.min(found.gap);
@@ -188,13 +188,16 @@ impl Runner {
                     self.report.penetration = self.report.penetration.max(-found.gap);
                     is_deep |= found.excess_overlap(world.params.timestep) > LARGE_SHIFT * approach.depth;
                 }
-                self.found.push(*found);
+                kept += 1;
+                if kept < next {
+                    self.found[kept - 1] = *found;
+                }
             }
             if least_gap.is_finite() {
                 self.watched.push((origin, least_gap));
             }
         }
-        self.probes = probes;
+        self.found.truncate(kept);
         is_deep
     }
 

@@ -82,13 +82,12 @@ impl Runner {
         let (model, velocities) = (world.model, [&self.stage.qvel, &self.checkpoint.qvel]);
         let (fastest, tree) = match origin {
             Origin::Limits(tree) => {
-                let of_joint =
-                    |joint: usize, qvel: &[f64]| qvel[model.joints[joint].dofs.clone()].iter().map(|v| v.abs()).sum();
-                let limited = model.trees[tree as usize].limited.iter();
-                (
-                    limited.flat_map(|&(joint, _)| velocities.map(|qvel| of_joint(joint, qvel))).fold(0.0, f64::max),
-                    tree as usize,
-                )
+                let of_joint = |joint: usize, qvel: &[f64]| {
+                    qvel[model.joints[joint].dofs.clone()].iter().map(|v| v.abs()).sum::<f64>()
+                };
+                let speed =
+                    |&(joint, _): &(usize, _)| f64::max(of_joint(joint, velocities[0]), of_joint(joint, velocities[1]));
+                (model.trees[tree as usize].limited.iter().map(speed).fold(0.0, f64::max), tree as usize)
             }
             Origin::Tendon(index) if model.blueprint.tendons[index as usize].range.is_some() => {
                 let speeds = velocities

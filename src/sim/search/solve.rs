@@ -1,5 +1,7 @@
 //! Splits the constraints that were found into islands, and solves each.
 
+use nalgebra::Vector3;
+
 use super::{Found, Group, Runner, TOUCHING, trees_of};
 use crate::contact::impact::SLOW;
 use crate::contact::{Grip, Outcome};
@@ -12,6 +14,9 @@ use crate::sim::stage::World;
 
 /// The most that the impulses of a short part are scaled up by, to guess those of a whole step.
 const LONGEST_EXTRAPOLATION: f64 = 100.0;
+
+/// A guessed speed (m/s or rad/s) that is only rounding. Rest is the better guess then; the solve still has to confirm it.
+const STILL: f64 = 1e-11;
 
 /// Rounds of one impact. The last is inelastic, which ends it even for a body that rattles between two walls.
 const MOST_REBOUNDS: usize = 32;
@@ -49,19 +54,19 @@ impl Attachment<f64> {
     /// Writes a remembered impulse, times `scale`, to its rows.
     #[inline]
     fn recall(&self, remembered: &[f64; 6], scale: f64, impulses: &mut [f64]) {
-        for (k, p) in impulses[self.first_row..][..self.rows].iter_mut().enumerate() {
-            *p = scale * self.axes[k % 3].iter().zip(&remembered[k / 3 * 3..]).map(|(a, b)| a * b).sum::<f64>();
+        for (own, part) in impulses[self.first_row..][..self.rows].chunks_mut(3).zip(remembered.as_chunks().0) {
+            own.iter_mut().zip(&self.axes).for_each(|(p, axis)| *p = scale * axis.dot(&Vector3::from(*part)));
         }
     }
 
     /// The impulse of its rows, times `scale`, in the form that is remembered.
     #[inline]
     fn memorize(&self, impulses: &[f64], scale: f64) -> [f64; 6] {
-        let mut remembered = [0.0; 6];
-        for (k, p) in impulses[self.first_row..][..self.rows].iter().enumerate() {
-            (0..3).for_each(|i| remembered[k / 3 * 3 + i] += scale * p * self.axes[k % 3][i]);
-        }
-        remembered
+        let along =
+            |own: &[f64]| self.axes.iter().zip(own).fold(Vector3::zeros(), |sum, (axis, p)| sum + axis * (scale * p));
+        let own = &impulses[self.first_row..][..self.rows];
+        let (force, torque) = (along(own), along(own.get(3..).unwrap_or_default()));
+        [force.x, force.y, force.z, torque.x, torque.y, torque.z]
     }
 }
 
@@ -69,8 +74,10 @@ impl Runner {
     /// Splits the group by the constraints in `found`, and returns the number of islands.
     pub(super) fn find_islands(&mut self, world: World<f64>, group: Group) -> usize {
         group.trees.iter().enumerate().for_each(|(place, &tree)| self.places[tree] = place);
-        let ends = |index: usize| trees_of(world.model, self.found[index].memory.origin).map(|tree| self.places[tree]);
-        self.islands.find(group.trees.len(), self.found.len(), ends);
+        let origin = |index: usize| self.found[index].memory.origin;
+        let ends = |index: usize| trees_of(world.model, origin(index)).map(|tree| self.places[tree]);
+        let is_repeat = |index: usize| index > 0 && origin(index) == origin(index - 1);
+        self.islands.find_with_repeats(group.trees.len(), self.found.len(), ends, is_repeat);
         self.islands.count()
     }
 
@@ -124,6 +131,9 @@ impl Runner {
                     guess[world.model.dofs[dof].padded] += share * world.start.memory.kick[dof];
                 }
             }
+            if stage.problem.rows > 0 && solver.velocity.as_flattened().iter().all(|v| v.abs() < STILL) {
+                solver.velocity.fill([0.0; WIDTH]);
+            }
             for (&found, attachment) in self.islands.edges(index).iter().zip(&stage.attachments) {
                 attachment.recall(&self.found[found].memory.impulse, share, &mut solver.impulses);
             }
@@ -145,12 +155,12 @@ impl Runner {
             }
         }
         self.report.contacts += self.found_in(index).filter(|found| found.is_contact()).count();
-        solver.for_each_loaded(&stage.problem, |first_row, grip| {
-            let at = stage.attachments.partition_point(|attachment| attachment.first_row < first_row);
-            let found = &self.found[self.islands.edges(index)[at]];
+        for (&found, attachment) in self.islands.edges(index).iter().zip(&stage.attachments) {
+            let Some(grip) = solver.grip_if_loaded(&stage.problem, attachment.rows, attachment.index) else { continue };
+            let found = &self.found[found];
             self.next_loads.push(Remembered {
-                impulse: stage.attachments[at].memorize(&solver.impulses, scale),
-                sag: h * solver.compliance() * scale * solver.impulses[first_row].abs(),
+                impulse: attachment.memorize(&solver.impulses, scale),
+                sag: h * solver.compliance() * scale * solver.impulses[attachment.first_row].abs(),
                 held: matches!(found.row.firmness, Firmness::Rigid | Firmness::Bilateral),
                 slipping: found.is_contact() && grip != Grip::Stuck,
                 ..found.memory
@@ -158,7 +168,7 @@ impl Runner {
             self.report.untimed_impacts |= found.is_fast && found.row.firmness == Firmness::Rigid;
             self.report.sticking += usize::from(found.is_contact() && grip == Grip::Stuck);
             self.report.slipping += usize::from(found.is_contact() && grip != Grip::Stuck);
-        });
+        }
     }
 
     /// Applies the impact law to an island whose constraints all touch.
