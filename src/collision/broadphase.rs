@@ -57,6 +57,12 @@ impl Broadphase {
                 }
             }
         }
+        if model.pairs.is_empty() {
+            // A robot's geoms often touch nothing but the floor.
+            let masks = |bounds: &Bounds| [model.geoms[bounds.geom].contype, model.geoms[bounds.geom].conaffinity];
+            let [types, affinities] = self.boxes.iter().map(masks).fold([0; 2], |[a, b], [c, d]| [a | c, b | d]);
+            self.boxes.retain(|bounds| masks(bounds)[0] & affinities | masks(bounds)[1] & types != 0);
+        }
         let axis = widest_axis(&self.boxes);
         self.boxes.sort_unstable_by(|a, b| a.low[axis].total_cmp(&b.low[axis]));
         let (second, third) = ((axis + 1) % 3, (axis + 2) % 3);

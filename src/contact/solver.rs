@@ -192,7 +192,8 @@ impl Solver {
         is_best
     }
 
-    fn prepare(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
+    /// Scales a problem.
+    pub fn prepare(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
         momentum.slope(false, &mut self.system.matrix);
         self.system.measure(problem, momentum.mass());
         refill(&mut self.imbalance, self.velocity.len(), [0.0; WIDTH]);
@@ -334,9 +335,8 @@ impl Solver {
         }
     }
 
-    /// Factorises the exact slope of the equations at the solution that is in place.
+    /// Factorises the exact slope of a prepared problem at the solution that is in place.
     pub fn linearize_solution(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
-        self.prepare(problem, momentum);
         self.evaluate(problem, momentum, true);
         momentum.slope(true, &mut self.system.matrix);
         self.system.linearize(problem, &self.impulses, &self.speeds);

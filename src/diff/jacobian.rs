@@ -116,6 +116,7 @@ impl Linearizer {
     /// Writes the Jacobians by state, control and the inputs `held`, and returns true, if the step that was just taken is ordinary.
     fn by_hand(&mut self, world: World<f64>, held: &[Quantity]) -> bool {
         let Self { work, fast, pull, covector, result, .. } = self;
+        let is_borrowed = fast.borrow_kick(&mut work.stepper);
         let (model, trace) = (world.model, work.stepper.trace());
         let Some(kicks) = ordinary_kicks(world, trace, 0..trace.operations.len()) else { return false };
         let (nv, nu, half) = (model.nv(), model.nu(), 0.5 * world.params.timestep);
@@ -127,9 +128,11 @@ impl Linearizer {
         by_state.fill(0.0);
         by_control.fill(0.0);
         by_held.fill(0.0);
-        fast.begin(world);
+        if !is_borrowed {
+            fast.begin(world);
+        }
         for solved in kicks {
-            if !fast.linearize(world, trace, solved) {
+            if !fast.linearize(world, trace, solved, is_borrowed) {
                 return false;
             }
             let trees = trace.island(solved).trees;
@@ -143,7 +146,7 @@ impl Linearizer {
                 }
                 rows.iter().copied().enumerate().for_each(|(lane, dof)| covector.velocity[dof].0[lane] = 1.0);
                 held.iter().for_each(|input| *covector.input_mut(model, &input.target) = Rows::zero());
-                widely!({
+                widely!(widest {
                     fast.pull_kick(world, trees, pull, covector);
                     fast.pull_drift(world, trees, 0, covector);
                 });

@@ -169,6 +169,7 @@ impl<T: Real> Forces<T> {
     /// is `d (v' - v) / 4` from the present ones. Without a duration no force acts. The three slices hold the
     /// tree's nodes, each padded to full width.
     #[allow(clippy::too_many_arguments)]
+    #[inline(always)]
     pub fn balance(
         &mut self,
         model: &Model,

@@ -37,6 +37,7 @@ impl Composites {
     /// That is `M + d D / 2 + d² K / 4`, which is symmetric, plus the Coriolis and gyroscopic part if `exact`.
     /// The exact part is taken at the twists of the last balance.
     #[allow(clippy::too_many_arguments)]
+    #[inline(always)]
     pub fn append(
         &mut self,
         model: &Model,
@@ -57,8 +58,8 @@ impl Composites {
             let inertia = self.inertias[link];
             self.inertias[parent] += inertia;
             if exact {
-                self.gyroscopic[parent] =
-                    std::array::from_fn(|k| self.gyroscopic[parent][k] + self.gyroscopic[link][k]);
+                let own = self.gyroscopic[link];
+                (0..3).for_each(|k| self.gyroscopic[parent][k] += own[k]);
             }
         }
         let first_node = matrix.diagonal.len();
@@ -127,6 +128,7 @@ impl Composites {
     /// A velocity's axis `s` changes the wrench on a link behind it by `I (V + Vₚ) × s + B s`. There `V` and `Vₚ`
     /// are the twists after and before its joint, and `B s = s ×* I W + W ×* I s - I W × s` at the link's own twist
     /// `W`. `B` is zero on a translation.
+    #[inline(always)]
     fn load_velocity_terms(
         &mut self,
         model: &Model,
@@ -154,11 +156,18 @@ impl Composites {
             self.gyroscopic[index] = [Spatial::zero(); 3];
             if link.has_body {
                 let momentum = inertia.times(&twist);
-                self.gyroscopic[index] = std::array::from_fn(|k| {
-                    let s = Spatial { angular: Vector3::ith(k, 1.0), linear: Vector3::zeros() };
-                    s.cross_wrench(&momentum) + twist.cross_wrench(&inertia.times(&s))
-                        - inertia.times(&twist.cross_twist(&s))
-                });
+                for k in 0..3 {
+                    // `x × s`, for the spin `s` about axis `k`.
+                    let across = |x: &Vector3<f64>| {
+                        let mut out = Vector3::zeros();
+                        (out[(k + 1) % 3], out[(k + 2) % 3]) = (x[(k + 2) % 3], -x[(k + 1) % 3]);
+                        out
+                    };
+                    let turned = |x: &Spatial<f64>| Spatial { angular: across(&x.angular), linear: across(&x.linear) };
+                    let own = Spatial { angular: column(&inertia.rotational, k), linear: -across(&inertia.moment) };
+                    self.gyroscopic[index][k] =
+                        twist.cross_wrench(&own) - turned(&momentum) - inertia.times(&turned(&twist));
+                }
             }
         }
     }

@@ -1,12 +1,20 @@
-//! Runs a kernel with the widest vector instructions that the processor has, so that one binary serves them all.
+//! Runs a kernel with wider vector instructions than the build assumes, so that one binary serves every processor.
 //!
 //! Rust never fuses or reorders floating-point operations, so every width gives the same bits. Only code that is
 //! inlined into the kernel gains.
 
-/// Evaluates an expression, whose functions should be marked `#[inline(always)]`, with the widest instructions.
+/// Evaluates an expression, whose functions should be marked `#[inline(always)]`, with AVX2 if the processor has it.
+///
+/// With `widest` in front it may use AVX-512 too. That compiles it once more, and pays only on rows of eight numbers.
 macro_rules! widely {
+    (widest $kernel:expr) => {
+        $crate::math::wide::dispatch::<true, _>(
+            #[inline(always)]
+            || $kernel,
+        )
+    };
     ($kernel:expr) => {
-        $crate::math::wide::dispatch(
+        $crate::math::wide::dispatch::<false, _>(
             #[inline(always)]
             || $kernel,
         )
@@ -15,8 +23,8 @@ macro_rules! widely {
 pub(crate) use widely;
 
 #[inline(always)]
-#[allow(unsafe_code, reason = "measured with AVX-512, it makes a step's Jacobians 1.4 times as fast")]
-pub(crate) fn dispatch<R>(kernel: impl FnOnce() -> R) -> R {
+#[allow(unsafe_code, reason = "measured, it makes the factorisation 1.7 times and the Jacobians 1.4 times as fast")]
+pub(crate) fn dispatch<const WIDEST: bool, R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx512f,avx512vl,avx512dq")]
@@ -27,7 +35,8 @@ pub(crate) fn dispatch<R>(kernel: impl FnOnce() -> R) -> R {
         fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
-        if is_x86_feature_detected!("avx512f")
+        if WIDEST
+            && is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512vl")
             && is_x86_feature_detected!("avx512dq")
         {

@@ -9,6 +9,7 @@ use crate::dynamics::{Composites, Forces, Kinematics, drift};
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::sparse::BlockMatrix;
+use crate::math::wide::widely;
 
 /// The most that one shift may turn a joint (rad). The shift is linear, so a larger one would mean nothing.
 const LARGEST_TURN: f64 = 0.3;
@@ -34,6 +35,7 @@ pub(crate) struct Balance<'a, T: Real> {
 
 impl<T: Real> Balance<'_, T> {
     /// Writes the impulse that constraints must supply to reach `velocity`.
+    #[inline(always)]
     pub fn evaluate(&mut self, velocity: &[Part<T>], out: &mut [Part<T>]) {
         let (World { model, params, .. }, mut first) = (self.world, 0);
         for tree in self.trees.iter().map(|&tree| &model.trees[tree]) {
@@ -55,7 +57,7 @@ impl Momentum for Sloped<'_> {
     }
 
     fn balance(&mut self, velocity: &[Part], out: &mut [Part]) {
-        self.0.evaluate(velocity, out);
+        widely!(self.0.evaluate(velocity, out));
     }
 
     fn slope(&mut self, exact: bool, out: &mut BlockMatrix) {
@@ -63,15 +65,8 @@ impl Momentum for Sloped<'_> {
         out.diagonal.clear();
         out.couplings.clear();
         for tree in trees.iter().map(|&tree| &model.trees[tree]) {
-            composites.append(
-                model,
-                kinematics,
-                forces,
-                tree,
-                duration.unwrap_or(0.0),
-                exact && duration.is_some(),
-                out,
-            );
+            let (time, exact) = (duration.unwrap_or(0.0), exact && duration.is_some());
+            widely!(composites.append(model, kinematics, forces, tree, time, exact, out));
         }
     }
 }

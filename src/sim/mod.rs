@@ -26,6 +26,7 @@ pub(crate) use {
     island::Island,
     replay::{Replay, Shadow},
     rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, Subject, tolerated_overlap},
+    search::Stepper,
     stage::{Stage, World, advance_inputs},
     step::{check_parts, search},
     trace::{Operation, Solved, Span, Trace},

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use num_dual::Dual64;
 
-use super::island::Sloped;
+use super::island::{Island, Sloped};
 use super::stage::{Stage, World};
 use super::trace::{Operation, Solved, Span, Trace};
 use crate::contact::Solver;
@@ -32,6 +32,15 @@ impl Shadow {
         self.stage.prepare(world, island);
         trace.velocities[solved.velocity.clone()].clone_into(&mut self.solver.velocity);
         trace.impulses[solved.impulses.clone()].clone_into(&mut self.solver.impulses);
+        let (problem, balance) = self.stage.equations(world, island);
+        let mut momentum = Sloped(balance, &mut self.composites);
+        self.solver.prepare(problem, &mut momentum);
+        self.solver.linearize_solution(problem, &mut momentum);
+    }
+
+    /// The same, if the equations and the solution are still there from the solve itself.
+    pub fn linearize_in_place(&mut self, world: World<f64>, island: Island) {
+        island.trees.iter().for_each(|&tree| self.stage.place(world, tree));
         let (problem, balance) = self.stage.equations(world, island);
         self.solver.linearize_solution(problem, &mut Sloped(balance, &mut self.composites));
     }

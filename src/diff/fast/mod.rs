@@ -20,7 +20,7 @@ use crate::contact::Multipliers;
 use crate::math::Linear;
 use crate::model::Model;
 use crate::model::quantity::Target;
-use crate::sim::{Operation, Purpose, Shadow, Solved, Span, Trace, World};
+use crate::sim::{Operation, Purpose, Shadow, Solved, Span, Stepper, Trace, World};
 
 /// A covector on a state and its inputs. That on positions is in their tangent space, laid out like the velocities.
 #[derive(Clone, Debug, PartialEq)]
@@ -99,12 +99,29 @@ impl FastStep {
         self.shadow.stage.begin(world);
     }
 
+    /// Instead of that, takes over the equations of a step that has just been committed, if it had a single solve.
+    pub fn borrow_kick(&mut self, stepper: &mut Stepper) -> bool {
+        let is_single = matches!(stepper.trace().operations[..], [Operation::Group(_), _, Operation::Solve(_), _]);
+        if is_single {
+            stepper.swap_scratch(&mut self.shadow.stage, &mut self.shadow.solver);
+        }
+        is_single
+    }
+
     /// Linearises one island of that step. Returns false if it turns out not to be covered.
-    pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved) -> bool {
+    pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved, is_borrowed: bool) -> bool {
         let (model, island, h) = (world.model, trace.island(solved), world.params.timestep);
+        if is_borrowed {
+            self.shadow.stage.qpos.copy_from_slice(&world.start.qpos);
+            self.shadow.stage.qvel.copy_from_slice(&world.start.qvel);
+        }
         self.shadow.stage.remaining = h;
         self.shadow.stage.lead(world, island.trees, h, 0.5);
-        self.shadow.linearize(world, trace, solved);
+        if is_borrowed {
+            self.shadow.linearize_in_place(world, island);
+        } else {
+            self.shadow.linearize(world, trace, solved);
+        }
         for &index in island.trees {
             let after = self.shadow.solver.velocity[self.shadow.stage.first_nodes[index]..].as_flattened();
             for joint in model.trees[index].joints.clone() {
@@ -131,7 +148,7 @@ impl FastStep {
         let Some(mut kicks) = ordinary_kicks(world, trace, operations) else { return false };
         self.begin(world);
         kicks.all(|solved| {
-            let is_covered = self.linearize(world, trace, solved);
+            let is_covered = self.linearize(world, trace, solved, false);
             if is_covered {
                 let trees = trace.island(solved).trees;
                 self.pull_drift(world, trees, 1, covector);

@@ -123,7 +123,12 @@ impl Runner {
             let span = if duration == stage.remaining { Span::Rest } else { Span::Fixed(duration) };
             self.trace.operations.push(Operation::Lead { span, lead: caution.lead() });
         }
-        group.trees.iter().for_each(|&tree| self.survey(world, tree));
+        // Only the first lead of a step finds a tree surveyed, and it goes to mid-step.
+        for &tree in group.trees {
+            if !std::mem::take(&mut self.surveyed[tree]) {
+                self.survey(world, tree);
+            }
+        }
     }
 
     pub(super) fn trail(&mut self, world: World<f64>, group: Group, caution: Caution) {

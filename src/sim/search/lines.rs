@@ -82,12 +82,19 @@ impl Runner {
         let (model, velocities) = (world.model, [&self.stage.qvel, &self.checkpoint.qvel]);
         let (fastest, tree) = match origin {
             Origin::Limits(tree) => {
-                let of_joint = |joint: usize, qvel: &[f64]| {
-                    qvel[model.joints[joint].dofs.clone()].iter().map(|v| v.abs()).sum::<f64>()
-                };
-                let speed =
-                    |&(joint, _): &(usize, _)| f64::max(of_joint(joint, velocities[0]), of_joint(joint, velocities[1]));
-                (model.trees[tree as usize].limited.iter().map(speed).fold(0.0, f64::max), tree as usize)
+                let mut fastest = 0.0;
+                for &(joint, _) in &model.trees[tree as usize].limited {
+                    let dofs = &model.joints[joint].dofs;
+                    for qvel in velocities {
+                        let speed = if dofs.len() == 1 {
+                            qvel[dofs.start].abs()
+                        } else {
+                            qvel[dofs.clone()].iter().map(|v| v.abs()).sum()
+                        };
+                        fastest = if speed > fastest { speed } else { fastest };
+                    }
+                }
+                (fastest, tree as usize)
             }
             Origin::Tendon(index) if model.blueprint.tendons[index as usize].range.is_some() => {
                 let speeds = velocities

@@ -87,6 +87,8 @@ struct Runner {
     travels: Vec<Travel>,
     /// For each tree, the change of speed (m/s) to allow for beyond the usual.
     surprises: Vec<f64>,
+    /// For each tree, whether its twists and travels are still those at mid-step from the search for pairs.
+    surveyed: Vec<bool>,
     checkpoint: Checkpoint,
     /// The positions at the last kick and the velocities after it, while a sweep has moved the stage.
     kicked: (Vec<f64>, Vec<f64>),
@@ -127,6 +129,7 @@ impl Runner {
             report: StepReport::default(),
             travels: vec![Travel::default(); model.geoms.len()],
             surprises: vec![0.0; model.trees.len()],
+            surveyed: vec![false; model.trees.len()],
             checkpoint: Checkpoint { qpos, qvel, ..Checkpoint::default() },
             kicked: state(),
             loads: Vec::new(),

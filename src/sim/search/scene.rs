@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::lines::standing_origins;
 use super::{Group, Runner, TOUCHING, copy_trees, trees_of};
 use crate::collision::Broadphase;
+use crate::contact::Solver;
 use crate::math::union_find::Components;
 use crate::model::memory::Origin;
 use crate::model::{Model, State};
@@ -109,6 +110,12 @@ impl Stepper {
         &self.runner.trace
     }
 
+    /// Gives away the stage and the solver as the last solve left them, for others of the same model.
+    pub fn swap_scratch(&mut self, stage: &mut Stage<f64>, solver: &mut Solver) {
+        std::mem::swap(&mut self.runner.stage, stage);
+        std::mem::swap(&mut self.runner.solver, solver);
+    }
+
     fn begin(&mut self, world: World<f64>, records: bool) {
         let runner = &mut self.runner;
         runner.stage.begin(world);
@@ -202,6 +209,7 @@ impl Stepper {
             runner.stage.drift(model, tree, 0.5 * params.timestep);
             runner.survey(world, tree);
         }
+        runner.surveyed.fill(model.mocaps.is_empty());
         self.allowed.iter_mut().zip(&runner.travels).for_each(|(allowed, travel)| *allowed = travel.needed);
         let reach =
             |geom: usize| REACH * params.timestep * self.allowed[geom] + 0.5 * SMOOTHING_RANGE * params.smoothing;

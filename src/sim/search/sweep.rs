@@ -36,7 +36,7 @@ impl Runner {
     /// When a swift pair would first meet during the first drift, which no solve guards.
     pub(super) fn sweep_first_drift(&mut self, world: World<f64>, group: Group) -> Option<f64> {
         self.watched.clear();
-        for &origin in group.origins {
+        for &origin in group.origins.iter().take_while(|origin| matches!(origin, Origin::Contact(..))) {
             let approach = self.approach(world, origin);
             if approach.is_swift && entries_of(&self.loads, origin).is_empty() {
                 self.probe(world, origin, approach.speed * 0.5 * self.stage.duration + NEAR);
