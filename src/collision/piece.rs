@@ -65,6 +65,16 @@ impl Piece<'_> {
         pos + self.frame.arm(&unit) + direction * *radius
     }
 
+    /// The radius of a ball that fits inside (m).
+    pub fn inner_radius(&self) -> f64 {
+        let unit = match self.core {
+            Core::Hull(hull) => hull.inner_radius,
+            Core::Triangle(_) => 0.0,
+            _ => 1.0,
+        };
+        unit * self.frame.stretch.min() + self.frame.radius
+    }
+
     /// Visits the outward unit normal of each flat face, in the world. A triangle has two.
     pub fn for_each_face_normal(&self, mut visit: impl FnMut(Vector3<f64>)) {
         let mut visit = |normal: Vector3<f64>| visit(apply(&self.frame.rot, &normal));

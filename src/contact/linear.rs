@@ -28,7 +28,7 @@ const COMPLIANCE: f64 = 1e-6;
 const STUCK_GIVE: f64 = 1e-2;
 
 /// The least regulariser of any row, as a share of its own inverse mass. It bounds the condition number.
-const LEAST_GIVE: f64 = 1e-11;
+const LEAST_GIVE: f64 = 1e-12;
 
 type Square<const D: usize> = [[f64; D]; D];
 
@@ -104,6 +104,8 @@ pub(super) struct System {
     pub compliance: f64,
     /// Whether some row is so light that its regulariser is not negligible beside the heavy ones.
     pub uneven: bool,
+    /// The factor on the regulariser of stuck rows. It is one until a solve is in trouble.
+    pub fineness: f64,
     pub lu: SparseLu,
     edges: Vec<[usize; 2]>,
 }
@@ -171,7 +173,7 @@ impl System {
         // pose, and goes by the nearest power of two.
         let rounded = f64::from_bits((heaviest * std::f64::consts::SQRT_2).to_bits() & f64::INFINITY.to_bits());
         self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / rounded };
-        self.uneven = heaviest > 100.0 * lightest;
+        (self.uneven, self.fineness) = (heaviest > 100.0 * lightest, 1.0);
         each_family!(let locals = (&mut self.locals); {
             locals.iter_mut().for_each(|local| local.scales.compliance = self.compliance);
         });
@@ -184,7 +186,7 @@ impl System {
 
     /// The regulariser of normal rows, and of friction rows.
     pub fn base_give(&self) -> [f64; 2] {
-        [0.0, STUCK_GIVE * self.compliance]
+        [0.0, self.fineness * STUCK_GIVE * self.compliance]
     }
 
     /// Linearises every constraint in its present mode, and factorises.

@@ -15,7 +15,7 @@ pub(super) const TOLERANCE: f64 = 1e-10;
 
 /// A residual that needs no step at all. Errors in the shares of redundant contacts show in the residual only
 /// through the compliance, so a guess must be far closer than an iterate that Newton's method has placed.
-const ROUNDING: f64 = 1e-12;
+const ROUNDING: f64 = 2e-13;
 
 /// A factorisation is kept while each step with it shrinks the residual by this factor.
 const GOOD_CONTRACTION: f64 = 0.02;
@@ -32,6 +32,9 @@ const DAMPED_WORK: usize = 60_000;
 
 /// The nodes and the rows above which an island is large.
 const LARGE_ISLAND: [usize; 2] = [8, 150];
+
+/// The factors on the regulariser of stuck rows in the last tries at a small island.
+const FINENESSES: [f64; 2] = [1e-2, 1e-4];
 
 /// Rounds of the convex sequence.
 const ROUNDS: usize = 100;
@@ -162,12 +165,25 @@ impl Solver {
         if is_large && self.least_residual > LOST && self.relax(problem, momentum, ROUNDS / 5) {
             return true;
         }
+        if !is_large && self.refine(problem, momentum) {
+            return true;
+        }
         self.best.recall(&mut self.velocity, &mut self.impulses);
         each_family!(let family = (&problem); {
             family.constraints.iter().for_each(|own| own.confine(family.rows_mut(own, &mut self.impulses)));
         });
         self.evaluate(problem, momentum, false);
         self.residual < TOLERANCE && self.check_cones(problem)
+    }
+
+    /// Goes on from the best iterate with finer regularisers. In a wedge, stuck rows must move far for a tiny slip.
+    fn refine(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
+        FINENESSES.into_iter().any(|fineness| {
+            self.system.fineness = fineness;
+            self.best.recall(&mut self.velocity, &mut self.impulses);
+            self.evaluate(problem, momentum, false);
+            self.damp(problem, momentum, DAMPED_STEPS[1])
+        })
     }
 
     /// The mean impulse of the first rows, for each kilogram that they move (m/s).

@@ -24,6 +24,9 @@ const LEAST_SHARE_OF_TAIL: f64 = 0.05;
 /// The floor pins a height, so its errors are smaller than those of a place on the floor, and it says more of a size.
 /// Its scale is at least this share of theirs, or the small misfit of a shape would outweigh the whole motion.
 const LEAST_HEIGHT_SHARE: f64 = 0.5;
+/// A start that is held has a velocity that is off by about the noise over one row, so its run drifts by about this
+/// times the noise in each row. No scale is then less, or the parameters would be bent to cancel that drift.
+const HELD_DRIFT: f64 = 1.0 / 3.0;
 /// A segment that is more sensitive than this share of them is scaled down to match. Chaotic ones would swamp the rest.
 const TAME_SHARE: f64 = 0.9;
 /// The least curvature of a prior, as a share of the data's. Under clean data it would otherwise drown in rounding.
@@ -111,6 +114,12 @@ impl<'a> Objective<'a> {
         self.stated_scale = typical(&mut stated).max(MEDIAN_OF_NORMAL);
         for (unit, sizes) in sizes.iter_mut().enumerate().filter(|(_, sizes)| !sizes.is_empty()) {
             self.scales[unit] = typical(sizes).max(self.setup.sensors.resolution[unit]);
+        }
+        if self.segments.iter().all(|segment| segment.is_held) {
+            let rows = self.segments.iter().map(|segment| segment.rows.len()).sum::<usize>() / self.segments.len().max(1);
+            for (scale, noise) in self.scales.iter_mut().zip(&self.setup.sensors.noise) {
+                *scale = scale.max(HELD_DRIFT * rows as f64 * noise);
+            }
         }
         let length = &mut self.scales[Unit::Length as usize];
         let own = typical(&mut heights).max(self.setup.sensors.resolution[Unit::Length as usize]);

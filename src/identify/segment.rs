@@ -74,6 +74,8 @@ pub(super) struct Segment<'a> {
     pub log: &'a Log<'a>,
     pub rows: Range<usize>,
     pub start: Start,
+    /// Whether its start was estimated from the rows, and may not be corrected.
+    pub is_held: bool,
     /// In the order of the rows.
     observations: Vec<Observation>,
     pub terms: Vec<Term>,
@@ -154,6 +156,7 @@ impl<'a> Segment<'a> {
     /// The same rows with the start held. The first rows then have nothing to pin, and weigh as the others do.
     pub fn held(mut self) -> Self {
         self.start.hold();
+        self.is_held = true;
         self.terms.iter_mut().for_each(|term| term.is_head = false);
         self
     }
@@ -189,7 +192,7 @@ impl<'a> Segment<'a> {
             });
             count += width;
         }
-        Self { log, rows, start, observations: observations.into_iter().map(|(each, _)| each).collect(), terms }
+        Self { log, rows, start, is_held: false, observations: observations.into_iter().map(|(each, _)| each).collect(), terms }
     }
 
     /// The name of its recording.
@@ -295,6 +298,20 @@ impl<'a> Segment<'a> {
                 ..=NARROW => self.forward_pass::<NARROW>(setup, &variables, first, &mut slopes)?,
                 _ => self.forward_pass::<WIDE>(setup, &variables, first, &mut slopes)?,
             }
+        }
+        if let Some(delay) = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay)) {
+            // Inputs act by whole steps, and a small part of a step's push does not unstick a body. So the motion is a
+            // staircase in the delay, and only a difference over one whole step shows its trend.
+            let gap = (self.log.time(self.rows.end - 1) - self.log.time(self.rows.start)) / (self.rows.len() - 1) as f64;
+            let width = gap / setup.pace.steps(gap, self.log.scene.params.timestep);
+            let shifted = |by: f64| {
+                let mut values = values.clone();
+                values[delay] += by;
+                self.predict(setup, values.as_slice(), corrections.as_slice())
+            };
+            let (early, late) = (shifted(-0.5 * width)?, shifted(0.5 * width)?);
+            let differences = late.residuals.iter().zip(&early.residuals).map(|(late, early)| (late - early) / width);
+            slopes.row_mut(delay).iter_mut().zip(differences).for_each(|(slope, difference)| *slope = difference);
         }
         Ok(slopes)
     }

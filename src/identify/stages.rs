@@ -91,24 +91,31 @@ impl<'a> Course<'a> {
             return Err(input_error!("no inertia within the bounds is one that a body can have; {remedy}"));
         }
         let guesses = survey(early, self.wholes, guesses, Scope::Stuck);
-        let first = self.run_from(early, guesses.clone())?;
+        let first = self.run_from(early, self.warm_up(early, guesses.clone()))?;
         // Many recordings have few local minima, and a second fit of them takes long.
         if self.wholes.len() >= MANY_RECORDINGS || first.objective.excess() <= SUSPECT || !first.converged {
             return Ok(first);
         }
+        let cost = |point: &Point| first.objective.total_cost(point) + first.objective.pull_cost(&point.shared);
         let other = survey(early, self.wholes, guesses.clone(), Scope::All);
-        let second = (other != guesses).then(|| self.run_from(early, other).ok()).flatten();
-        let is_better = |second: &Reached| {
-            let cost = |point: &Point| first.objective.total_cost(point) + first.objective.pull_cost(&point.shared);
-            second.converged && cost(&second.point) < CLEAR_GAIN * cost(&first.point)
-        };
-        Ok(second.filter(is_better).unwrap_or(first))
+        let warm = (other != guesses).then(|| self.warm_up(early, other));
+        let mut best = (CLEAR_GAIN * cost(&first.point), None);
+        // The warm-up itself may be what led astray.
+        for start in warm.into_iter().chain([uncorrected(guesses, self.wholes)]) {
+            let Some(next) = self.run_from(early, start).ok().filter(|next| next.converged) else { continue };
+            let (own, is_sound) = (cost(&next.point), next.objective.excess() <= SUSPECT);
+            if is_sound {
+                return Ok(next);
+            }
+            best = if own < best.0 { (own, Some(next)) } else { best };
+        }
+        Ok(best.1.unwrap_or(first))
     }
 
-    /// Runs every stage. An early one that fails is passed over: it is only a short cut, and a fault that is real
+    /// Runs every stage after the warm-up. An early one that fails is passed over: it is only a short cut, and a fault that is real
     /// shows again in the last.
-    fn run_from(&self, early: Setup, guesses: DVector<f64>) -> Result<Reached<'a>> {
-        let (mut point, mut iterations) = (self.warm_up(early, guesses), 0);
+    fn run_from(&self, early: Setup, mut point: Point) -> Result<Reached<'a>> {
+        let mut iterations = 0;
         if self.wholes.len() >= MANY_RECORDINGS {
             point.shared = self.with_starts_held(early, point.shared);
         }

@@ -16,6 +16,10 @@ use crate::model::mechanism::Line;
 use crate::model::surface::{Property, condim};
 use crate::model::{Model, Params};
 
+/// The stiffness of a wedge's contacts in a shift, as a multiple of their mass. No body then moves by more than about
+/// the root of this times an overlap.
+const EASING: f64 = 100.0;
+
 /// The mass that smoothing scales a contact by: about that which each of its points carries.
 fn smoothing_mass<T: Real>(model: &Model, params: &Params<T>, geoms: [usize; 2]) -> T {
     /// Keeps a link that has only armature from dividing by zero (kg).
@@ -237,6 +241,11 @@ impl<T: Real> Builder<'_, T> {
                 duration: self.duration,
                 gaps: [gap - speed() * self.duration * 0.5, gap],
             }),
+            (Purpose::Shift, Firmness::Compliant) => {
+                let (h, slope) = (params.timestep, smoothing_mass(model, params, [a, b]) * EASING);
+                let impulse = -slope * (gap + tolerated_overlap(row, speed(), h)) / h;
+                Law::Driven { impulse, slope, bounds: Law::pushing() }
+            }
             (Purpose::Kick, Firmness::Smoothed) => {
                 let (s, h, mass) = (params.smoothing, params.timestep, smoothing_mass(model, params, [a, b]));
                 let nearness = (gap * (-1.0 / (SMOOTHING_RANGE * s)) + 1.0).larger(T::zero()) * mass;

@@ -11,6 +11,9 @@ use crate::{Controls, Quantity, Scene, State};
 /// The overlap (m) at the start up to which shapes count as touching, and nothing is said.
 const TOUCHING: f64 = 1e-9;
 
+/// The share of that overlap which may be left without a word.
+const STUCK_SHARE: f64 = 1e-3;
+
 /// The most steps that a duration may stand for. Beyond it an `f64` no longer counts them exactly.
 const MOST_STEPS: f64 = 9e15;
 
@@ -150,7 +153,14 @@ impl Scene {
             controls.apply(&self.model, &self.params, &mut end.state, 0)?;
             let depth = remove_overlap(&end.model, &end.params, &mut end.state, &mut work)?;
             if depth > TOUCHING {
-                warnings.push(format!("Shapes overlap by {depth:.2e} m at the start; they were moved apart."));
+                let left = remove_overlap(&end.model, &end.params, &mut end.state.clone(), &mut work)?;
+                warnings.push(match left > TOUCHING.max(STUCK_SHARE * depth) {
+                    true => format!(
+                        "Shapes overlap by {depth:.2e} m at the start, and have no room to move apart; {left:.2e} m is \
+                         left. Check their places and sizes."
+                    ),
+                    false => format!("Shapes overlap by {depth:.2e} m at the start; they were moved apart."),
+                });
             }
         }
         let energy = with_energy.then(|| self.quantities("energy")).transpose()?;

@@ -75,7 +75,7 @@ pub(crate) enum Firmness {
     Smoothed,
     /// Rigid both ways.
     Bilateral,
-    /// With a finite force, so that it acts only in kicks.
+    /// With a finite force, so that it acts only in kicks. The shift of a wedge makes its contacts so too.
     Compliant,
 }
 

@@ -23,6 +23,9 @@ const LYING: f64 = 1e-6;
 /// The angle (rad) by which a normal may leave its cone: above the bends that single precision puts in a flat face.
 const CONE: f64 = 1e-6;
 
+/// The depth, as a share of a piece's inner radius, from which a point is clearly inside it.
+const INSIDE: f64 = 0.05;
+
 /// Sets the ids of points on ridges apart from those on faces.
 const ON_RIDGE: u64 = 1 << 63;
 
@@ -34,6 +37,8 @@ pub(super) struct Scratch {
     floors: Vec<Ray>,
     raw: Vec<Point>,
     found: Vec<Point>,
+    /// The deepest overlap of one ridged triangle in the last search, whether or not it gave a point (m).
+    pub pierced: f64,
 }
 
 /// The part of a triangle that a point is on.
@@ -48,6 +53,7 @@ impl Scratch {
     /// The points whose gaps are at most `margin`. Some may coincide.
     pub fn collide(&mut self, view: &View, margin: f64) -> &[Point] {
         self.found.clear();
+        self.pierced = 0.0;
         if view.surface.contains(&view.center) {
             self.leave_by_nearest_face(view, margin);
             return &self.found;
@@ -128,8 +134,11 @@ impl Scratch {
         };
         let holds_foot = || {
             let frame = Frame { pos: point.witness(-1.0), ..Frame::unplaced() };
+            // A face that only stands on a wide piece has a foot on it too, far in front of the piece's corner.
+            let inner = view.piece.inner_radius();
+            let most = if -point.touch.gap > inner && inner > 0.0 { -INSIDE * inner } else { ON };
             nearest_pieces(&Piece { core: Core::Point, frame: &frame }, view.piece)
-                .is_some_and(|found| found.touch.gap <= ON)
+                .is_some_and(|found| found.touch.gap <= most)
         };
         !self.near.iter().any(is_nearer) && (view.surface.contains(&tip) || holds_foot())
     }
@@ -152,6 +161,7 @@ impl Scratch {
                 &mut self.raw,
             );
             let least = self.raw.iter().map(|point| point.touch.gap).fold(f64::INFINITY, f64::min);
+            self.pierced = self.pierced.max(-least);
             let is_real = |point: &Point| {
                 let (place, normal) =
                     (view.place(&point.witness(-1.0)), apply_transposed(&view.frame.rot, &point.touch.normal));

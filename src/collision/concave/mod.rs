@@ -112,6 +112,15 @@ pub(super) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
                     }
                     _ => out.extend_from_slice(found),
                 }
+                // A piece that cuts right through a moving mesh meets no face squarely. No motion gets it there, but a
+                // start can, and the hull shows a way out.
+                let is_skewered = own.frame.form == Form::MovingConcave && scratch.pierced > own.inner_radius();
+                let is_missed = || out[start..].iter().all(|point| point.touch.gap > -0.5 * own.inner_radius());
+                if let Some(hull) = (is_skewered && is_missed()).then(|| mesh.hull()).flatten() {
+                    let before = out.len();
+                    collide_pieces(&Piece { core: Core::Hull(hull), frame: own.frame }, piece, margin, out);
+                    out[before..].iter_mut().for_each(|point| *point = point.of_part(index));
+                }
             });
         }),
     }

@@ -28,6 +28,25 @@ const SHIFTS: usize = 3;
 /// The share of the trusted depth above which a shift is that large.
 const LARGE_SHIFT: f64 = 0.02;
 
+/// The angle (rad) that a body may turn through in one part of a step. Beyond it the contacts at mid-part say little
+/// about the ends, and the midpoint rule may have no solution.
+const LARGEST_TURN: f64 = 1.0;
+
+/// The shortest part that a turn can call for, as a share of the timestep.
+const FINEST: f64 = 1.0 / 32.0;
+
+/// How often in a step a small group's kick that did not converge is tried again over half the time.
+const HALVINGS: usize = 6;
+
+/// How a part of a step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum End {
+    Step,
+    Impact,
+    /// It was kept short for the sake of its kick.
+    Pause,
+}
+
 /// Which fast points a kick stops by itself, with no located impact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Caution {
@@ -58,19 +77,21 @@ impl Runner {
         let size: usize = group.trees.iter().map(|&tree| world.model.trees[tree].dofs.len()).sum();
         let most_events = (EVENTS + size.saturating_sub(6) / 3).min(MOST_EVENTS);
         let counts = (self.report.contacts, self.report.sticking, self.report.slipping);
-        for events in 0.. {
+        let (mut events, mut halvings) = (0, if group.trees.len() > LARGE_GROUP { 0 } else { HALVINGS });
+        loop {
             let caution = match () {
                 () if events == most_events => Caution::Exhausted,
                 () if group.trees.len() > LARGE_GROUP => Caution::Crowd,
                 () => Caution::Events,
             };
             self.report.untimed_impacts |= caution == Caution::Exhausted;
-            let is_cut = self.advance_to_impact(world, group, caution);
+            let end = self.advance_part(world, group, caution, &mut halvings);
             self.next_loads.sort_unstable_by_key(|entry| (entry.origin, entry.feature));
             std::mem::swap(&mut self.loads, &mut self.next_loads);
-            if !is_cut {
+            if end == End::Step {
                 break;
             }
+            events += usize::from(end == End::Impact);
             self.impact(world, group);
             // Only the contacts of the last part are counted.
             (self.report.contacts, self.report.sticking, self.report.slipping) = counts;
@@ -86,28 +107,50 @@ impl Runner {
         }
     }
 
-    /// Goes to the end of the step, or to the first impact before it. Returns whether it stopped early.
-    fn advance_to_impact(&mut self, world: World<f64>, group: Group, caution: Caution) -> bool {
+    /// Goes to the end of the step, or to the first impact or pause before it.
+    fn advance_part(&mut self, world: World<f64>, group: Group, caution: Caution, halvings: &mut usize) -> End {
         let (stage, checkpoint) = (&self.stage, &mut self.checkpoint);
         let trees = group.trees.iter().copied();
         copy_trees(world.model, trees, (&stage.qpos, &stage.qvel), (&mut checkpoint.qpos, &mut checkpoint.qvel));
         (checkpoint.remaining, checkpoint.pair_impulses) = (stage.remaining, stage.pair_impulses.len());
         (checkpoint.mark, checkpoint.report) = (self.trace.mark(), self.report);
-        self.suspects.clear();
-        let remaining = self.stage.remaining;
+        let (remaining, is_last) = (self.stage.remaining, caution == Caution::Exhausted);
         self.lead(world, group, remaining, caution);
-        let early = if caution == Caution::Exhausted { None } else { self.sweep_first_drift(world, group) };
-        if let Some(time) = early {
-            self.lead(world, group, time, caution);
-        }
-        self.kick(world, group, caution);
+        let mut duration = self.longest_part(world, group, remaining);
+        let early = loop {
+            if duration < remaining {
+                self.lead(world, group, duration, caution);
+            }
+            self.suspects.clear();
+            let early = if is_last { None } else { self.sweep_first_drift(world, group) };
+            if let Some(time) = early {
+                self.lead(world, group, time, caution);
+            }
+            self.kick(world, group, caution);
+            if self.report.converged || !self.checkpoint.report.converged || *halvings == 0 {
+                break early;
+            }
+            (duration, *halvings) = (0.5 * duration, *halvings - 1);
+        };
         match self.sweep_part(world, group).or(early) {
-            Some(time) => self.locate(world, group, time, caution),
+            Some(time) if self.locate(world, group, time, caution) => End::Impact,
+            Some(_) => End::Step,
             None => {
                 self.trail(world, group, caution);
-                false
+                if duration < remaining { End::Pause } else { End::Step }
             }
         }
+    }
+
+    /// The length of the equal parts that the rest of the step needs, for a group whose twists are known.
+    fn longest_part(&self, world: World<f64>, group: Group, remaining: f64) -> f64 {
+        let twists = group.trees.iter().flat_map(|&tree| &self.stage.kinematics.twists[world.model.trees[tree].links.clone()]);
+        let squared = twists.map(|twist| twist.angular.norm_squared()).fold(0.0, |a, b| if b > a { b } else { a });
+        if squared * remaining * remaining <= LARGEST_TURN * LARGEST_TURN {
+            return remaining;
+        }
+        let longest = (LARGEST_TURN / squared.sqrt()).max(FINEST * world.params.timestep);
+        remaining / (remaining / longest).ceil()
     }
 
     /// Goes back to the checkpoint, and takes the first drift of a part that lasts `duration`.

@@ -3,13 +3,14 @@
 use nalgebra::Vector3;
 
 use super::{Found, Group, Runner, TOUCHING, trees_of};
+use crate::collision::Solid;
 use crate::contact::impact::SLOW;
 use crate::contact::{Grip, Outcome};
 use crate::math::block::WIDTH;
 use crate::math::sparse::refill;
 use crate::model::memory::{Origin, Remembered};
 use crate::sim::island::{Island, Sloped};
-use crate::sim::rows::{Attachment, Firmness, Purpose, tolerated_overlap};
+use crate::sim::rows::{Attachment, Firmness, Purpose, STANDARD_GRAVITY, Subject, tolerated_overlap};
 use crate::sim::stage::World;
 
 /// The most that the impulses of a short part are scaled up by, to guess those of a whole step.
@@ -23,6 +24,12 @@ const MOST_REBOUNDS: usize = 32;
 
 /// The speed (m/s) at which a failed kick sank into its own compliance, above which its island is wedged.
 const WEDGED: f64 = 1e-6;
+
+/// The work that a kick may do in closing overlaps, as a share of `m g² h²`: a quarter of the integrator's own bound.
+const MOST_WORK: f64 = 1.0 / 32.0;
+
+/// How many times the sum of its overlaps a shift may move a free body.
+const FLUNG: f64 = 30.0;
 
 impl Found {
     /// How far it overlaps beyond what a kick may close (m).
@@ -94,11 +101,13 @@ impl Runner {
         let rows = self.islands.edges(index).iter().map(|&found| self.found[found].row);
         self.island_rows.extend(rows.filter(|row| purpose == Purpose::Kick || row.firmness != Firmness::Compliant));
         let mut outcome = self.attempt(world, index, purpose);
-        let squeeze =
-            || self.solver.impulses.iter().fold(0.0, |most: f64, p| most.max(p.abs())) * self.solver.compliance();
-        if !outcome.converged && purpose == Purpose::Kick && squeeze() > WEDGED {
+        if purpose == Purpose::Kick && self.is_wedged(world, index, outcome) {
             // No velocity closes all of a wedge's overlaps, but one that makes none worse always exists.
             self.island_rows.iter_mut().for_each(|row| (row.held, row.allowance) = (false, 0.0));
+            outcome = self.attempt(world, index, purpose);
+        } else if purpose == Purpose::Shift && (!outcome.converged || self.is_flung(world, index)) {
+            let contacts = self.island_rows.iter_mut().filter(|row| matches!(row.subject, Subject::Contact { .. }));
+            contacts.for_each(|row| row.firmness = Firmness::Compliant);
             outcome = self.attempt(world, index, purpose);
         }
         let (island, (stage, solver)) =
@@ -108,6 +117,41 @@ impl Runner {
             self.trace.add_solve(island, &solver.velocity, &solver.impulses);
         }
         self.report.add_solve(outcome.converged, outcome.residual, outcome.iterations);
+    }
+
+    /// Whether the kick that was just solved could not close its overlaps, or did work in forcing them shut.
+    fn is_wedged(&self, world: World<f64>, index: usize, outcome: Outcome) -> bool {
+        let (solver, h) = (&self.solver, world.params.timestep);
+        if !outcome.converged {
+            return solver.impulses.iter().any(|p| p.abs() * solver.compliance() > WEDGED);
+        }
+        let mut work = 0.0;
+        for (found, &Attachment { first_row, .. }) in self.found_in(index).zip(&self.stage.attachments) {
+            if found.gap < 0.0 && found.is_contact() && found.row.firmness == Firmness::Rigid {
+                work += 0.5 * solver.impulses[first_row] * (found.speed + solver.speeds[first_row]);
+            }
+        }
+        let links = self.island_trees.iter().flat_map(|&tree| world.model.trees[tree].links.clone());
+        let mass = || links.map(|link| self.stage.forces.inertias[link].mass).sum::<f64>();
+        work > 0.0 && work > MOST_WORK * mass() * (STANDARD_GRAVITY * h).powi(2)
+    }
+
+    /// Whether the shift that was just solved moves a free body far more than its overlaps account for. Between
+    /// nearly opposite normals, the linear way out is a long one.
+    fn is_flung(&self, world: World<f64>, index: usize) -> bool {
+        let (World { model, params, .. }, mut total) = (world, 0.0);
+        for found in self.found_in(index) {
+            match found.excess_overlap(params.timestep) {
+                excess if excess > 0.0 && !found.is_contact() => return false,
+                excess => total += excess.max(0.0),
+            }
+        }
+        self.island_trees.iter().filter(|&&tree| model.trees[tree].is_floating).any(|&tree| {
+            let [x, y, z, turn @ ..] = self.solver.velocity[self.stage.first_nodes[tree]];
+            let geoms = model.bodies[model.trees[tree].bodies.start].geoms.clone();
+            let radius = geoms.map(|geom| Solid::new(model, &self.stage.frames, geom).spin_radius()).fold(0.0, f64::max);
+            (Vector3::new(x, y, z).norm() + Vector3::from(turn).norm() * radius) * params.timestep > FLUNG * total
+        })
     }
 
     /// Solves the island whose trees and rows are in place, from its warm start.

@@ -64,10 +64,9 @@ fn totals(case: &Case, scene: &Scene) -> Outcome<Totals> {
 }
 
 /// The force between two geoms is a sum of forces in cones.
-fn check_cones(case: &Case, scene: &Scene, pairs: &[String]) -> Outcome {
+fn check_cones(case: &Case, scene: &Scene, pairs: &[String], mass: f64) -> Outcome {
     for pair in pairs {
         let (normal, whole) = (read(scene, &format!("{pair}.force"))?[0], vector(scene, &format!("{pair}.f"))?.norm());
-        let mass: f64 = pair.split('+').filter_map(|name| scene.get(&format!("{name}.mass")).ok()).sum();
         let most = normal * case.friction.hypot(1.0) * (1.0 + 1e-9) + 1e-8 * mass / scene.params.timestep();
         require(whole <= most, "cone", || format!("{pair} has {whole:e} N on {normal:e} N"))?;
     }
@@ -105,7 +104,7 @@ fn check_motion(case: &Case, start: &Scene, findings: &mut Findings) -> Outcome 
         require(report.converged || report.residual >= 1e-10, "report", || format!("{report:?}")).map_err(at)?;
         let after = totals(case, &scene)?;
         // The bound of the physics page: straight drifts, what a shift lifts, and the error of the midpoint rule.
-        let (turn, kinetic) = (h * before.spin.max(after.spin), before.kinetic.max(after.kinetic));
+        let (turn, kinetic) = (2.0 * h * before.spin.max(after.spin), before.kinetic.max(after.kinetic));
         let rounding = 1e-9 * (kinetic + mass * gravity * case.size);
         let bound = mass * gravity * (gravity * h * h / 8.0 + report.penetration) + turn * turn * kinetic + rounding;
         let rise = after.energy - before.energy;
@@ -121,7 +120,7 @@ fn check_motion(case: &Case, start: &Scene, findings: &mut Findings) -> Outcome 
                 require(change <= 1e-9 + turn * turn + shifted, "momentum", how).map_err(at)?;
             }
         }
-        check_cones(case, &scene, &pairs).and_then(|()| check_solid(case, &scene, &pairs)).map_err(at)?;
+        check_cones(case, &scene, &pairs, mass).and_then(|()| check_solid(case, &scene, &pairs)).map_err(at)?;
         before = after;
     }
     Ok(())

@@ -160,9 +160,11 @@ pub fn generate(seed: u64) -> Case {
             Start::Wedged => (format!("{} 0 {}", edge + wide, 1.5 * size), 2.0 * wide),
         };
         edge += length;
-        let quat = if is_upright { "1 0 0 0".to_owned() } else { maker.list(4, 1.0) };
         let (mut scales, is_still) = (Vec::new(), is_upright && maker.random.random_bool(0.6));
         let is_free = !is_jointed || start != Start::Thrown || maker.random.random_bool(0.6);
+        // A chain near the ground starts level. One that is threaded through it has no way out.
+        let is_level = is_upright || is_jointed && root < 2 && start != Start::Space;
+        let quat = if is_level || !is_free { "1 0 0 0".to_owned() } else { maker.list(4, 1.0) };
         let joint = if is_free { "<freejoint/>".to_owned() } else { maker.joint(&mut scales) };
         if is_free {
             free.push((name.clone(), qvel.len()));
@@ -184,7 +186,7 @@ pub fn generate(seed: u64) -> Case {
         let squeeze = if maker.random.random_bool(0.5) { 0.0 } else { size * 10_f64.powf(maker.between(-9.0, -3.0)) };
         for (name, x) in [("left", -size), ("right", edge + size - squeeze)] {
             let half = 3.0 * size;
-            write!(world, "\n<geom name=\"{name}\" type=\"box\" pos=\"{x} 0 0\" size=\"{size} {half} {half}\"/>")
+            write!(world, "\n<geom name=\"{name}\" type=\"box\" pos=\"{x} 0 0\" size=\"{size} {size} {half}\"/>")
                 .unwrap();
         }
     }
