@@ -46,7 +46,7 @@ fn main() -> stiction::Result<()> {
     for (name, of) in [("two_balls", "b.x"), ("finger", "box.x")] {
         let ((task, options), mut by_differences) = (at_every_step(name)?, None);
         for method in [Method::LbfgsDifferences, Method::Lbfgs] {
-            let plan = task.solve(&options.clone().method(method).max_iterations(ITERATIONS))?;
+            let plan = task.optimize(&options.clone().method(method).max_iterations(ITERATIONS))?;
             let (Plan { cost, rollouts, derivatives, .. }, sweep) = (&plan, sweep_cost(&plan, of)?);
             let steps = (*rollouts as f64 + sweep * *derivatives as f64) * plan.run.steps as f64;
             let saving = *by_differences.get_or_insert(steps) / steps;

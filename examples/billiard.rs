@@ -11,7 +11,7 @@ fn main() -> stiction::Result<()> {
     }
     task.add_cost(Cost::squared("red.x").target(x))?;
     task.add_cost(Cost::squared("red.y").target(y))?;
-    let plan = task.solve(&PlanOptions::default())?;
+    let plan = task.optimize(&PlanOptions::default())?;
 
     let end = plan.scene.simulate(&plan.run)?.end;
     let miss = (end.get("red.x")? - x).hypot(end.get("red.y")? - y);

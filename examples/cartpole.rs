@@ -20,7 +20,7 @@ fn main() -> stiction::Result<()> {
         task.add_constraint(Constraint::new(name).min(0.0).max(0.0))?;
     }
     task.add_constraint(Constraint::new("slide.q").min(-0.5).max(0.5).at(When::Throughout))?;
-    let plan = task.solve(&PlanOptions::default())?;
+    let plan = task.optimize(&PlanOptions::default())?;
 
     let angle = plan.scene.simulate(&plan.run)?.end.get("hinge.q")?;
     println!("After {} iterations {}. The pole ends at {angle:.4} rad.", plan.history.len(), plan.reason());

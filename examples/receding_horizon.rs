@@ -19,7 +19,7 @@ fn main() -> stiction::Result<()> {
         task.add_cost(Cost::squared(name).target(target).weight(weight).at(When::Throughout))?;
     }
     task.add_cost(Cost::squared("hinge.q").target(UPRIGHT).weight(100.0))?;
-    let mut plan = task.solve(&PlanOptions::default().restarts(4))?;
+    let mut plan = task.optimize(&PlanOptions::default().restarts(4))?;
 
     let quick = PlanOptions::default().max_iterations(3).smoothing(0.0);
     for turn in 1..=120 {

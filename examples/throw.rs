@@ -60,7 +60,7 @@ impl Gradient for &Throw {
 
     fn gradient(&self, velocity: &Vec<f64>) -> Result<Vec<f64>, Error> {
         let (of, wrt) = (self.scene.quantities("ball.x,ball.z")?, self.scene.quantities("ball.vx,ball.vz")?);
-        let gradient = self.thrown(velocity)?.gradient(&self.run, &of, &wrt)?;
+        let gradient = self.thrown(velocity)?.grad(&self.run, &of, &wrt)?;
         Ok(miss(gradient.values).dot(&gradient.derivatives).to_vec())
     }
 }

@@ -1,4 +1,33 @@
 //! A differentiable rigid-body simulator with exact Coulomb contact.
+//!
+//! ```
+//! use stiction::{Run, Scene};
+//!
+//! let mut scene = Scene::from_xml(
+//!     r#"<mujoco><worldbody><geom type="plane" size="1 1 1"/>
+//!     <body name="block" pos="0 0 0.02"><freejoint/><geom type="box" size="0.1 0.1 0.02"/></body>
+//!     </worldbody></mujoco>"#,
+//! )?;
+//! scene.set("friction", 0.5)?;
+//! scene.set("block.vx", 2.0)?;
+//! let run = Run::seconds(&scene, 1.0)?;
+//! let gradient = scene.grad(&run, &scene.quantities("block.x")?, &scene.quantities("friction")?)?;
+//! // It stops after v² / (2 μ g).
+//! let distance = 4.0 / 9.81;
+//! assert!((gradient.values[0] - distance).abs() < 1e-4);
+//! assert!((gradient.derivatives[(0, 0)] + distance / 0.5).abs() < 1e-2);
+//! # Ok::<(), stiction::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Get a scene | [`Scene::load`], [`Scene::from_xml`], [`Blueprint`] |
+//! | Run it | [`Scene::simulate`], or [`step`] in any [`Real`] |
+//! | Differentiate it | [`Scene::grad`], [`Scene::reverse`], [`Linearizer`], [`GradientCheck`] |
+//! | Fit it to recordings | [`identify`] |
+//! | Optimise a trajectory | [`Task`] |
+//!
+//! Items that are hidden from this reference serve the command and the benchmarks, and may change in any release.
 
 mod cli;
 mod collision;

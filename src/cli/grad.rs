@@ -36,9 +36,9 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let (of, wrt) = args.derivatives.resolve(&scene)?;
     let _spinner = progress::spinner("differentiating");
     let gradient = match args.mode {
-        None => scene.gradient(&run, &of, &wrt),
-        Some(Way::Forward) => scene.gradient_in(Mode::Forward, &run, &of, &wrt),
-        Some(Way::Reverse) => scene.gradient_in(Mode::Reverse, &run, &of, &wrt),
+        None => scene.grad(&run, &of, &wrt),
+        Some(Way::Forward) => scene.grad_in(Mode::Forward, &run, &of, &wrt),
+        Some(Way::Reverse) => scene.grad_in(Mode::Reverse, &run, &of, &wrt),
     }?;
 
     let by_name =

@@ -110,6 +110,8 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let out = args.out.as_ref().map(OutputFile::create).transpose().map_err(|error| error.at("--out"))?;
     let html = args.html.as_ref().map(|path| page::create(path, args.out.as_deref())).transpose()?;
 
+    // Ending by an error takes the temporary files away too.
+    let options = if out.is_some() || html.is_some() { options.stop_on(super::interrupt::catch()) } else { options };
     let fit = {
         let bar = progress::percent();
         let show = move |progress: &FitProgress| {

@@ -12,6 +12,9 @@ use crate::{Contact, Scene};
 /// The most velocities for which a person is shown the whole mass matrix.
 const WIDEST_MATRIX: usize = 12;
 
+/// The most rows of a mass matrix that is given at all. Its JSON would otherwise take gigabytes.
+const LARGEST_MATRIX: usize = 2000;
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -28,7 +31,12 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
             .warnings
             .push("`info` describes the start state; --time, --steps and --controls have no effect on it.".to_owned());
     }
-    let mass_matrix: Vec<Vec<f64>> = scene.mass_matrix().rows().into_iter().map(|row| row.to_vec()).collect();
+    let mut mass_matrix: Option<Vec<Vec<f64>>> = None;
+    if scene.model.nv() <= LARGEST_MATRIX {
+        mass_matrix = Some(scene.mass_matrix().rows().into_iter().map(|row| row.to_vec()).collect());
+    } else {
+        scene.warnings.push(format!("The mass matrix is left out, since it has more than {LARGEST_MATRIX} rows."));
+    }
     let (model, force, contacts) = (&scene.model, scene.smooth_force().to_vec(), scene.contacts());
     let contact = |contact: &Contact| json!({"geoms": contact.geoms, "distance": contact.distance, "normal": contact.normal, "point": contact.point});
     let json = json!({
@@ -43,7 +51,8 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
         "smooth_force": force,
         "contacts": Vec::from_iter(contacts.iter().map(contact)),
     });
-    let sections = [overview(args, &scene), bodies(&scene), dynamics(&scene, &mass_matrix, &force), list(&contacts)];
+    let sections =
+        [overview(args, &scene), bodies(&scene), dynamics(&scene, mass_matrix.as_deref(), &force), list(&contacts)];
     let text = sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n");
     Ok(Outcome { json, text, warnings: scene.warnings, failure: None })
 }
@@ -74,14 +83,14 @@ fn bodies(Scene { model, params, .. }: &Scene) -> String {
     titled_table(["body", "mass (kg)", "joints", "geoms"], rows)
 }
 
-fn dynamics(scene: &Scene, mass_matrix: &[Vec<f64>], force: &[f64]) -> String {
+fn dynamics(scene: &Scene, mass_matrix: Option<&[Vec<f64>]>, force: &[f64]) -> String {
     if force.is_empty() {
         return String::new();
     }
     let is_whole = force.len() <= WIDEST_MATRIX;
     let velocities = crate::Quantity::whole_state(&scene.model);
     let rows = velocities[velocities.len() - force.len()..].iter().enumerate().map(|(dof, name)| {
-        let masses = if is_whole { &mass_matrix[dof][..] } else { &mass_matrix[dof][dof..=dof] };
+        let masses = mass_matrix.map_or(&[][..], |rows| if is_whole { &rows[dof] } else { &rows[dof][dof..=dof] });
         [name.to_string(), number(scene.state.qvel()[dof]), number(force[dof]), numbers(masses)]
     });
     titled_table(["velocity", "value", "smooth force", if is_whole { "mass matrix" } else { "mass diagonal" }], rows)

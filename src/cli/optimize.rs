@@ -127,7 +127,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let (began, spinner) = (Instant::now(), progress::spinner("optimising"));
     let plan = file
         .task
-        .solve(&file.options.clone().stop_on(stop).on_progress(move |now| spinner.set_message(status(now))))?;
+        .optimize(&file.options.clone().stop_on(stop).on_progress(move |now| spinner.set_message(status(now))))?;
     let seconds = began.elapsed().as_secs_f64();
 
     let (mut text, mut failure) = (describe(&plan, seconds), (!plan.converged()).then(|| plan.reason()));

@@ -219,6 +219,7 @@ impl RunOptions {
 
     fn length(&self, scene: &mut Scene) -> Result<Run> {
         if let Some(steps) = self.steps {
+            Run::check_length(steps as f64).map_err(|error| error.at("--steps"))?;
             return Ok(Run::steps(steps));
         }
         let seconds = self.time.unwrap_or(DEFAULT_SECONDS);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::options::{RunOptions, SceneOptions, quantities};
 use super::outcome::Outcome;
 use super::text::{counted, number, table};
-use super::{page, progress};
+use super::{interrupt, page, progress};
 use crate::error::Result;
 use crate::io::table::TableWriter;
 use crate::report::RunRecorder;
@@ -52,6 +52,8 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
         html = Some((page::create(path, args.out.as_deref())?, RunRecorder::new(&scene, &run, &of)?));
     }
 
+    // Ending by an error takes the temporary files away too.
+    let run = if file.is_some() || html.is_some() { run.stop_on(interrupt::catch()) } else { run };
     let bar = progress::bar(run.steps);
     let summary = scene.simulate_with(&run, |sample| {
         bar.inc(u64::from(sample.report().is_some()));

@@ -6,6 +6,9 @@ use super::{Frame, Solid};
 use crate::math::vector::column;
 use crate::model::Model;
 
+/// The most pairs within reach of each other: for each geom, and besides. A dense pile has ten for each.
+const MOST_PAIRS: [usize; 2] = [100, 100_000];
+
 /// A geom's box along the world's axes.
 #[derive(Clone, Copy, Debug)]
 struct Bounds {
@@ -19,6 +22,8 @@ struct Bounds {
 pub(crate) struct Broadphase {
     boxes: Vec<Bounds>,
     planes: Vec<usize>,
+    /// Whether the last search found too many pairs, and so stopped early.
+    pub is_swamped: bool,
 }
 
 impl Broadphase {
@@ -43,7 +48,7 @@ impl Broadphase {
                 self.boxes.push(Bounds { geom, low: center - half, high: center + half });
             }
         }
-        let mut offer = |a: usize, b: usize| {
+        let offer = |a: usize, b: usize, out: &mut Vec<[usize; 2]>| {
             if model.may_touch(a, b) {
                 out.push([a.min(b), a.max(b)]);
             }
@@ -53,7 +58,7 @@ impl Broadphase {
             for bounds in &self.boxes {
                 let lowest = Vector3::from_fn(|k, _| if normal[k] > 0.0 { bounds.low[k] } else { bounds.high[k] });
                 if normal.dot(&(lowest - origin)) <= reach(plane) {
-                    offer(plane, bounds.geom);
+                    offer(plane, bounds.geom, out);
                 }
             }
         }
@@ -66,14 +71,19 @@ impl Broadphase {
         let axis = widest_axis(&self.boxes);
         self.boxes.sort_unstable_by(|a, b| a.low[axis].total_cmp(&b.low[axis]));
         let (second, third) = ((axis + 1) % 3, (axis + 2) % 3);
+        let most = MOST_PAIRS[0] * model.geoms.len() + MOST_PAIRS[1];
         for (index, a) in self.boxes.iter().enumerate() {
+            if out.len() > most {
+                break;
+            }
             for b in self.boxes[index + 1..].iter().take_while(|b| b.low[axis] <= a.high[axis]) {
                 let overlaps = |k: usize| (a.low[k] <= b.high[k]) & (b.low[k] <= a.high[k]);
                 if overlaps(second) & overlaps(third) {
-                    offer(a.geom, b.geom);
+                    offer(a.geom, b.geom, out);
                 }
             }
         }
+        self.is_swamped = out.len() > most;
         out.sort_unstable();
     }
 }

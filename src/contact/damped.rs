@@ -131,7 +131,9 @@ impl Solver {
         let mut stride = 0.0_f64;
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (own, local) in family.constraints.iter().zip(locals) {
-                let change = family.rows(own, &self.mismatch).iter().take(3).fold(0.0_f64, |most, x| most.max(x.abs()));
+                // The rows beyond the third are torques.
+                let forces = family.rows(own, &self.mismatch).chunks(3).next().unwrap_or_default();
+                let change = forces.iter().fold(0.0_f64, |most, x| most.max(x.abs()));
                 (stride, local.proximal) = (stride.max(change / damping.room(local, self.impulses[own.row])), [0.0; 4]);
             }
         });

@@ -54,9 +54,9 @@ impl Model {
         self.for_members(members, Scene::simulate)
     }
 
-    /// [`Scene::gradient`] for each [`Member`].
-    pub fn gradient_batch(&self, members: &[Member], of: &[Quantity], wrt: &[Quantity]) -> Vec<Result<Gradient>> {
-        self.for_members(members, |scene, run| scene.gradient(run, of, wrt))
+    /// [`Scene::grad`] for each [`Member`].
+    pub fn grad_batch(&self, members: &[Member], of: &[Quantity], wrt: &[Quantity]) -> Vec<Result<Gradient>> {
+        self.for_members(members, |scene, run| scene.grad(run, of, wrt))
     }
 
     /// [`Scene::reverse`] for each [`Member`].

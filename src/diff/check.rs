@@ -111,9 +111,9 @@ impl GradientCheck {
         Self { tolerance }
     }
 
-    /// Checks what [`Scene::gradient`] gives for the same arguments.
+    /// Checks what [`Scene::grad`] gives for the same arguments.
     pub fn scene(&self, scene: &Scene, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<CheckReport> {
-        let gradient = scene.gradient(run, of, wrt)?;
+        let gradient = scene.grad(run, of, wrt)?;
         let changes: Vec<Variable> = wrt.iter().zip(scene.values(wrt)?).map(|(q, x)| change_in(scene, q, x)).collect();
         let rollout = Rollout { scene, run, of, wrt };
         // A nudged run that fails gives no difference at its step size; the other sizes may still serve.

@@ -124,17 +124,17 @@ impl Scene {
     ///
     /// It takes the cheaper [`Mode`]. An input that the run's controls drive is shifted at every step. A derivative
     /// that is not finite is an [`Error::Run`].
-    pub fn gradient(&self, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
+    pub fn grad(&self, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
         let model = &self.model;
         wrt.iter().try_for_each(|quantity| quantity.check_model(model))?;
         let needs_tape =
             model.na() + model.mocaps.len() > 0 || wrt.iter().any(|quantity| quantity.role(model) == Role::Parameter);
         let sweeps = of.len() * if needs_tape { TAPED_SWEEP } else { FAST_SWEEP };
-        self.gradient_in(if sweeps < forward::effort(wrt.len()) { Mode::Reverse } else { Mode::Forward }, run, of, wrt)
+        self.grad_in(if sweeps < forward::effort(wrt.len()) { Mode::Reverse } else { Mode::Forward }, run, of, wrt)
     }
 
-    /// As [`gradient`](Self::gradient), in a given mode.
-    pub fn gradient_in(&self, mode: Mode, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
+    /// As [`grad`](Self::grad), in a given mode.
+    pub fn grad_in(&self, mode: Mode, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
         for quantity in wrt {
             quantity.check_model(&self.model)?;
             quantity.check_variable(&self.model)?;

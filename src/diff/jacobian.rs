@@ -51,7 +51,7 @@ impl Scene {
     /// Differentiates one step from the scene's state by that state, the controls and the quantities `wrt`.
     ///
     /// For many steps a [`Linearizer`] is faster.
-    pub fn step_jacobians(&self, wrt: &[Quantity]) -> Result<StepJacobians> {
+    pub fn jacobians(&self, wrt: &[Quantity]) -> Result<StepJacobians> {
         Linearizer::new(&self.model).jacobians(&self.model, &self.params, &self.state, wrt).cloned()
     }
 }
@@ -59,7 +59,8 @@ impl Scene {
 impl Linearizer {
     /// Scratch of the sizes that `model` needs.
     pub fn new(model: &Model) -> Self {
-        let zeros = |columns: usize| Array2::zeros((2 * model.nv() + model.na(), columns));
+        let rows = if model.nv() > Model::MOST_DENSE { 0 } else { 2 * model.nv() + model.na() };
+        let zeros = |columns: usize| Array2::zeros((rows, columns));
         let (by_state, by_control, by_quantity) = (zeros(2 * model.nv() + model.na()), zeros(model.nu()), zeros(0));
         Self {
             work: Workspace::new(model),
@@ -86,13 +87,17 @@ impl Linearizer {
         wrt: &[Quantity],
     ) -> Result<&StepJacobians> {
         self.work.check(model, params, state)?;
+        if model.nv() > Model::MOST_DENSE {
+            let (nv, most) = (model.nv(), Model::MOST_DENSE);
+            return Err(input_error!("the scene has {nv} velocities, and a Jacobian at most {most}; use reverse mode"));
+        }
         if !self.result.next.fits(model) || self.fast.turns.len() != model.joints.len() {
             return Err(input_error!("the linearizer was made for another model; use Linearizer::new(model)"));
         }
         wrt.iter().try_for_each(|quantity| quantity.check_variable(model))?;
         let world = World { model, params, start: state };
         self.result.report = search(&mut self.work.stepper, world, true)?;
-        self.result.next.copy_from(state);
+        self.result.next.clone_from(state);
         self.work.stepper.commit(model, params.timestep, &mut self.result.next);
         let (states, controls) = (self.result.by_state.nrows(), model.nu());
         let held = if wrt.iter().all(Quantity::is_held_input) { wrt } else { &[] };

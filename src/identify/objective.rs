@@ -116,7 +116,8 @@ impl<'a> Objective<'a> {
             self.scales[unit] = typical(sizes).max(self.setup.sensors.resolution[unit]);
         }
         if self.segments.iter().all(|segment| segment.is_held) {
-            let rows = self.segments.iter().map(|segment| segment.rows.len()).sum::<usize>() / self.segments.len().max(1);
+            let rows =
+                self.segments.iter().map(|segment| segment.rows.len()).sum::<usize>() / self.segments.len().max(1);
             for (scale, noise) in self.scales.iter_mut().zip(&self.setup.sensors.noise) {
                 *scale = scale.max(HELD_DRIFT * rows as f64 * noise);
             }

@@ -192,7 +192,14 @@ impl<'a> Segment<'a> {
             });
             count += width;
         }
-        Self { log, rows, start, is_held: false, observations: observations.into_iter().map(|(each, _)| each).collect(), terms }
+        Self {
+            log,
+            rows,
+            start,
+            is_held: false,
+            observations: observations.into_iter().map(|(each, _)| each).collect(),
+            terms,
+        }
     }
 
     /// The name of its recording.
@@ -302,7 +309,8 @@ impl<'a> Segment<'a> {
         if let Some(delay) = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay)) {
             // Inputs act by whole steps, and a small part of a step's push does not unstick a body. So the motion is a
             // staircase in the delay, and only a difference over one whole step shows its trend.
-            let gap = (self.log.time(self.rows.end - 1) - self.log.time(self.rows.start)) / (self.rows.len() - 1) as f64;
+            let gap =
+                (self.log.time(self.rows.end - 1) - self.log.time(self.rows.start)) / (self.rows.len() - 1) as f64;
             let width = gap / setup.pace.steps(gap, self.log.scene.params.timestep);
             let shifted = |by: f64| {
                 let mut values = values.clone();

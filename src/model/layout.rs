@@ -176,6 +176,9 @@ impl Kind {
 }
 
 impl Model {
+    /// The most velocities for which a dense matrix is made: a Jacobian then takes 1.2 GB.
+    pub(crate) const MOST_DENSE: usize = 6000;
+
     /// The number of positions.
     pub fn nq(&self) -> usize {
         self.rest_qpos.len()

@@ -15,7 +15,7 @@ use crate::math::rotation::Quat;
 ///
 /// The vectors are laid out as MuJoCo's `qpos` and `qvel`. A run resumed from a saved state gives the same bits
 /// as one that was never stopped.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct State<T: Real = f64> {
     format_version: FormatVersion,
     /// Seconds.
@@ -39,6 +39,41 @@ pub struct State<T: Real = f64> {
 pub(crate) struct Mocap<T> {
     pub pose: [T; 7],
     pub velocity: [T; 6],
+}
+
+impl<T: Real> Clone for State<T> {
+    fn clone(&self) -> Self {
+        Self {
+            format_version: FormatVersion,
+            time: self.time,
+            qpos: self.qpos.clone(),
+            qvel: self.qvel.clone(),
+            act: self.act.clone(),
+            ctrl: self.ctrl.clone(),
+            mocaps: self.mocaps.clone(),
+            tau: self.tau.clone(),
+            applied: self.applied.clone(),
+            pair_impulses: self.pair_impulses.clone(),
+            memory: self.memory.clone(),
+        }
+    }
+
+    /// Becomes a copy of `other`, in the memory that it already has.
+    fn clone_from(&mut self, other: &Self) {
+        let Self { format_version: _, time, qpos, qvel, act, ctrl, mocaps, tau, applied, pair_impulses, memory } =
+            other;
+        (self.time, self.memory.settled) = (*time, memory.settled);
+        let lists =
+            [&mut self.qpos, &mut self.qvel, &mut self.act, &mut self.ctrl, &mut self.tau, &mut self.memory.kick];
+        lists
+            .into_iter()
+            .zip([qpos, qvel, act, ctrl, tau, &memory.kick])
+            .for_each(|(list, from)| list.clone_from(from));
+        self.mocaps.clone_from(mocaps);
+        self.applied.clone_from(applied);
+        self.pair_impulses.clone_from(pair_impulses);
+        self.memory.constraints.clone_from(&memory.constraints);
+    }
 }
 
 impl<T: Real> Mocap<T> {
@@ -76,23 +111,6 @@ impl State<f64> {
             pair_impulses: Vec::new(),
             memory: Memory { kick: vec![0.0; model.nv()], ..Memory::default() },
         }
-    }
-
-    /// Becomes a copy of `other`, in the memory that it already has.
-    pub(crate) fn copy_from(&mut self, other: &Self) {
-        let Self { format_version: _, time, qpos, qvel, act, ctrl, mocaps, tau, applied, pair_impulses, memory } =
-            other;
-        (self.time, self.memory.settled) = (*time, memory.settled);
-        let lists =
-            [&mut self.qpos, &mut self.qvel, &mut self.act, &mut self.ctrl, &mut self.tau, &mut self.memory.kick];
-        lists
-            .into_iter()
-            .zip([qpos, qvel, act, ctrl, tau, &memory.kick])
-            .for_each(|(list, from)| list.clone_from(from));
-        self.mocaps.clone_from(mocaps);
-        self.applied.clone_from(applied);
-        self.pair_impulses.clone_from(pair_impulses);
-        self.memory.constraints.clone_from(&memory.constraints);
     }
 
     /// Moves to the keyframe of this name or index. What the keyframe leaves out stays as it is.

@@ -10,6 +10,11 @@ use crate::error::{Error, Result, input_error};
 /// The deepest nesting of bodies. The mass matrix of a longer chain is too ill-conditioned to be of use.
 pub(crate) const MAX_DEPTH: usize = 1000;
 
+/// The most joints between a body and the world. Each velocity is coupled to all those before it.
+const LONGEST_CHAIN: usize = 2000;
+
+const MOST_BODIES: usize = 100_000;
+
 /// The largest magnitude of any number in a scene. Beyond it, products of a few numbers could overflow.
 const LARGEST: f64 = 1e30;
 
@@ -80,25 +85,29 @@ pub(super) fn blueprint(blueprint: &Blueprint, warnings: &mut Vec<String>) -> Re
     if blueprint.bodies.first().is_none_or(|world| !world.joints.is_empty()) {
         return Err(input_error!("the world cannot have a joint; put the joint in a body"));
     }
+    if let Some(body) = blueprint.bodies.get(MOST_BODIES + 1) {
+        let error: Error = input_error!("the scene has more than {MOST_BODIES} bodies; split it");
+        return Err(error.at(describe(&body.place, "body", &body.name)));
+    }
     let mut seen = HashSet::new();
     let mut check = |place: &Option<String>, kind: Kind, name: &str, outcome: Result<()>| {
         let is_new = name.is_empty() || seen.insert((kind.word(), name.to_owned()));
         let outcome = if is_new { outcome } else { Err(input_error!("the name is used twice; rename one")) };
         outcome.map_err(|error| error.at(describe(place, kind.word(), name)))
     };
-    // The depth of each body, and whether it moves.
-    let mut chain: Vec<(usize, bool)> = Vec::new();
+    // The depth of each body, and the joints between it and the world.
+    let mut chain: Vec<(usize, usize)> = Vec::new();
     for (index, each) in blueprint.bodies.iter().enumerate() {
-        let parent = if index == 0 { Some(&(0, false)) } else { chain.get(each.parent.0) };
-        let &(depth, parent_moves) = parent.ok_or_else(|| input_error!("a body comes before its parent"))?;
-        let moves = parent_moves || !each.joints.is_empty();
-        chain.push((depth + 1, moves));
-        check(&each.place, Kind::Body, &each.name, body(each, depth, warnings))?;
+        let parent = if index == 0 { Some(&(0, 0)) } else { chain.get(each.parent.0) };
+        let &(depth, above) = parent.ok_or_else(|| input_error!("a body comes before its parent"))?;
+        let joints = above + each.joints.len();
+        chain.push((depth + 1, joints));
+        check(&each.place, Kind::Body, &each.name, body(each, depth, joints, warnings))?;
         for one in &each.joints {
             check(&one.place, Kind::Joint, &one.name, joint(one, each))?;
         }
         for one in &each.geoms {
-            check(&one.place, Kind::Geom, &one.name, geom(one, moves, each))?;
+            check(&one.place, Kind::Geom, &one.name, geom(one, joints > 0, each))?;
         }
         for one in &each.sites {
             check(&one.place, Kind::Site, &one.name, pose(&one.pos, &one.quat))?;
@@ -107,7 +116,10 @@ pub(super) fn blueprint(blueprint: &Blueprint, warnings: &mut Vec<String>) -> Re
     Ok(())
 }
 
-fn body(body: &Body, depth: usize, warnings: &mut Vec<String>) -> Result<()> {
+fn body(body: &Body, depth: usize, joints: usize, warnings: &mut Vec<String>) -> Result<()> {
+    if joints > LONGEST_CHAIN {
+        return Err(input_error!("more than {LONGEST_CHAIN} joints lie between it and the world; shorten the chain"));
+    }
     if depth > MAX_DEPTH {
         return Err(input_error!("bodies are nested more than {MAX_DEPTH} deep; shorten the chain"));
     }

@@ -30,11 +30,11 @@ impl Task {
     ///
     /// One attempt keeps to the exact physics. Another starts smoothed, so that stuck and untouched bodies have a
     /// gradient, and so does each restart. They run on the current rayon pool, whose size changes no bit of the result.
-    pub fn solve(&self, options: &PlanOptions) -> Result<Plan> {
+    pub fn optimize(&self, options: &PlanOptions) -> Result<Plan> {
         self.solve_from(options, |_, guess| guess)
     }
 
-    /// As [`solve`](Self::solve), with the first guess passed through `improve`.
+    /// As [`optimize`](Self::optimize), with the first guess passed through `improve`.
     pub(super) fn solve_from(
         &self,
         options: &PlanOptions,

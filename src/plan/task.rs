@@ -20,7 +20,7 @@ const MOST_STEPS: usize = 1_000_000;
 /// task.add_control(Decision::new("ball.fx").knots(5))?;
 /// task.add_cost(Cost::squared("ball.fx").at(When::Throughout))?;
 /// task.add_constraint(Constraint::new("ball.x").min(1.0))?;
-/// let plan = task.solve(&PlanOptions::default())?;
+/// let plan = task.optimize(&PlanOptions::default())?;
 /// assert!(plan.converged() && (plan.cost - 3.0).abs() < 1e-2);
 /// assert!(plan.scene.simulate(&plan.run)?.end.get("ball.x")? > 0.999);
 /// # Ok::<(), stiction::Error>(())

@@ -53,6 +53,7 @@ pub(super) fn part<T, D: RemoveAxis>(array: &Array<T, D>, member: usize) -> Arra
 impl Batch {
     pub fn new(described: &Described) -> Result<Self> {
         let Described { size, first, steps, .. } = *described;
+        Run::check_length(steps as f64)?;
         let scene = described.scene.scene.clone();
         let (set, inputs) = (parse(&scene.model, &described.names)?, parse(&scene.model, &described.inputs)?);
         for (index, input) in inputs.iter().enumerate() {

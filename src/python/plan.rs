@@ -108,7 +108,7 @@ impl Task {
         let options =
             with(with(options, request.tolerance, PlanOptions::tolerance), request.restarts, PlanOptions::restarts);
         let options = with(options, request.smoothing, PlanOptions::smoothing);
-        let plan = jobs::run(py, |caller| task.solve(&options.stop_on(caller.stop.clone())))?;
+        let plan = jobs::run(py, |caller| task.optimize(&options.stop_on(caller.stop.clone())))?;
         let (json, text) =
             (plan_output::to_json(&plan).to_string(), plan_output::describe(&plan, began.elapsed().as_secs_f64()));
         let names = plan.controls.iter().map(|own| own.quantity.name.clone()).collect();

@@ -170,8 +170,8 @@ pub(super) fn grad<'py>(
     let batch = Batch::new(&batch)?;
     let (of, wrt) = (parse(&batch.scene.model, &of)?, parse(&batch.scene.model, &wrt)?);
     let members = batch.each(py, false, |_, scene, run| match is_reverse {
-        Some(is_reverse) => scene.gradient_in(if is_reverse { Mode::Reverse } else { Mode::Forward }, &run, &of, &wrt),
-        None => scene.gradient(&run, &of, &wrt),
+        Some(is_reverse) => scene.grad_in(if is_reverse { Mode::Reverse } else { Mode::Forward }, &run, &of, &wrt),
+        None => scene.grad(&run, &of, &wrt),
     })?;
     Ok(members
         .into_iter()
@@ -190,7 +190,7 @@ pub(super) fn jacobians<'py>(
     let wrt = parse(&batch.scene.model, &wrt)?;
     let members = batch.each(py, false, |_, mut scene, run| {
         run.controls.starting_at(scene.state.time).apply(&scene.model, &scene.params, &mut scene.state, 0)?;
-        scene.step_jacobians(&wrt)
+        scene.jacobians(&wrt)
     })?;
     Ok(Vec::from_iter(members.into_iter().map(|own| {
         let [by_state, by_control, by_quantity] =

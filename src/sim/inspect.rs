@@ -119,7 +119,7 @@ impl Scene {
         force
     }
 
-    /// The points at which geoms touch or overlap.
+    /// The points at which geoms touch or overlap. Past the limit on pairs, which a step refuses, some are left out.
     pub fn contacts(&self) -> Vec<Contact> {
         let contacts = Reader::new(self.world(), &mut Stage::new(&self.model)).contacts(LISTED_GAP);
         contacts.iter().map(|(geoms, point)| Contact::new(&self.model, *geoms, &point.touch)).collect()

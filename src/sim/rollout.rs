@@ -14,8 +14,8 @@ const TOUCHING: f64 = 1e-9;
 /// The share of that overlap which may be left without a word.
 const STUCK_SHARE: f64 = 1e-3;
 
-/// The most steps that a duration may stand for. Beyond it an `f64` no longer counts them exactly.
-const MOST_STEPS: f64 = 9e15;
+/// The most steps of a run: over an hour's work for one box. More is surely a slip in a unit.
+const MOST_STEPS: usize = 1_000_000_000;
 
 /// How to run a scene.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,10 +52,17 @@ impl Run {
             return Err(input_error!("the duration is {seconds}; give a finite number of seconds, zero or more"));
         }
         let steps = (seconds / scene.params.timestep()).round();
-        if steps > MOST_STEPS {
-            return Err(input_error!("{seconds:e} s is {steps:e} steps; shorten the run or lengthen the timestep"));
-        }
+        Self::check_length(steps).map_err(|error| error.at(format_args!("{seconds:e} s")))?;
         Ok(Self::steps(steps as usize))
+    }
+
+    /// Refuses a number of steps that is past the limit.
+    pub(crate) fn check_length(steps: f64) -> Result<()> {
+        if steps > MOST_STEPS as f64 {
+            let remedy = "shorten the run or lengthen the timestep";
+            return Err(input_error!("the run has {steps:e} steps, and the most is {MOST_STEPS:e}; {remedy}"));
+        }
+        Ok(())
     }
 }
 
@@ -146,6 +153,7 @@ impl Scene {
         with_energy: bool,
         observe: &mut dyn FnMut(&mut Sample) -> Result<()>,
     ) -> Result<Summary> {
+        Run::check_length(run.steps as f64)?;
         let (mut end, mut work, mut warnings) = (self.clone(), Workspace::new(&self.model), Vec::new());
         let controls = run.controls.starting_at(self.state.time);
         if run.steps > 0 {

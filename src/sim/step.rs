@@ -136,6 +136,7 @@ fn check_finite<T: Real>(model: &Model, stage: &Stage<T>, time: f64, what: &str)
 pub(crate) fn search(stepper: &mut Stepper, world: World<f64>, records: bool) -> Result<StepReport> {
     let report = stepper.step(world, records);
     check_finite(world.model, stepper.stage(), world.start.time, "motion")?;
+    stepper.check_pairs()?;
     if !report.residual.is_finite() {
         return Err(Error::Run(format!(
             "the equations of motion have no finite solution at {:.6} s; check that every joint moves some mass and \
@@ -207,6 +208,7 @@ pub fn remove_overlap<T: Real>(
     let (plain_params, plain_state) = (params.cast(), state.cast());
     let plain = World { model, params: &plain_params, start: &plain_state };
     let depth = work.stepper.separate(plain, true);
+    work.stepper.check_pairs()?;
     work.replay(plain, World { model, params, start: state });
     check_finite(model, &work.stage, state.time, "position")?;
     take_values(&mut state.qpos, &work.stage.qpos, &work.stepper.stage().qpos);

@@ -31,11 +31,11 @@ fn each_member_has_the_bits_that_it_gives_alone_for_any_thread_count() {
     for threads in [1, 2, 5] {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         let summaries = pool.install(|| model.simulate_batch(&members));
-        let gradients = pool.install(|| model.gradient_batch(&members, &of, &wrt));
+        let gradients = pool.install(|| model.grad_batch(&members, &of, &wrt));
         let sweeps = pool.install(|| model.reverse_batch(&members, &cost, &wrt));
         for (k, (scene, Member { run, .. })) in scenes.iter().zip(&members).enumerate() {
             assert_eq!(summaries[k].as_ref().unwrap().end.state, scene.simulate(run).unwrap().end.state);
-            let alone = scene.gradient(run, &of, &wrt).unwrap();
+            let alone = scene.grad(run, &of, &wrt).unwrap();
             assert_eq!(bits(&gradients[k].as_ref().unwrap().derivatives), bits(&alone.derivatives));
             let (sweep, alone) = (sweeps[k].as_ref().unwrap(), scene.reverse(run, &cost, &wrt).unwrap());
             assert_eq!(bits(&sweep.by_state), bits(&alone.by_state));
@@ -50,7 +50,7 @@ fn a_batch_over_friction_follows_the_closed_form_of_a_slide() {
     let mut members = vec![Member::new(&scene, &Run::steps(STEPS)); frictions.len()];
     members.iter_mut().zip(frictions).for_each(|(member, mu)| member.set(&scene.model, "friction", mu).unwrap());
     let [of, wrt] = ["block.x", "friction"].map(|name| scene.quantities(name).unwrap());
-    for (gradient, mu) in scene.model.gradient_batch(&members, &of, &wrt).into_iter().zip(frictions) {
+    for (gradient, mu) in scene.model.grad_batch(&members, &of, &wrt).into_iter().zip(frictions) {
         let (gradient, distance) = (gradient.unwrap(), 1.0 / (2.0 * mu * G));
         assert_near(&[gradient.values[0], gradient.derivatives[[0, 0]]], &[distance, -distance / mu], 1e-2, 0.0);
     }
@@ -66,7 +66,7 @@ fn a_failed_member_is_named_and_loses_no_other() {
     let cost = [Term::new(STEPS, of[0].clone(), 1.0)];
     for errors in [
         Vec::from_iter(model.simulate_batch(&members).into_iter().map(Result::err)),
-        Vec::from_iter(model.gradient_batch(&members, &of, &of).into_iter().map(Result::err)),
+        Vec::from_iter(model.grad_batch(&members, &of, &of).into_iter().map(Result::err)),
         Vec::from_iter(model.reverse_batch(&members, &cost, &[]).into_iter().map(Result::err)),
     ] {
         assert!(matches!(&errors[1], Some(Error::Run(text)) if text.starts_with("member 1: ")), "{errors:?}");

@@ -73,7 +73,7 @@ pub fn final_values(scene: &Scene, seconds: f64, of: &str) -> Vec<f64> {
 #[track_caller]
 pub fn gradient(scene: &Scene, seconds: f64, of: &str, wrt: &str) -> Gradient {
     let (of, wrt) = (scene.quantities(of).unwrap(), scene.quantities(wrt).unwrap());
-    scene.gradient(&Run::seconds(scene, seconds).unwrap(), &of, &wrt).unwrap()
+    scene.grad(&Run::seconds(scene, seconds).unwrap(), &of, &wrt).unwrap()
 }
 
 /// The final value of one quantity, then its derivative by each of `wrt`.

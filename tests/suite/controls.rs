@@ -89,7 +89,7 @@ fn a_derivative_by_a_driven_input_shifts_it_at_every_step() {
     let scene = ball();
     let run = run(&scene, 1.0, &[0.1007, 0.5], &[("ball.fx", &[3.0, -1.0])]);
     let (of, wrt) = (scene.quantities("ball.vx,ball.x").unwrap(), scene.quantities("ball.fx").unwrap());
-    let gradient = scene.gradient(&run, &of, &wrt).unwrap();
+    let gradient = scene.grad(&run, &of, &wrt).unwrap();
     assert_near(&Vec::from_iter(gradient.derivatives), &[1.0, 0.5], 1e-12, 0.0);
 }
 
@@ -99,7 +99,7 @@ fn a_table_carries_a_block_that_slips_until_it_has_caught_up() {
     let carried = run(&scene, 0.5, &[0.0, 1.0], &[("table.x", &[0.0, 1.0])]);
     let lag = 1.0 / (2.0 * 0.5 * G);
     assert_near(&ends(&scene, &carried, "table.x,block.vx,block.x"), &[0.5, 1.0, 0.5 - lag], 1e-5, 0.0);
-    let slope = scene.gradient(&carried, &scene.quantities("block.x").unwrap(), &scene.quantities("friction").unwrap());
+    let slope = scene.grad(&carried, &scene.quantities("block.x").unwrap(), &scene.quantities("friction").unwrap());
     // It slips for 101 whole steps of 2 ms, and catches up within the next.
     assert_near(&[slope.unwrap().derivatives[[0, 0]]], &[0.5 * G * 0.202 * 0.204], 1e-5, 0.0);
     // After its last row the table rests, and the block slides on by as much as it had lagged.

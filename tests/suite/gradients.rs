@@ -200,15 +200,15 @@ fn nothing_is_differentiated_by_an_output_or_the_timestep() {
     let scene = ball(&[]);
     for name in ["energy", "timestep"] {
         let wrt = scene.quantities(name).unwrap();
-        let outcome = scene.gradient(&Run::steps(1), &scene.quantities("ball.z").unwrap(), &wrt);
+        let outcome = scene.grad(&Run::steps(1), &scene.quantities("ball.z").unwrap(), &wrt);
         assert!(matches!(outcome, Err(Error::Input(text)) if text.contains(name)));
     }
 }
 
 #[test]
-fn step_jacobians_of_free_flight_are_those_of_a_parabola() {
+fn jacobians_of_free_flight_are_those_of_a_parabola() {
     let (scene, h) = (ball(&[("ball.z", 1.0), ("ball.rx", 0.7), ("ball.mass", 2.0)]), 0.002);
-    let jacobians = scene.step_jacobians(&scene.quantities("ball.fz").unwrap()).unwrap();
+    let jacobians = scene.jacobians(&scene.quantities("ball.fz").unwrap()).unwrap();
     let expected = Array2::from_shape_fn((12, 12), |(i, j)| f64::from(i == j) + h * f64::from(i + 6 == j));
     assert_near(&Vec::from_iter(jacobians.by_state), &Vec::from_iter(expected), 0.0, 1e-12);
     let mut by_force = [0.0; 12];
@@ -219,12 +219,12 @@ fn step_jacobians_of_free_flight_are_those_of_a_parabola() {
 }
 
 #[test]
-fn step_jacobians_through_an_impact_turn_on_the_right_like_differences() {
+fn jacobians_through_an_impact_turn_on_the_right_like_differences() {
     let mut scene = tossed_box();
     while simulate(&scene, 0.002).impacts == 0 {
         scene = simulate(&scene, 0.002).end;
     }
-    let jacobians = scene.step_jacobians(&scene.quantities("friction").unwrap()).unwrap();
+    let jacobians = scene.jacobians(&scene.quantities("friction").unwrap()).unwrap();
     let orientation = |q: &[f64]| UnitQuaternion::new_normalize(Quaternion::new(q[3], q[4], q[5], q[6]));
     let next_state = |x: &[f64]| {
         let (q, v) = (scene.state.qpos(), scene.state.qvel());
@@ -245,11 +245,11 @@ fn step_jacobians_through_an_impact_turn_on_the_right_like_differences() {
 }
 
 #[test]
-fn step_jacobians_multiply_to_the_gradient_of_a_run() {
+fn jacobians_multiply_to_the_gradient_of_a_run() {
     let (start, mut product) = (spinning_block(), Array2::eye(12));
     let mut scene = start.clone();
     for _ in 0..20 {
-        let jacobians = scene.step_jacobians(&[]).unwrap();
+        let jacobians = scene.jacobians(&[]).unwrap();
         (product, scene.state) = (jacobians.by_state.dot(&product), jacobians.next);
     }
     let expected = value_and_slopes(&start, 0.04, "block.x", "block.vx,block.vy,block.wz");

@@ -1,6 +1,8 @@
 //! The integration tests, one module for each topic.
 
+mod allocation;
 mod batches;
+mod classics;
 mod cli;
 mod collision;
 mod common;
@@ -12,6 +14,8 @@ mod folder;
 mod gradients;
 mod identify;
 mod impacts;
+mod layers;
+mod limits;
 mod meshes;
 mod mjcf;
 mod mjcf_fitted;
@@ -25,6 +29,8 @@ mod reverse;
 mod robots;
 mod serde;
 mod sign_off;
+mod stored;
+mod stress;
 mod tasks;
 mod trees;
 mod urdf;

@@ -35,7 +35,7 @@ fn transfer(force: Decision, distance: f64) -> Task {
 
 #[track_caller]
 fn solved(task: &Task, method: Method) -> Plan {
-    let plan = task.solve(&PlanOptions::default().method(method)).unwrap();
+    let plan = task.optimize(&PlanOptions::default().method(method)).unwrap();
     assert!(plan.converged(), "{method}: {}", plan.reason());
     plan
 }
@@ -178,7 +178,7 @@ fn an_infeasible_task_gives_its_nearest_plan() {
     task.add_control(Decision::new("m.fx").min(-1.0).max(1.0)).unwrap();
     task.add_constraint(Constraint::new("m.x").min(2.0)).unwrap();
     for method in METHODS {
-        let plan = task.solve(&PlanOptions::default().method(method)).unwrap();
+        let plan = task.optimize(&PlanOptions::default().method(method)).unwrap();
         assert_eq!(plan.ending, Ending::Infeasible);
         assert_near(&[plan.max_violation], &[1.5], 1e-9, 0.0);
         assert!(plan.reason().contains("`m.x`") && plan.reason().contains("by 1.5"));
@@ -188,11 +188,11 @@ fn an_infeasible_task_gives_its_nearest_plan() {
 #[test]
 fn a_solve_says_when_it_was_cut_short() {
     let task = transfer(Decision::new("m.fx"), 1.0);
-    assert_eq!(task.solve(&PlanOptions::default().max_iterations(1)).unwrap().ending, Ending::IterationLimit);
+    assert_eq!(task.optimize(&PlanOptions::default().max_iterations(1)).unwrap().ending, Ending::IterationLimit);
     let flag = Arc::new(AtomicBool::new(false));
     let options =
         PlanOptions::default().stop_on(flag.clone()).on_progress(move |_| flag.store(true, Ordering::Relaxed));
-    let plan = task.solve(&options).unwrap();
+    let plan = task.optimize(&options).unwrap();
     assert!(plan.ending == Ending::Interrupted && plan.history.len() <= 2 && plan.max_violation < 1.0);
 }
 
@@ -203,7 +203,7 @@ fn restarts_give_the_same_bits_on_any_number_of_threads() {
     task.add_cost(Cost::squared("block.x").target(0.1)).unwrap();
     let on = |threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        let plan = pool.install(|| task.solve(&PlanOptions::default().restarts(3).seed(7))).unwrap();
+        let plan = pool.install(|| task.optimize(&PlanOptions::default().restarts(3).seed(7))).unwrap();
         assert!(plan.cost < 1e-10);
         bits(&plan.controls[0].values)
     };

@@ -47,7 +47,7 @@ fn driven(scene: &Scene, steps: usize, times: &[f64], columns: &[(&str, &[f64])]
 }
 
 fn in_mode(mode: Mode, scene: &Scene, run: &Run, of: &str, wrt: &str) -> Gradient {
-    scene.gradient_in(mode, run, &scene.quantities(of).unwrap(), &scene.quantities(wrt).unwrap()).unwrap()
+    scene.grad_in(mode, run, &scene.quantities(of).unwrap(), &scene.quantities(wrt).unwrap()).unwrap()
 }
 
 fn list<'a>(values: impl IntoIterator<Item = &'a f64>) -> Vec<f64> {
@@ -120,12 +120,12 @@ fn a_cost_over_several_steps_is_the_sum_of_its_terms() {
 }
 
 #[test]
-fn a_sweep_is_the_product_of_the_step_jacobians() {
+fn a_sweep_is_the_product_of_the_jacobians() {
     let (start, steps) = (load(ARM, &[("motor.u", 6.0), ("friction", 0.3), ("swivel.rx", 0.4)]), 150);
     let got = start.reverse(&Run::steps(steps), &[Term::new(steps, named(&start, "box.x"), 1.0)], &[]).unwrap();
     let (mut scene, mut jacobians) = (start, Vec::new());
     for _ in 0..steps {
-        let step = scene.step_jacobians(&[]).unwrap();
+        let step = scene.jacobians(&[]).unwrap();
         scene.state = step.next.clone();
         jacobians.push(step);
     }

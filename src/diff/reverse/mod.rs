@@ -28,7 +28,7 @@ pub struct Sensitivity {
     pub by_state: Array1<f64>,
     /// By each control during one step alone: a row for each step, and a column for each actuator.
     pub by_control: Array2<f64>,
-    /// By the chosen quantities, as in [`Scene::gradient`].
+    /// By the chosen quantities, as in [`Scene::grad`].
     pub by_quantity: Array1<f64>,
     /// The number of steps whose solve missed its tolerance.
     pub unconverged_steps: usize,

@@ -40,6 +40,7 @@ impl Recording {
     /// As [`Recording::load_with`], for a file that may have one row, as one of controls may.
     pub(crate) fn load_any(model: &Model, path: &Path, options: &RecordingOptions) -> Result<Self> {
         let (text, file) = (read_lines(path)?, path.display().to_string());
+        refuse_wide(&text, &file)?;
         let layout = Layout::find(model, &text, &file, options)?;
         let header = Header::new(model, &layout.headers, options);
         let header = header.map_err(|error| error.at(format_args!("{file}:{}", layout.header_line)))?;
@@ -95,6 +96,23 @@ impl Controls {
     ) -> Result<Self> {
         let empty = Recording::with_lines("controls", times.into_iter().collect(), Vec::new())?;
         columns.into_iter().try_fold(empty, |table, (quantity, values)| table.column(quantity, values))?.controls(model)
+    }
+}
+
+/// Refuses a file with more columns than any scene that can be fitted has quantities.
+fn refuse_wide(text: &str, file: &str) -> Result<()> {
+    const MOST_COLUMNS: usize = 20_000;
+
+    let is_wide = |line: &str| [',', ';', '\t'].into_iter().any(|mark| line.matches(mark).nth(MOST_COLUMNS).is_some());
+    match text.lines().position(|line| line.len() > MOST_COLUMNS && is_wide(line)) {
+        Some(index) => {
+            let remedy = "keep only those that are needed";
+            Err(crate::error::input_error!(
+                "{file}:{}: there are more than {MOST_COLUMNS} columns; {remedy}",
+                index + 1
+            ))
+        }
+        None => Ok(()),
     }
 }
 

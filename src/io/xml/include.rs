@@ -10,6 +10,9 @@ use crate::io::read_text;
 /// The longest chain of files that include one another.
 const LONGEST_CHAIN: usize = 64;
 
+/// The most files that a scene includes.
+const MOST_FILES: usize = 1000;
+
 /// An `<include>` and what it brought.
 #[derive(Clone, Copy)]
 pub(in crate::io) struct Inclusion<'a> {
@@ -53,6 +56,9 @@ impl Tree {
         }
         if element.all_children().next().is_some() {
             return Err(element.error("cannot hold elements; move them out"));
+        }
+        if self.inclusions.len() == MOST_FILES {
+            return Err(element.error(format_args!("is one of more than {MOST_FILES}; merge some of the files")));
         }
         let written = element.required("file")?.text().replace('\\', "/");
         // As in MuJoCo, the scene's folder comes first, and then that of the file which asks.

@@ -16,6 +16,9 @@ use crate::model::MAX_DEPTH;
 /// The deepest nesting of elements: the deepest chain of bodies, with room for what holds it and what it holds.
 const DEEPEST: usize = MAX_DEPTH + 16;
 
+/// The most tags in a scene, with its includes. A file of the largest size could hold a hundred times as many.
+const MOST_TAGS: usize = 2_000_000;
+
 pub(super) struct Tree {
     /// The root first.
     nodes: Vec<Node>,
@@ -59,6 +62,10 @@ impl Tree {
     /// Adds the nodes of one file, and returns the index of its root, which lies at `depth`.
     fn append(&mut self, text: &str, file: &str, depth: usize) -> Result<usize> {
         let text = blank_remarks(text);
+        if let Some((at, _)) = text.match_indices('<').nth(MOST_TAGS.saturating_sub(self.nodes.len())) {
+            let line = 1 + text[..at].matches('\n').count();
+            return Err(input_error!("{file}:{line}: the scene has more than {MOST_TAGS} tags; split it"));
+        }
         let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line_at = |offset: usize| 1 + breaks.partition_point(|&at| at < offset);
         let document = roxmltree::Document::parse(&text).map_err(|error| {

@@ -144,7 +144,8 @@ impl Runner {
 
     /// The length of the equal parts that the rest of the step needs, for a group whose twists are known.
     fn longest_part(&self, world: World<f64>, group: Group, remaining: f64) -> f64 {
-        let twists = group.trees.iter().flat_map(|&tree| &self.stage.kinematics.twists[world.model.trees[tree].links.clone()]);
+        let twists =
+            group.trees.iter().flat_map(|&tree| &self.stage.kinematics.twists[world.model.trees[tree].links.clone()]);
         let squared = twists.map(|twist| twist.angular.norm_squared()).fold(0.0, |a, b| if b > a { b } else { a });
         if squared * remaining * remaining <= LARGEST_TURN * LARGEST_TURN {
             return remaining;

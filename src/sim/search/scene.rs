@@ -6,6 +6,7 @@ use super::lines::standing_origins;
 use super::{Group, Runner, TOUCHING, copy_trees, trees_of};
 use crate::collision::Broadphase;
 use crate::contact::Solver;
+use crate::error::{Result, input_error};
 use crate::math::union_find::Components;
 use crate::model::memory::Origin;
 use crate::model::{Model, State};
@@ -110,6 +111,17 @@ impl Stepper {
         &self.runner.trace
     }
 
+    /// Refuses the last call's result if it had too many pairs to look at.
+    pub fn check_pairs(&self) -> Result<()> {
+        if self.broadphase.is_swamped {
+            return Err(input_error!(
+                "each geom is within reach of over a hundred others; check the places of the bodies, and their speeds \
+                 and the smoothing, or keep pairs apart with contype and conaffinity"
+            ));
+        }
+        Ok(())
+    }
+
     /// Gives away the stage and the solver as the last solve left them, for others of the same model.
     pub fn swap_scratch(&mut self, stage: &mut Stage<f64>, solver: &mut Solver) {
         std::mem::swap(&mut self.runner.stage, stage);
@@ -132,6 +144,9 @@ impl Stepper {
         for _ in 0..SEPARATION_ROUNDS {
             (0..model.trees.len()).for_each(|tree| self.runner.stage.place_moving(world, tree));
             self.broadphase.find(model, &self.runner.stage.frames, |_| 0.5 * margin, &mut self.pairs[0]);
+            if self.broadphase.is_swamped {
+                break;
+            }
             let groups = 0..self.groups.split(world, &self.pairs[0]);
             let deepest =
                 groups.map(|index| self.runner.separate(world, self.groups.get(index), margin)).fold(0.0, f64::max);
@@ -214,6 +229,9 @@ impl Stepper {
         let reach =
             |geom: usize| REACH * params.timestep * self.allowed[geom] + 0.5 * SMOOTHING_RANGE * params.smoothing;
         self.broadphase.find(model, &runner.stage.frames, reach, &mut self.pairs[list]);
+        if self.broadphase.is_swamped {
+            self.pairs[list].clear();
+        }
     }
 
     /// Whether something went faster than its group allowed for, and so came within reach of something new. If so,

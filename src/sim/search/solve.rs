@@ -149,7 +149,8 @@ impl Runner {
         self.island_trees.iter().filter(|&&tree| model.trees[tree].is_floating).any(|&tree| {
             let [x, y, z, turn @ ..] = self.solver.velocity[self.stage.first_nodes[tree]];
             let geoms = model.bodies[model.trees[tree].bodies.start].geoms.clone();
-            let radius = geoms.map(|geom| Solid::new(model, &self.stage.frames, geom).spin_radius()).fold(0.0, f64::max);
+            let radius =
+                geoms.map(|geom| Solid::new(model, &self.stage.frames, geom).spin_radius()).fold(0.0, f64::max);
             (Vector3::new(x, y, z).norm() + Vector3::from(turn).norm() * radius) * params.timestep > FLUNG * total
         })
     }

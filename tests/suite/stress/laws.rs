@@ -58,7 +58,8 @@ fn totals(case: &Case, scene: &Scene) -> Outcome<Totals> {
         let [linear, angular] = [0, 3].map(|part| Vector3::from_fn(|k, _| generalised[first + part + k]));
         let quat = Quaternion::from_parts(read(scene, &format!("{name}.qw"))?[0], vector(scene, &format!("{name}.q"))?);
         momentum[0] += linear;
-        momentum[1] += vector(scene, &format!("{name}."))?.cross(&linear) + UnitQuaternion::new_normalize(quat) * angular;
+        momentum[1] +=
+            vector(scene, &format!("{name}."))?.cross(&linear) + UnitQuaternion::new_normalize(quat) * angular;
     }
     Ok(Totals { energy: energies[0], kinetic: energies[1], spin, momentum })
 }
@@ -89,7 +90,8 @@ fn check_solid(case: &Case, scene: &Scene, pairs: &[String]) -> Outcome {
 fn check_motion(case: &Case, start: &Scene, findings: &mut Findings) -> Outcome {
     let (mut scene, mut work, h) = (start.clone(), Workspace::new(&start.model), start.params.timestep());
     remove_overlap(&scene.model, &scene.params, &mut scene.state, &mut work).map_err(failed)?;
-    let mut pairs = Vec::from_iter((0..case.bodies).filter(|_| case.start != Start::Space).map(|a| format!("ground+b{a}")));
+    let mut pairs =
+        Vec::from_iter((0..case.bodies).filter(|_| case.start != Start::Space).map(|a| format!("ground+b{a}")));
     // The links of a chain may pass through their neighbours.
     for (index, (a, _)) in case.free.iter().enumerate() {
         pairs.extend(case.free[..index].iter().map(|(b, _)| format!("{a}+{b}")));
@@ -132,8 +134,8 @@ fn check_derivatives(case: &Case, scene: &Scene, findings: &mut Findings) -> Out
     let of = scene.quantities(&format!("b0.z,b{last}.vx")).unwrap();
     let moved = case.free.last().map_or("gravity.x".to_owned(), |(name, _)| format!("{name}.vx"));
     let wrt: Vec<Quantity> = scene.quantities(&format!("friction,{moved}")).unwrap();
-    let forward = scene.gradient_in(Mode::Forward, &run, &of, &wrt).map_err(failed)?.derivatives;
-    let reverse = scene.gradient_in(Mode::Reverse, &run, &of, &wrt).map_err(failed)?.derivatives;
+    let forward = scene.grad_in(Mode::Forward, &run, &of, &wrt).map_err(failed)?.derivatives;
+    let reverse = scene.grad_in(Mode::Reverse, &run, &of, &wrt).map_err(failed)?.derivatives;
     let report = GradientCheck::new().scene(scene, &run, &of, &wrt).map_err(failed)?;
     let is_exact = scene.simulate(&run).map_err(failed)?.unconverged_steps == 0;
     for (entry, (forward, reverse)) in report.entries.iter().zip(forward.iter().zip(&reverse)).filter(|_| is_exact) {
