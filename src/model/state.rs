@@ -63,12 +63,9 @@ impl<T: Real> Clone for State<T> {
         let Self { format_version: _, time, qpos, qvel, act, ctrl, mocaps, tau, applied, pair_impulses, memory } =
             other;
         (self.time, self.memory.settled) = (*time, memory.settled);
-        let lists =
-            [&mut self.qpos, &mut self.qvel, &mut self.act, &mut self.ctrl, &mut self.tau, &mut self.memory.kick];
-        lists
-            .into_iter()
-            .zip([qpos, qvel, act, ctrl, tau, &memory.kick])
-            .for_each(|(list, from)| list.clone_from(from));
+        let lists = [&mut self.qpos, &mut self.qvel, &mut self.act, &mut self.ctrl, &mut self.tau];
+        lists.into_iter().zip([qpos, qvel, act, ctrl, tau]).for_each(|(list, from)| list.clone_from(from));
+        self.memory.kick.clone_from(&memory.kick);
         self.mocaps.clone_from(mocaps);
         self.applied.clone_from(applied);
         self.pair_impulses.clone_from(pair_impulses);

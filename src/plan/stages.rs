@@ -151,7 +151,7 @@ impl<'a> Frame<'a> {
                 moved.slice_mut(s![self.motion.., ..]).assign(&self.chained(&forces, &stage, &mixture));
             }
             stage.dynamics = moved;
-            state.copy_from(&jacobians.next);
+            state.clone_from(&jacobians.next);
             if step + 1 == task.steps {
                 self.add_charges(&mut stage, &mixture, task.steps, &state)?;
             }

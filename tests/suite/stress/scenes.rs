@@ -46,8 +46,6 @@ pub struct Case {
     pub bodies: usize,
     /// Each body with a free joint, and its first velocity.
     pub free: Vec<(String, usize)>,
-    /// Whether any has a joint that is not free.
-    pub is_jointed: bool,
 }
 
 struct Maker {
@@ -200,5 +198,5 @@ pub fn generate(seed: u64) -> Case {
         <worldbody>{world}</worldbody>
         <keyframe><key name="start" qvel="{qvel}"/></keyframe></mujoco>"#
     );
-    Case { xml, start, size, speed, friction, bodies, free, is_jointed }
+    Case { xml, start, size, speed, friction, bodies, free }
 }
