@@ -88,6 +88,11 @@ fn careful_sum<T: Real, const N: usize>(terms: [T; N]) -> T {
 }
 
 impl Feature {
+    /// Whether it holds points that were solved for at one pose, so that its derivatives are right only there.
+    pub fn is_local(&self) -> bool {
+        matches!(self.kind, Kind::Curved(Curved::Patches { .. }))
+    }
+
     /// The distance, normal and point at these frames of the pair's two geoms.
     #[inline]
     pub fn evaluate<T: Real>(&self, a: &Frame<T>, b: &Frame<T>) -> Touch<T> {

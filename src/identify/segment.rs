@@ -297,6 +297,8 @@ impl<'a> Segment<'a> {
         // Each width compiles the whole step again, so there are only two.
         const NARROW: usize = 4;
         const WIDE: usize = 16;
+        /// A slope by the delay (m/s or rad/s) that is only the solve's tolerance.
+        const FLAT: f64 = 1e-7;
 
         let variables = [values.as_slice(), corrections.as_slice()].concat();
         let mut slopes = DMatrix::zeros(variables.len(), self.residual_count());
@@ -306,9 +308,10 @@ impl<'a> Segment<'a> {
                 _ => self.forward_pass::<WIDE>(setup, &variables, first, &mut slopes)?,
             }
         }
-        if let Some(delay) = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay)) {
+        let delay = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay));
+        if let Some(delay) = delay.filter(|&delay| slopes.row(delay).amax() < FLAT) {
             // Inputs act by whole steps, and a small part of a step's push does not unstick a body. So the motion is a
-            // staircase in the delay, and only a difference over one whole step shows its trend.
+            // staircase in the delay, and on a tread only a difference over one whole step shows its trend.
             let gap =
                 (self.log.time(self.rows.end - 1) - self.log.time(self.rows.start)) / (self.rows.len() - 1) as f64;
             let width = gap / setup.pace.steps(gap, self.log.scene.params.timestep);

@@ -197,3 +197,8 @@ def test_the_package_has_the_command():
     line = [sys.executable, "-m", "stiction", "info"]
     assert subprocess.run([*line, ROOT / "examples/data/slide.xml"], capture_output=True).returncode == 0
     assert subprocess.run([*line, "nowhere.xml"], capture_output=True).returncode == 2
+
+
+def test_a_pickle_of_the_first_format_still_opens():
+    stored = pickle.loads((ROOT / "tests/data/format-1/scene.pickle").read_bytes())
+    assert stiction.rollout(stored, time=1.0)["block.x"][-1] == pytest.approx(slid(1.0), rel=1e-3)

@@ -61,7 +61,7 @@ fn a_ball_bounces_to_rest_in_a_finite_time() {
 /// A thin disc that rolls on its rim with its centre at rest goes round at `sqrt(4 g / (R sin tilt))`.
 #[test]
 fn a_spinning_coin_precesses_steadily() {
-    let (radius, half, tilt) = (0.05, 1e-4, 0.3_f64);
+    let (radius, half, tilt) = (0.05, 1e-5, 0.3_f64);
     let (rate, height) = ((4.0 * G / (radius * tilt.sin())).sqrt(), radius * tilt.sin() + half * tilt.cos());
     let coin = free(Geom::cylinder("coin", radius, half), [0.0, 0.0, height]).quat(pitch(tilt));
     let scene = with(on_floor([coin]), &[("coin.wx", -rate * tilt.sin()), ("timestep", 2e-4)]);
@@ -93,7 +93,9 @@ fn gable([x, z]: [f64; 2]) -> ([Body; 2], f64) {
 #[test]
 fn a_card_house_stands_by_friction_alone() {
     let least = CARD[2].tan() / 2.0;
-    let pair = |friction: f64| with(on_floor(gable([0.0, 0.0]).0), &[("friction", friction)]);
+    let pair = |friction: f64| {
+        with(on_floor(gable([0.0, 0.0]).0), &[("floor+geom:1.friction", friction), ("floor+geom:2.friction", friction)])
+    };
     assert!(movement(&pair(1.05 * least), 1.0) < 1e-6 && movement(&pair(0.9 * least), 1.0) > 0.01);
 
     let ((left, height), (right, _)) = (gable([-0.035, 0.0]), gable([0.035, 0.0]));

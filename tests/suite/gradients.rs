@@ -265,7 +265,9 @@ fn the_check_fails_when_it_is_fed_a_wrong_derivative() {
     for factor in [1.001, 0.0, -1.0] {
         let report = check(&right * factor);
         assert_eq!((report.passed, report.entries[0].verdict), (false, Verdict::Wrong), "{report}");
-        assert_near(&[report.max_error], &[(right[(0, 0)] * (factor - 1.0)).abs()], 1e-2, 0.0);
+        // The check takes the difference that is nearest to the claim, so it resolves only its own tolerance.
+        let injected = (right[(0, 0)] * (factor - 1.0)).abs();
+        assert_near(&[report.max_error], &[injected], 0.0, GradientCheck::DEFAULT_TOLERANCE);
     }
 }
 

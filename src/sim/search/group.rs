@@ -3,7 +3,7 @@
 use super::{Found, Group, Runner, TOUCHING, copy_trees, entries_of, trees_of};
 use crate::contact::impact::SLOW;
 use crate::model::memory::{Origin, Remembered};
-use crate::sim::rows::{Firmness, Purpose, Row};
+use crate::sim::rows::{Firmness, Purpose, Row, Subject};
 use crate::sim::stage::World;
 use crate::sim::trace::{Operation, Span};
 
@@ -27,6 +27,9 @@ const SHIFTS: usize = 3;
 
 /// The share of the trusted depth above which a shift is that large.
 const LARGE_SHIFT: f64 = 0.02;
+
+/// The same for two curved sides, whose derivatives err by about the share that they have moved.
+const LOCAL_SHIFT: f64 = 1e-7;
 
 /// The angle (rad) that a body may turn through in one part of a step. Beyond it the contacts at mid-part say little
 /// about the ends, and the midpoint rule may have no solution.
@@ -208,11 +211,11 @@ impl Runner {
     }
 
     /// Sorts what is within reach into the rows of the kick and the origins to watch for an impact. Returns
-    /// whether some overlap is deep.
+    /// whether a shift will move them too far to trust.
     fn detect(&mut self, world: World<f64>, group: Group, caution: Caution) -> bool {
         self.watched.clear();
         self.probe_group(world, group.origins);
-        let (mut next, mut kept, mut is_deep) = (0, 0, false);
+        let (mut next, mut kept, mut least_shift, mut excess) = (0, 0, f64::INFINITY, 0.0_f64);
         for (&origin, approach) in group.origins.iter().zip(&self.approaches) {
             let is_left_to_kick = |found: &Found| match caution {
                 _ if !found.is_fast || found.row.firmness == Firmness::Smoothed => true,
@@ -235,7 +238,9 @@ impl Runner {
                 }
                 if found.is_contact() && found.row.firmness != Firmness::Compliant {
                     self.report.penetration = self.report.penetration.max(-found.gap);
-                    is_deep |= found.excess_overlap(world.params.timestep) > LARGE_SHIFT * approach.depth;
+                    let is_local = matches!(&found.row.subject, Subject::Contact { feature, .. } if feature.is_local());
+                    let share = if is_local && caution != Caution::Crowd { LOCAL_SHIFT } else { LARGE_SHIFT };
+                    (least_shift, excess) = (least_shift.min(share * approach.depth), excess.max(found.excess_overlap(world.params.timestep)));
                 }
                 kept += 1;
                 if kept < next {
@@ -247,7 +252,7 @@ impl Runner {
             }
         }
         self.found.truncate(kept);
-        is_deep
+        excess > least_shift
     }
 
     /// Shifts the islands that overlap, and returns the deepest excess (m).
