@@ -44,7 +44,8 @@ fn chain(count: usize) -> Scene {
     for i in 0..count {
         let joint = Joint::hinge("", if i % 2 == 0 { [0.0, 1.0, 0.0] } else { [0.0, 0.0, 1.0] }).damping(0.01);
         let pos = if i == 0 { [0.0, 0.0, 100.0] } else { [0.1, 0.0, 0.0] };
-        parent = blueprint.add(parent, Body::new("").pos(pos).joint(joint).geom(Geom::sphere("", 0.03).pos([0.05, 0.0, 0.0])));
+        parent = blueprint
+            .add(parent, Body::new("").pos(pos).joint(joint).geom(Geom::sphere("", 0.03).pos([0.05, 0.0, 0.0])));
     }
     blueprint.build().unwrap()
 }
@@ -61,7 +62,9 @@ fn roll_out(scene: &Scene, steps: usize) -> (usize, u64) {
     let mut unconverged = 0;
     let memory = allocation_counter::measure(|| {
         let (mut state, mut work) = (scene.state.clone(), Workspace::new(&scene.model));
-        (0..steps).for_each(|_| unconverged += usize::from(!step(&scene.model, &scene.params, &mut state, &mut work).unwrap().converged));
+        (0..steps).for_each(|_| {
+            unconverged += usize::from(!step(&scene.model, &scene.params, &mut state, &mut work).unwrap().converged)
+        });
     });
     (unconverged, memory.bytes_max)
 }

@@ -28,7 +28,7 @@ const COMPLIANCE: f64 = 1e-6;
 const STUCK_GIVE: f64 = 1e-2;
 
 /// The least regulariser of any row, as a share of its own inverse mass. It bounds the condition number.
-const LEAST_GIVE: f64 = 1e-12;
+const LEAST_GIVE: f64 = 1e-13;
 
 type Square<const D: usize> = [[f64; D]; D];
 
@@ -102,8 +102,8 @@ pub(super) struct System {
     pub locals: Locals,
     /// Of rigid rows (1/kg).
     pub compliance: f64,
-    /// Whether some row is so light that its regulariser is not negligible beside the heavy ones.
-    pub uneven: bool,
+    /// The heaviest row's mass over the lightest's. Where it is large, the light rows' regulariser is not negligible.
+    unevenness: f64,
     /// The factor on the regulariser of stuck rows. It is one until a solve is in trouble.
     pub fineness: f64,
     pub lu: SparseLu,
@@ -173,7 +173,7 @@ impl System {
         // pose, and goes by the nearest power of two.
         let rounded = f64::from_bits((heaviest * std::f64::consts::SQRT_2).to_bits() & f64::INFINITY.to_bits());
         self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / rounded };
-        (self.uneven, self.fineness) = (heaviest > 100.0 * lightest, 1.0);
+        (self.unevenness, self.fineness) = (heaviest / lightest, 1.0);
         each_family!(let locals = (&mut self.locals); {
             locals.iter_mut().for_each(|local| local.scales.compliance = self.compliance);
         });
@@ -181,7 +181,11 @@ impl System {
 
     /// How often the solve of a derivative is refined.
     pub fn refinements(&self) -> usize {
-        if self.uneven { 3 } else { 1 }
+        match self.unevenness {
+            1e5.. => 8,
+            1e2.. => 3,
+            _ => 1,
+        }
     }
 
     /// The regulariser of normal rows, and of friction rows.

@@ -104,6 +104,7 @@ pub(super) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
         }),
         (whole, _) => SCRATCH.with_borrow_mut(|scratch| {
             for_each_piece(other, own, margin, |index, piece| {
+                let before = out.len();
                 let found = scratch.collide(&View::new(mesh.surface(), own.frame, piece), margin);
                 match (whole, other.mesh()) {
                     (None, Some(mesh)) => {
@@ -112,14 +113,8 @@ pub(super) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
                     }
                     _ => out.extend_from_slice(found),
                 }
-                // A piece that cuts right through a moving mesh meets no face squarely. No motion gets it there, but a
-                // start can, and the hull shows a way out.
-                let is_skewered = own.frame.form == Form::MovingConcave && scratch.pierced > own.inner_radius();
-                let is_missed = || out[start..].iter().all(|point| point.touch.gap > -0.5 * own.inner_radius());
-                if let Some(hull) = (is_skewered && is_missed()).then(|| mesh.hull()).flatten() {
-                    let before = out.len();
-                    collide_pieces(&Piece { core: Core::Hull(hull), frame: own.frame }, piece, margin, out);
-                    out[before..].iter_mut().for_each(|point| *point = point.of_part(index));
+                if own.frame.form == Form::MovingConcave {
+                    leave_by_hull(own, (index, piece), scratch.pierced, before, out);
                 }
             });
         }),
@@ -127,6 +122,25 @@ pub(super) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
     prune::prune(out, start, &own.frame.rot);
     if is_reversed {
         out[start..].iter_mut().for_each(|point| *point = point.turned_round());
+    }
+}
+
+/// Replaces a piece's points, those from `first` on, by those with the mesh's hull, if it is deep in the mesh and the
+/// hull is the better way out.
+///
+/// A piece that cuts right through a mesh meets no face squarely, or only one that it would have to cross in its whole
+/// length. No motion gets it there, but a start can. `pierced` is its deepest overlap with one triangle (m).
+fn leave_by_hull(solid: &Solid, (index, piece): (u32, &Piece), pierced: f64, first: usize, out: &mut Vec<Point>) {
+    let depth_of = |points: &[Point]| points.iter().map(|point| -point.touch.gap).fold(0.0, f64::max);
+    let (depth, deep, end) = (depth_of(&out[first..]), solid.inner_radius(), out.len());
+    let is_missed = pierced > deep && depth < 0.5 * deep;
+    let Some(hull) = solid.mesh().filter(|_| is_missed || depth > deep).and_then(Mesh::hull) else { return };
+    collide_pieces(&Piece { core: Core::Hull(hull), frame: solid.frame }, piece, 0.0, out);
+    if is_missed || depth_of(&out[end..]) < 0.99 * depth {
+        out.drain(first..end);
+        out[first..].iter_mut().for_each(|point| *point = point.of_part(index));
+    } else {
+        out.truncate(end);
     }
 }
 

@@ -33,7 +33,7 @@ const LOCAL_SHIFT: f64 = 1e-7;
 
 /// The angle (rad) that a body may turn through in one part of a step. Beyond it the contacts at mid-part say little
 /// about the ends, and the midpoint rule may have no solution.
-const LARGEST_TURN: f64 = 1.0;
+const LARGEST_TURN: f64 = 0.5;
 
 /// The shortest part that a turn can call for, as a share of the timestep.
 const FINEST: f64 = 1.0 / 32.0;
@@ -240,7 +240,10 @@ impl Runner {
                     self.report.penetration = self.report.penetration.max(-found.gap);
                     let is_local = matches!(&found.row.subject, Subject::Contact { feature, .. } if feature.is_local());
                     let share = if is_local && caution != Caution::Crowd { LOCAL_SHIFT } else { LARGE_SHIFT };
-                    (least_shift, excess) = (least_shift.min(share * approach.depth), excess.max(found.excess_overlap(world.params.timestep)));
+                    (least_shift, excess) = (
+                        least_shift.min(share * approach.depth),
+                        excess.max(found.excess_overlap(world.params.timestep)),
+                    );
                 }
                 kept += 1;
                 if kept < next {

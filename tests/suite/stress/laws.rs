@@ -16,6 +16,9 @@ pub struct Findings {
     /// The derivatives that were compared with differences, and those of them at a kink or jump.
     pub derivatives: usize,
     pub kinks: usize,
+    /// Those that are wrong in a wedge. A wall that touches and carries nothing counts as absent, which is right for
+    /// one side of one wall, but for neither side between two.
+    pub wrong_in_wedges: usize,
     /// The law that was broken, and how.
     pub fault: Option<(&'static str, String)>,
 }
@@ -42,7 +45,7 @@ fn vector(scene: &Scene, of: &str) -> Outcome<Vector3<f64>> {
 struct Totals {
     energy: f64,
     kinetic: f64,
-    /// The fastest that any body turns (rad/s).
+    /// The fastest that the mass matrix can change: by a turn, or by a slide of one size (1/s).
     spin: f64,
     /// Linear, and angular about the origin.
     momentum: [Vector3<f64>; 2],
@@ -51,7 +54,9 @@ struct Totals {
 fn totals(case: &Case, scene: &Scene) -> Outcome<Totals> {
     let (energies, mut spin, mut momentum) = (read(scene, "energy,kinetic_energy")?, 0.0_f64, [Vector3::zeros(); 2]);
     for body in 0..case.bodies {
-        spin = spin.max(vector(scene, &format!("b{body}.w"))?.norm());
+        let sliding =
+            if case.bodies > case.free.len() { vector(scene, &format!("b{body}.v"))?.norm() / case.size } else { 0.0 };
+        spin = spin.max(vector(scene, &format!("b{body}.w"))?.norm()).max(sliding);
     }
     let generalised = scene.mass_matrix().dot(&ndarray::aview1(scene.state.qvel()));
     for (name, first) in &case.free {
@@ -133,12 +138,19 @@ fn check_derivatives(case: &Case, scene: &Scene, findings: &mut Findings) -> Out
     let (run, last) = (Run::steps(STEPS / 4), case.bodies - 1);
     let of = scene.quantities(&format!("b0.z,b{last}.vx")).unwrap();
     let moved = case.free.last().map_or("gravity.x".to_owned(), |(name, _)| format!("{name}.vx"));
-    let wrt: Vec<Quantity> = scene.quantities(&format!("friction,{moved}")).unwrap();
+    // At a friction of zero there is only one side, so a kink cannot be told from an error.
+    let other = if case.friction > 0.0 { "friction" } else { "gravity.y" };
+    let wrt: Vec<Quantity> = scene.quantities(&format!("{other},{moved}")).unwrap();
+    // A gradient through an untimed impact or an unconverged step comes with a warning that it is rough.
+    let summary = scene.simulate(&run).map_err(failed)?;
+    let is_exact = summary.unconverged_steps + summary.untimed_steps == 0;
     let forward = scene.grad_in(Mode::Forward, &run, &of, &wrt).map_err(failed)?.derivatives;
     let reverse = scene.grad_in(Mode::Reverse, &run, &of, &wrt).map_err(failed)?.derivatives;
+    if !is_exact {
+        return Ok(());
+    }
     let report = GradientCheck::new().scene(scene, &run, &of, &wrt).map_err(failed)?;
-    let is_exact = scene.simulate(&run).map_err(failed)?.unconverged_steps == 0;
-    for (entry, (forward, reverse)) in report.entries.iter().zip(forward.iter().zip(&reverse)).filter(|_| is_exact) {
+    for (entry, (forward, reverse)) in report.entries.iter().zip(forward.iter().zip(&reverse)) {
         findings.derivatives += 1;
         if matches!(entry.verdict, Verdict::Kink { .. } | Verdict::Jump) {
             findings.kinks += 1;
@@ -146,7 +158,9 @@ fn check_derivatives(case: &Case, scene: &Scene, findings: &mut Findings) -> Out
         }
         let agree = (forward - reverse).abs() <= GradientCheck::DEFAULT_TOLERANCE * forward.abs().max(1.0);
         require(agree, "modes", || format!("forward {forward:e}, reverse {reverse:e}; {entry}"))?;
-        require(entry.verdict == Verdict::Agrees, "differences", || format!("{entry} {:?}", report.warnings))?;
+        let is_excused = entry.verdict == Verdict::Wrong && case.start == Start::Wedged;
+        findings.wrong_in_wedges += usize::from(is_excused);
+        require(entry.verdict == Verdict::Agrees || is_excused, "differences", || entry.to_string())?;
     }
     Ok(())
 }

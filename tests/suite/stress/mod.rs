@@ -23,6 +23,7 @@ fn random_scenes_obey_the_laws_under_stress() {
     println!(
         "{count} scenes, {unconverged} of {steps} steps unconverged, {kinks} of {derivatives} derivatives at a kink"
     );
+    println!("{} derivatives are wrong in wedges", total(|own| own.wrong_in_wedges));
     let describe = |(seed, own): (usize, &Findings)| {
         let (law, how) = own.fault.as_ref()?;
         let path = format!("{}/stress-{seed}.xml", env!("CARGO_TARGET_TMPDIR"));
