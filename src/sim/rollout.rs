@@ -164,8 +164,8 @@ impl Scene {
                 let left = remove_overlap(&end.model, &end.params, &mut end.state.clone(), &mut work)?;
                 warnings.push(match left > TOUCHING.max(STUCK_SHARE * depth) {
                     true => format!(
-                        "Shapes overlap by {depth:.2e} m at the start, and have no room to move apart; {left:.2e} m is \
-                         left. Check their places and sizes."
+                        "Shapes overlap by {depth:.2e} m at the start, and could not be moved fully apart; {left:.2e} m \
+                         is left. Check their places and sizes."
                     ),
                     false => format!("Shapes overlap by {depth:.2e} m at the start; they were moved apart."),
                 });

@@ -38,7 +38,7 @@ const LARGEST_TURN: f64 = 0.5;
 /// The shortest part that a turn can call for, as a share of the timestep.
 const FINEST: f64 = 1.0 / 32.0;
 
-/// How often in a step a small group's kick that did not converge is tried again over half the time.
+/// How often in a step a small group's kick that did not converge, or began too fast a turn, is tried again over half the time.
 const HALVINGS: usize = 6;
 
 /// How a part of a step ended.
@@ -130,7 +130,10 @@ impl Runner {
                 self.lead(world, group, time, caution);
             }
             self.kick(world, group, caution);
-            if self.report.converged || !self.checkpoint.report.converged || *halvings == 0 {
+            // The kick itself may have set something spinning.
+            let is_too_long = self.longest_part(world, group, self.stage.duration) < 0.4 * self.stage.duration;
+            let has_failed = !self.report.converged && self.checkpoint.report.converged;
+            if !(is_too_long || has_failed) || *halvings == 0 {
                 break early;
             }
             (duration, *halvings) = (0.5 * duration, *halvings - 1);

@@ -11,7 +11,7 @@ use crate::math::sparse::refill;
 use crate::model::memory::{Origin, Remembered};
 use crate::sim::island::{Island, Sloped};
 use crate::sim::rows::{Attachment, Firmness, Purpose, STANDARD_GRAVITY, Subject, tolerated_overlap};
-use crate::sim::stage::World;
+use crate::sim::stage::{Stage, World};
 
 /// The most that the impulses of a short part are scaled up by, to guess those of a whole step.
 const LONGEST_EXTRAPOLATION: f64 = 100.0;
@@ -101,7 +101,7 @@ impl Runner {
         let rows = self.islands.edges(index).iter().map(|&found| self.found[found].row);
         self.island_rows.extend(rows.filter(|row| purpose == Purpose::Kick || row.firmness != Firmness::Compliant));
         let mut outcome = self.attempt(world, index, purpose);
-        if purpose == Purpose::Kick && self.is_wedged(world, index, outcome) {
+        if purpose == Purpose::Kick && self.is_wedged(world, outcome) {
             // No velocity closes all of a wedge's overlaps, but one that makes none worse always exists.
             self.island_rows.iter_mut().for_each(|row| (row.held, row.allowance) = (false, 0.0));
             outcome = self.attempt(world, index, purpose);
@@ -120,20 +120,27 @@ impl Runner {
     }
 
     /// Whether the kick that was just solved could not close its overlaps, or did work in forcing them shut.
-    fn is_wedged(&self, world: World<f64>, index: usize, outcome: Outcome) -> bool {
+    fn is_wedged(&mut self, world: World<f64>, outcome: Outcome) -> bool {
         let (solver, h) = (&self.solver, world.params.timestep);
         if !outcome.converged {
             return solver.impulses.iter().any(|p| p.abs() * solver.compliance() > WEDGED);
         }
-        let mut work = 0.0;
-        for (found, &Attachment { first_row, .. }) in self.found_in(index).zip(&self.stage.attachments) {
-            if found.gap < 0.0 && found.is_contact() && found.row.firmness == Firmness::Rigid {
-                work += 0.5 * solver.impulses[first_row] * (found.speed + solver.speeds[first_row]);
-            }
-        }
+        let Stage { attachments, problem, before, speeds: [scratch, ..], forces, .. } = &mut self.stage;
+        let contacts = || {
+            let rows = self.island_rows.iter().zip(&*attachments);
+            rows.filter(|(row, _)| row.firmness == Firmness::Rigid && matches!(row.subject, Subject::Contact { .. }))
+        };
         let links = self.island_trees.iter().flat_map(|&tree| world.model.trees[tree].links.clone());
-        let mass = || links.map(|link| self.stage.forces.inertias[link].mass).sum::<f64>();
-        work > 0.0 && work > MOST_WORK * mass() * (STANDARD_GRAVITY * h).powi(2)
+        let most =
+            MOST_WORK * links.map(|link| forces.inertias[link].mass).sum::<f64>() * (STANDARD_GRAVITY * h).powi(2);
+        // Only a contact that ends up opening can do work, and that is quicker to rule out.
+        let opening = contacts().map(|(_, own)| solver.impulses[own.first_row] * solver.speeds[own.first_row].max(0.0));
+        if opening.sum::<f64>() <= most {
+            return false;
+        }
+        problem.velocities(before, scratch);
+        let rows = contacts().flat_map(|(_, own)| own.first_row..own.first_row + own.rows);
+        rows.map(|row| 0.5 * solver.impulses[row] * (scratch[row] + solver.speeds[row])).sum::<f64>() > most
     }
 
     /// Whether the shift that was just solved moves a free body far more than its overlaps account for. Between
