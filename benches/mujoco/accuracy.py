@@ -91,7 +91,9 @@ def bounce_gradient(engine: Engine) -> str:
         fall = math.sqrt(2 * height / G)
         exact = ((1 + RESTITUTION) * (AFTER_ONE_BOUNCE - fall) - RESTITUTION * fall) / fall
         if engine is ours:
-            slope = command("grad", scene(BALL, height), AFTER_ONE_BOUNCE, "--of=b.z", "--wrt=b.z")["gradient"]["b.z"]["b.z"]
+            slope = command("grad", scene(BALL, height), AFTER_ONE_BOUNCE, "--of=b.z", "--wrt=b.z")["gradient"]["b.z"][
+                "b.z"
+            ]
         else:
             below, above = (engine(scene(BALL, height + change), AFTER_ONE_BOUNCE)[2] for change in (-1e-6, 1e-6))
             slope = (above - below) / 2e-6

@@ -8,6 +8,7 @@ use argmin::core::{Error, IterState, KV, Problem, Solver, TerminationReason, Ter
 use nalgebra::{DMatrix, DVector};
 
 use super::blocks::{BlockProblem, Point, Quadratic, Reduced};
+use super::race::Costed;
 use super::region::{Wall, admit, constrained_step};
 
 /// A variable has no influence if a move by its step limit changes the residuals by less than the root of this, in
@@ -145,41 +146,33 @@ impl LevenbergMarquardt {
         steps.find(|step| model.reach(step) <= reach).unwrap_or_else(|| DVector::zeros(shared.len()))
     }
 
-    /// The point after a step of the shared variables, cut off at their bounds, and its cost.
+    /// The point after a step of the shared variables, cut off at their bounds, if it costs less than `rival`.
     fn trial(
         &self,
         problem: &impl BlockProblem,
         from: &Point,
         blocks: &[Settled],
         step: &DVector<f64>,
-    ) -> (Point, f64) {
+        rival: &Costed,
+    ) -> Option<Costed> {
         let mut shared = &from.shared + step;
         if !admit(problem, &self.bounds, &mut shared) {
-            return (from.clone(), f64::INFINITY);
+            return None;
         }
         let step = &shared - &from.shared;
-        let local: Vec<_> =
-            from.local.iter().zip(blocks).map(|(own, block)| own + &block.reduced.following * &step).collect();
-        let costs = problem.costs(&shared, &Vec::from_iter(local.iter().enumerate()));
-        let cost = costs.iter().sum::<f64>() + problem.pull_cost(&shared);
-        (Point { shared, local }, cost)
+        let local = from.local.iter().zip(blocks).map(|(own, block)| own + &block.reduced.following * &step).collect();
+        rival.beaten_by(problem, Point { shared, local })
     }
 
     /// Probes to both sides along each variable in turn, and moves wherever the cost is lower.
-    fn probe(
-        &self,
-        problem: &impl BlockProblem,
-        model: &SharedModel,
-        blocks: &[Settled],
-        mut best: (Point, f64),
-    ) -> (Point, f64) {
+    fn probe(&self, problem: &impl BlockProblem, model: &SharedModel, blocks: &[Settled], mut best: Costed) -> Costed {
         for index in (0..model.limits.len()).filter(|&index| model.has_influence[index]) {
-            let mut trials = PROBES.iter().flat_map(|&share| [share, -share]).map(|share| {
+            let better = PROBES.iter().flat_map(|&share| [share, -share]).find_map(|share| {
                 let mut step = DVector::zeros(model.limits.len());
                 step[index] = share * model.limits[index];
-                self.trial(problem, &best.0, blocks, &step)
+                self.trial(problem, &best.point, blocks, &step, &best)
             });
-            best = trials.find(|(_, cost)| *cost < best.1).unwrap_or(best);
+            best = better.unwrap_or(best);
         }
         best
     }
@@ -189,33 +182,29 @@ impl LevenbergMarquardt {
         &self,
         problem: &impl BlockProblem,
         model: &SharedModel,
-        from: &Point,
+        start: &Costed,
         blocks: &[Settled],
-        cost: f64,
-    ) -> Option<(Point, f64)> {
+    ) -> Option<Costed> {
+        let from = &start.point;
         let mut step = self.limited_step(model, &from.shared, 1.0);
         if model.reach(&step) == 0.0 {
             return None;
         }
-        let mut best = self.trial(problem, from, blocks, &step);
-        if best.1 < cost {
+        if let Some(mut best) = self.trial(problem, from, blocks, &step, start) {
             for _ in 0..MOST_DOUBLINGS {
                 step *= 2.0;
-                let longer = self.trial(problem, from, blocks, &step);
-                if longer.1 >= best.1 {
-                    break;
-                }
+                let Some(longer) = self.trial(problem, from, blocks, &step, &best) else { break };
                 best = longer;
             }
+            return Some(best);
         }
-        while best.1 >= cost {
-            if model.is_still(&step) {
-                return None;
-            }
+        while !model.is_still(&step) {
             step = self.limited_step(model, &from.shared, model.reach(&step) / SHORTENING);
-            best = self.trial(problem, from, blocks, &step);
+            if let Some(better) = self.trial(problem, from, blocks, &step, start) {
+                return Some(better);
+            }
         }
-        Some(best)
+        None
     }
 }
 
@@ -279,18 +268,18 @@ impl<P: BlockProblem> Solver<P, Iterate> for LevenbergMarquardt {
         let settled_gain = if self.was_still { CREEPING_GAIN } else { SETTLED_GAIN };
         let has_settled = before - cost <= settled_gain * before.max(1.0);
 
-        let (model, cost) = (self.shared_model(problem, shared, &blocks), cost + problem.pull_cost(shared));
-        let mut best = self.search(problem, &model, &point, &blocks, cost).unwrap_or_else(|| (point.clone(), cost));
-        let mut is_still = model.is_still(&(&best.0.shared - shared));
-        if self.probes && model.reach(&(&best.0.shared - shared)) < PROBES[PROBES.len() - 1] {
-            let unprobed = best.1;
+        let model = self.shared_model(problem, shared, &blocks);
+        let start = Costed::new(problem, point.clone(), blocks.iter().map(|block| block.cost).collect());
+        let mut best = self.search(problem, &model, &start, &blocks).unwrap_or(start);
+        let mut is_still = model.is_still(&(&best.point.shared - shared));
+        if self.probes && model.reach(&(&best.point.shared - shared)) < PROBES[PROBES.len() - 1] {
+            let unprobed = best.cost;
             best = self.probe(problem, &model, &blocks, best);
-            is_still = best.1 >= unprobed;
+            is_still = best.cost >= unprobed;
         }
-        let (next, cost) = best;
         self.has_stopped = is_still && has_settled;
         self.was_still = is_still;
-        Ok((state.param(next).cost(cost), None))
+        Ok((state.param(best.point).cost(best.cost), None))
     }
 
     fn terminate(&mut self, _state: &Iterate) -> TerminationStatus {

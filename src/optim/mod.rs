@@ -7,6 +7,7 @@ mod ilqr;
 mod lagrangian;
 mod lbfgs;
 mod levenberg;
+mod race;
 mod region;
 
 pub(crate) use blocks::{BlockProblem, Point, Pull, Quadratic, Reduced};

@@ -26,7 +26,9 @@ def test_every_command_runs(page, tmp_path, monkeypatch):
     text = (ROOT / page).read_text()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", os.pathsep.join([str(COMMAND.parent), str(Path(sys.executable).parent), os.environ["PATH"]]))
+    monkeypatch.setenv(
+        "PATH", os.pathsep.join([str(COMMAND.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
+    )
     for name, contents in re.findall(r"Save this as `(.+?)`.*?^```\w+\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         Path(name).write_text(contents)
 
