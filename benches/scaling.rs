@@ -90,6 +90,6 @@ fn main() {
     grow("pile", pile, 100, 300, 1);
     let (scene, heap) = (chain(12), pile(100));
     let members = vec![Member::new(&scene, &Run::steps(500)); 64];
-    second_thread("batch", 5, || assert!(scene.simulate_batch(&members).iter().all(Result::is_ok)));
+    second_thread("batch", 5, || assert!(scene.model.simulate_batch(&members).iter().all(Result::is_ok)));
     second_thread("pile", 2, || _ = roll_out(&heap, 300));
 }

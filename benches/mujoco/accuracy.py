@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measure stiction and MuJoCo against closed forms, on the same scenes at steps of 2 ms, and print a table.
 
-MuJoCo runs with its elliptic cone and otherwise its defaults. It has no restitution, so its contact is given the damping
-ratio with which a linear spring would rebound as asked, and its gradient is a central difference.
+MuJoCo runs with its elliptic cone and otherwise its defaults. It has no restitution, so its contact gets the
+damping ratio with which a linear spring would rebound as asked, and its gradient is a central difference.
 """
 
 from __future__ import annotations
