@@ -297,8 +297,8 @@ impl<'a> Segment<'a> {
         // Each width compiles the whole step again, so there are only two.
         const NARROW: usize = 4;
         const WIDE: usize = 16;
-        /// A slope by the delay (m/s or rad/s) that is only the solve's tolerance.
-        const FLAT: f64 = 1e-7;
+        /// The share of its trend below which the slope by the delay is that of a tread.
+        const FLAT: f64 = 0.25;
 
         let variables = [values.as_slice(), corrections.as_slice()].concat();
         let mut slopes = DMatrix::zeros(variables.len(), self.residual_count());
@@ -308,8 +308,7 @@ impl<'a> Segment<'a> {
                 _ => self.forward_pass::<WIDE>(setup, &variables, first, &mut slopes)?,
             }
         }
-        let delay = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay));
-        if let Some(delay) = delay.filter(|&delay| slopes.row(delay).amax() < FLAT) {
+        if let Some(delay) = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay)) {
             // Inputs act by whole steps, and a small part of a step's push does not unstick a body. So the motion is a
             // staircase in the delay, and on a tread only a difference over one whole step shows its trend.
             let gap =
@@ -322,7 +321,10 @@ impl<'a> Segment<'a> {
             };
             let (early, late) = (shifted(-0.5 * width)?, shifted(0.5 * width)?);
             let differences = late.residuals.iter().zip(&early.residuals).map(|(late, early)| (late - early) / width);
-            slopes.row_mut(delay).iter_mut().zip(differences).for_each(|(slope, difference)| *slope = difference);
+            let trend = DVector::from_iterator(slopes.ncols(), differences);
+            if slopes.row(delay).norm() < FLAT * trend.norm() {
+                slopes.row_mut(delay).tr_copy_from(&trend);
+            }
         }
         Ok(slopes)
     }

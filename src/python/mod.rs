@@ -42,7 +42,9 @@ fn main(py: Python, arguments: Vec<OsString>) -> PyResult<u8> {
     Ok(py.detach(|| guarded(|| Ok(crate::run_command(arguments))))?)
 }
 
-#[pymodule(name = "_core")]
+// An exported symbol would make the unit tests compile the whole crate again.
+#[cfg_attr(not(test), pymodule(name = "_core"))]
+#[cfg_attr(test, allow(dead_code))]
 fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("InputError", module.py().get_type::<InputError>())?;

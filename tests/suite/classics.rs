@@ -64,17 +64,17 @@ fn a_spinning_coin_precesses_steadily() {
     let (radius, half, tilt) = (0.05, 1e-5, 0.3_f64);
     let (rate, height) = ((4.0 * G / (radius * tilt.sin())).sqrt(), radius * tilt.sin() + half * tilt.cos());
     let coin = free(Geom::cylinder("coin", radius, half), [0.0, 0.0, height]).quat(pitch(tilt));
-    let scene = with(on_floor([coin]), &[("coin.wx", -rate * tilt.sin()), ("timestep", 2e-4)]);
-    let summary = simulate(&scene, 0.5);
-    let [w, x, y, z] = [3, 4, 5, 6].map(|index| summary.end.state.qpos()[index]);
-    let heading = (y * z - w * x).atan2(x * z + w * y);
-    assert!((heading - 0.5 * rate).sin().abs() < 0.2 && (heading - 0.5 * rate).cos() > 0.0, "{heading}");
-    assert_near(
-        &[summary.end.get("coin.z").unwrap(), summary.energy.last],
-        &[height, summary.energy.initial],
-        1e-2,
-        0.0,
-    );
+    let lag = |timestep: f64| {
+        let scene = with(on_floor([coin.clone()]), &[("coin.wx", -rate * tilt.sin()), ("timestep", timestep)]);
+        let summary = simulate(&scene, 0.25);
+        let kept = [summary.end.get("coin.z").unwrap(), summary.energy.last];
+        assert_near(&kept, &[height, summary.energy.initial], 1e-2, 0.0);
+        let [w, x, y, z] = [3, 4, 5, 6].map(|index| summary.end.state.qpos()[index]);
+        (0.25 * rate - (y * z - w * x).atan2(x * z + w * y) + PI).rem_euclid(2.0 * PI) - PI
+    };
+    // A contact that travels round the rim is of first order in the timestep, so extrapolate to none.
+    let (coarse, fine) = (lag(2e-4), lag(1e-4));
+    assert!(fine.abs() < 0.06 && (2.0 * fine - coarse).abs() < 0.01, "{coarse} and {fine} rad in two turns");
 }
 
 /// Half the length and half the thickness of a card, and its lean from the vertical.
