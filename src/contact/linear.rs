@@ -104,8 +104,6 @@ pub(super) struct System {
     pub compliance: f64,
     /// The heaviest row's mass over the lightest's. Where it is large, the light rows' regulariser is not negligible.
     unevenness: f64,
-    /// Whether the last linearisation has a row that is stiffer than the compliance: one that is stuck, or nearly.
-    is_regularised: bool,
     /// The factor on the regulariser of stuck rows. It is one until a solve is in trouble.
     pub fineness: f64,
     pub lu: SparseLu,
@@ -186,7 +184,7 @@ impl System {
         match self.unevenness {
             1e5.. => 8,
             1e2.. => 3,
-            _ => usize::from(self.is_regularised),
+            _ => 1,
         }
     }
 
@@ -198,15 +196,12 @@ impl System {
     /// Linearises every constraint in its present mode, and factorises.
     pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64]) {
         let give = self.base_give();
-        self.is_regularised = false;
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(constraint, impulses), family.rows(constraint, speeds));
                 local.active = local.mode.bound.is_none();
                 if local.active {
                     local.eliminate(constraint.slopes(p, u, local.mode, &local.scales), give);
-                    let is_stiff = |(row, own): (usize, &[f64; _])| own[row] * self.compliance > 2.0;
-                    self.is_regularised |= local.stiffness.iter().enumerate().any(is_stiff);
                 }
             }
         });
@@ -276,7 +271,7 @@ impl System {
 
     /// As [`correct`](Self::correct), and then refined until the regulariser and rounding have left no trace.
     pub fn correct_exactly<L: Linear>(&self, problem: &Problem<f64>, nodes: &mut [Part<L>], rows: &mut [L]) {
-        if problem.rows == 0 || self.refinements() == 0 {
+        if problem.rows == 0 {
             return self.correct(problem, nodes, rows);
         }
         let (given_nodes, given_rows) = (nodes.to_vec(), rows.to_vec());
