@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import Executor, ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -14,7 +15,12 @@ import stiction
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options, scheduler_kwargs={"dashboard": False}) as cluster, Client(cluster) as client:
+    # A local cluster gives up for good on a worker that is down 15 s after a death, as one is that has died again.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(**options, scheduler_kwargs={"dashboard": False}) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -59,6 +65,7 @@ def fit(executor):
 
 @pytest.mark.parametrize("job", [rollouts, gradients, sweeps, fit])
 def test_the_bits_are_those_of_one_process_even_if_a_worker_dies(job, client, tmp_path):
+    client.wait_for_workers(2, timeout=120)
     alone = job(None)
     assert alone.any() and job(client.get_executor()).tobytes() == alone.tobytes()
     assert job(Dying(client.get_executor(), tmp_path / "died")).tobytes() == alone.tobytes()
