@@ -111,7 +111,7 @@ def test_a_plan_is_optimal_replays_and_resumes(tmp_path):
         assert run["rail.q"][-1] == plan.constraints[0]["value"]
     with pytest.warns(stiction.StictionWarning):
         resumed = stiction.optimize(least_effort(), start_from=plan, max_iterations=1)
-    assert resumed.cost <= plan.cost and resumed.max_violation <= 1e-4
+    assert resumed.cost == pytest.approx(plan.cost, rel=1e-12) and resumed.max_violation <= 1e-4
     assert stiction.optimize(ROOT / "examples/tasks/two_balls.toml", method="lbfgs").cost < 1.3967
 
 
@@ -142,7 +142,7 @@ def test_results_pickle_and_show_their_pages():
         (lambda: cart().step(steps=-1), "whole number"),
         (lambda: stiction.load("nowhere.xml"), "no such file"),
         (lambda: stiction.rollout(cart()), "give `steps`"),
-        (lambda: stiction.rollout(cart(), 2**60), "no memory"),
+        (lambda: stiction.rollout(cart(), 2**60), "the most is 1e9"),
         (lambda: stiction.rollout(cart(), controls=np.zeros((5, 2))), r"expected \(5, 1\)"),
         (lambda: stiction.rollout(cart(), controls={"cart.mass": [1.0]}), "cannot be a control"),
         (lambda: stiction.rollout(cart(), controls=np.zeros((2, 5, 1)), set={"rail.q": [1, 2, 3]}), "batch sizes"),
@@ -162,9 +162,9 @@ def test_bad_input_says_what_was_expected(call, words):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: block().step(steps=10**12),
+        lambda: block().step(steps=10**9),
         lambda: stiction.rollout(block(), 10**8, of=[]),
-        lambda: stiction.grad(block(), "block.x", "friction", 10**12),
+        lambda: stiction.grad(block(), "block.x", "friction", 10**9),
         lambda: stiction.optimize(ROOT / "examples/tasks/quadruped.toml", restarts=1000),
         lambda: stiction.identify(block(), {"time": [0, 5000, 10000], "block.x": [0, 1, 2]}, "friction"),
     ],
