@@ -186,6 +186,13 @@ pub(super) fn nearest(first: &Solid, second: &Solid) -> Option<Point> {
             });
         }),
     }
+    // As in `leave_by_hull`: nothing is deeper in a mesh than in its hull.
+    let is_deep = |point: &Point| own.frame.form == Form::MovingConcave && point.touch.gap < -own.inner_radius();
+    if let (Some(deep), Some(piece)) = (best.filter(is_deep), other.piece()) {
+        let outer =
+            mesh.hull().and_then(|hull| nearest_pieces(&Piece { core: Core::Hull(hull), frame: own.frame }, &piece));
+        best = outer.filter(|outer| outer.touch.gap > 0.99 * deep.touch.gap).or(best);
+    }
     best.map(|point| if is_reversed { point.turned_round() } else { point })
 }
 
