@@ -1,3 +1,0 @@
-//! The extension module, linked from the library that the Rust tests have compiled. A wheel would compile it again.
-
-extern crate stiction;
