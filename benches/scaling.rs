@@ -87,9 +87,10 @@ fn second_thread(name: &str, rounds: usize, job: impl Fn() + Sync) {
 fn main() {
     grow("field", field, 1000, 20, 3);
     grow("chain", chain, 30, 50, 3);
-    grow("pile", pile, 100, 300, 1);
     let (scene, heap) = (chain(12), pile(100));
     let members = vec![Member::new(&scene, &Run::steps(500)); 64];
     second_thread("batch", 5, || assert!(scene.model.simulate_batch(&members).iter().all(Result::is_ok)));
     second_thread("pile", 2, || _ = roll_out(&heap, 300));
+    // The larger takes minutes.
+    grow("pile", pile, 100, 300, 1);
 }
