@@ -57,10 +57,10 @@ def added_by_a_step_call() -> list[float]:
 def second_core() -> float:
     """The speed of a batch of 32 on two threads, over that on one."""
     scene, times = stiction.load(SCENES / "quadruped.xml", key="start"), []
-    for threads in (1, 2):
+    for threads in (1, 2) * 6:
         stiction.set_threads(threads)
-        times.append(best(lambda: stiction.rollout(scene, 500, set={"friction": np.linspace(0.5, 1, 32)}), repeat=7))
-    return times[0] / times[1]
+        times.append(best(lambda: stiction.rollout(scene, 500, set={"friction": np.linspace(0.5, 1, 32)}), repeat=3))
+    return min(times[::2]) / min(times[1::2])
 
 
 def first_gradient() -> float:
