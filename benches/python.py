@@ -55,11 +55,11 @@ def added_by_a_step_call() -> list[float]:
 
 
 def second_core() -> float:
-    """The speed of a batch of 32 on two threads, over that on one."""
+    """The speed of a batch of 128 on two threads, over that on one."""
     scene, times = stiction.load(SCENES / "quadruped.xml", key="start"), []
-    for threads in (1, 2) * 6:
+    for threads in (1, 2) * 4:
         stiction.set_threads(threads)
-        times.append(best(lambda: stiction.rollout(scene, 500, set={"friction": np.linspace(0.5, 1, 32)}), repeat=3))
+        times.append(best(lambda: stiction.rollout(scene, 500, set={"friction": np.linspace(0.5, 1, 128)}), repeat=1))
     return min(times[::2]) / min(times[1::2])
 
 
