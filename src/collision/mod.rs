@@ -16,7 +16,9 @@ mod solid;
 
 pub use bench::manifolds;
 pub(crate) use broadphase::Broadphase;
-pub(crate) use feature::{Feature, Touch};
+#[cfg(test)]
+pub(crate) use feature::Ray;
+pub(crate) use feature::{Feature, Kind as FeatureKind, Touch};
 pub(crate) use narrowphase::{Point, collide, nearest};
 pub(crate) use seam::skims;
 pub(crate) use solid::{Frame, Solid};

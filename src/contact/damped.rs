@@ -2,10 +2,10 @@
 //!
 //! Where contacts are redundant, a wrong guess at their modes asks for a huge change of impulse. So each row is given
 //! a compliance on that change, in proportion to its own error and to the residual. It shrinks as they do, and leaves
-//! no trace in a solution. The residual is allowed to rise, since it must at every change of mode; a run of steps that
-//! does not bring it back down is undone, and taken again with more caution.
+//! no trace in a solution. Friction that keeps breaking loose gets far more of it, so that the few contacts in doubt
+//! move slowly while the rest converge. The residual is allowed to rise, since it must at every change of mode.
 //!
-//! The constants were tuned on the solves of a falling pile. Halving or doubling any one changes little.
+//! The constants were tuned together on the solves of three falling piles.
 
 use super::law::{Constraint, Grip, friction_groups};
 use super::linear::Local;
@@ -13,33 +13,66 @@ use super::problem::{Problem, each_family};
 use super::solver::{Momentum, Solver, TOLERANCE};
 
 /// The compliance of every row, as a share of its mobility: for a residual equal to the typical load, and at most.
-const OVERALL: f64 = 0.05;
+const OVERALL: f64 = 0.025;
 const MOST_OVERALL: f64 = 0.1;
 
 /// The factors by which that may fall and rise in one step.
-const PACE: [f64; 2] = [0.03, 8.0];
+const PACE: [f64; 2] = [0.03, 2.5];
 
-/// The share of their compliance that first rows get, and the share of its own error that a slipping group counts.
-const NORMAL_SHARE: f64 = 0.5;
-const SLIPPING_SHARE: f64 = 0.2;
+/// The factor on the compliance that comes from a row's own error, and the share of that error which slip counts.
+const OWN: f64 = 3.0;
+const SLIPPING_ERROR: f64 = 0.08;
+
+/// The share of the overall compliance that stuck friction gets, and the share of all that slipping friction gets.
+const STUCK_SHARE: f64 = 0.045;
+const SLIPPING_SHARE: f64 = 0.1;
+
+/// What friction gets besides, in overall compliances: when stuck for its squared count of escapes, and when slipping
+/// for that count. The count decays by the last factor in each step.
+const STUCK_DOUBT: f64 = 40.0;
+const SLIPPING_DOUBT: f64 = 4.0;
+const FORGETTING: f64 = 0.75;
+
+/// How much firmer across its slip an impulse outside its disc is taken to be. Its distance from the disc would
+/// otherwise count as slip, which in a jam is far the smaller.
+const FIRMING: f64 = 15.0;
 
 /// The typical load is at least this share of the first residual, since an impact starts with no load.
 const LEAST_LOAD: f64 = 0.25;
 
-/// The most that a step changes an impulse, as a multiple of itself plus a typical one.
-const LONGEST_STRIDE: f64 = 1.5;
-
-/// The steps in which the residual must come back to within twice what it was.
-const PATIENCE: usize = 6;
-
-/// The iteration can fall into a cycle of modes. After this many steps with no new best iterate, every compliance is
-/// raised by this factor, which then decays by this one in each step.
-const STALE: usize = 60;
+/// The iteration can fall into a cycle of modes. After this many steps in which the least residual has not fallen to
+/// this share, every compliance is raised by this factor, which then decays by this one in each step.
+const STALE: usize = 80;
+const PROGRESS: f64 = 0.7;
 const SHAKE: f64 = 300.0;
-const COOLING: f64 = 0.8;
+const COOLING: f64 = 0.75;
+
+/// A waypoint has at most twice the residual of the last, a bound that grows by this factor in each step.
+const LENIENCE: f64 = 1.2;
+
+/// A residual above the typical load is wild. The iteration goes back to the waypoint, this much more damped.
+const CAUTION: f64 = 6.0;
+
+/// At a fold of the solutions, friction sticks and slips in turn, and no step leads away. So after each run of this many
+/// steps without progress, that with the worst error and this many escapes is halved, and held as if it had these.
+const STALLED: usize = 10;
+const FLICKERING: f64 = 1.5;
+const JOLTED: f64 = 12.0;
 
 /// The steps for which a slope of the momentum balance is kept.
 const SLOPE_STEPS: usize = 8;
+
+/// How a constraint's friction has behaved in the last steps.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Doubt {
+    grips: [Grip; 3],
+    /// How often it has lately stopped being stuck.
+    escapes: f64,
+}
+
+impl Doubt {
+    pub const NONE: Self = Self { grips: [Grip::Idle; 3], escapes: 0.0 };
+}
 
 /// What sets the compliances of one step.
 #[derive(Clone, Copy)]
@@ -53,12 +86,6 @@ struct Damping {
 }
 
 impl Damping {
-    /// The change of impulse (N s) that a constraint with this first impulse may well need.
-    #[inline(always)]
-    fn room<const D: usize>(&self, local: &Local<D>, p: f64) -> f64 {
-        p.abs() + self.load * local.scales.masses[0]
-    }
-
     /// The compliance of a constraint's first row and of each friction group.
     #[inline(always)]
     fn give<const D: usize>(
@@ -67,16 +94,19 @@ impl Damping {
         local: &Local<D>,
         [p, u, mismatch]: [&[f64; D]; 3],
     ) -> [f64; 4] {
-        let (mobilities, room) = (&local.scales.mobilities, self.room(local, p[0]));
-        let of =
-            |error: f64, room: f64, mobility: f64| self.overall * mobility + mobility.min(self.factor * error / room);
-        let mut give = [NORMAL_SHARE * of(mismatch[0].abs() * mobilities[0], room, mobilities[0]), 0.0, 0.0, 0.0];
+        let (mobilities, escapes) = (&local.scales.mobilities, local.doubt.escapes);
+        // The change of impulse that the constraint may well need.
+        let by_error = self.factor / (p[0].abs() + self.load * local.scales.masses[0]);
+        let mut give = [mobilities[0] * (self.overall + f64::min(by_error * mismatch[0].abs(), 1.0)), 0.0, 0.0, 0.0];
         for (group, rows) in friction_groups::<D>().filter(|&(group, _)| own.friction[group] > 0.0) {
-            let mobility = mobilities[group + 1];
-            let is_stuck = local.mode.grips[group] == Grip::Stuck;
-            let (errors, scale) = if is_stuck { (u, 1.0) } else { (mismatch, SLIPPING_SHARE * mobility) };
+            let (mobility, is_stuck) = (mobilities[group + 1], local.mode.grips[group] == Grip::Stuck);
+            let (errors, scale) = if is_stuck { (u, 1.0) } else { (mismatch, SLIPPING_ERROR * mobility) };
             let error = scale * rows.map(|row| errors[row] * errors[row]).sum::<f64>().sqrt();
-            give[group + 1] = of(error, own.friction[group] * room, mobility);
+            let (of_error, overall) = (mobility.min(by_error * error / own.friction[group]), self.overall * mobility);
+            give[group + 1] = match is_stuck {
+                true => of_error + overall * (STUCK_SHARE + STUCK_DOUBT * escapes * escapes),
+                false => SLIPPING_SHARE * (of_error + overall) + overall * SLIPPING_DOUBT * escapes,
+            };
         }
         give
     }
@@ -89,54 +119,78 @@ impl Solver {
             return false;
         }
         let load = self.mean_load(problem).max(LEAST_LOAD * self.residual);
-        // The residual at the waypoint, the steps since that, and those since the best iterate.
-        let (mut mark, mut idle, mut stale) = (f64::INFINITY, 0, 0);
-        let (mut caution, mut heat, mut last) = (1.0_f64, 1.0, None::<f64>);
+        // The residual that makes a waypoint, the last that counted as progress, and the steps since that.
+        let (mut mark, mut record, mut stale) = (f64::INFINITY, f64::INFINITY, 0);
+        let (mut heat, mut last, mut next_jolt) = (1.0, None::<f64>, 0);
         for step in 0..most_steps {
-            if self.residual < 2.0 * mark {
+            if self.residual < mark {
                 self.waypoint.keep(&self.velocity, &self.impulses);
-                (mark, idle, caution) = (self.residual, 0, caution.max(1.0) / 2.0);
-            } else if idle < PATIENCE && self.residual < load {
-                idle += 1;
+                mark = 2.0 * self.residual;
+            } else if self.residual < load {
+                mark *= LENIENCE;
             } else {
                 self.waypoint.recall(&mut self.velocity, &mut self.impulses);
-                self.evaluate(problem, momentum, false);
-                (mark, idle, caution, last) = (2.0 * mark, 0, 2.0 * caution, None);
+                self.evaluate(problem, momentum);
+                (mark, last, heat) = (CAUTION * mark, None, CAUTION * heat);
+            }
+            if stale >= STALLED && step >= next_jolt && self.jolt(problem) {
+                self.evaluate(problem, momentum);
+                (mark, last, next_jolt) = (f64::INFINITY, None, step + STALLED);
             }
             (stale, heat) = if stale == STALE { (0, SHAKE) } else { (stale, f64::max(COOLING * heat, 1.0)) };
-            let wanted = (OVERALL * caution * heat * self.residual / load).min(MOST_OVERALL);
+            let wanted = (OVERALL * heat * self.residual / load).min(MOST_OVERALL);
             let overall = *last.insert(last.map_or(wanted, |last| wanted.max(PACE[0] * last).min(PACE[1] * last)));
             if step % SLOPE_STEPS == 0 {
-                momentum.slope(true, &mut self.system.matrix);
+                momentum.slope(true, &mut self.system.slope);
             }
-            self.damped_step(problem, Damping { load, factor: caution * heat, overall });
-            let switched = self.evaluate(problem, momentum, false);
+            self.damped_step(problem, Damping { load, factor: OWN * heat, overall });
+            let switched = self.evaluate(problem, momentum);
             if self.residual < TOLERANCE && !switched && self.check_cones(problem) {
                 return true;
             }
-            stale = if self.keep_if_best() { 0 } else { stale + 1 };
+            self.keep_if_best();
+            (stale, record) = if self.residual < PROGRESS * record { (0, self.residual) } else { (stale + 1, record) };
         }
         false
     }
 
+    /// Halves the friction that is most in doubt, and returns whether there was any.
+    fn jolt(&mut self, problem: &Problem<f64>) -> bool {
+        let mut has_jolted = false;
+        each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
+            for (own, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.doubt.escapes > FLICKERING) {
+                let slip = family.rows(own, &self.mismatch).get(1..3).map_or(0.0, |errors| errors[0].hypot(errors[1]));
+                if slip * local.scales.mobilities[1] > 0.5 * self.residual {
+                    family.rows_mut(own, &mut self.impulses).iter_mut().skip(1).for_each(|friction| *friction *= 0.5);
+                    (local.doubt.escapes, has_jolted) = (JOLTED, true);
+                }
+            }
+        });
+        has_jolted
+    }
+
     fn damped_step(&mut self, problem: &Problem<f64>, damping: Damping) {
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
-            for (own, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.mode.bound.is_none()) {
-                let (p, u) = (family.rows(own, &self.impulses), family.rows(own, &self.speeds));
-                local.proximal = damping.give(own, local, [p, u, family.rows(own, &self.mismatch)]);
-            }
-        });
-        self.system.linearize(problem, &self.impulses, &self.speeds);
-        self.find_step(problem);
-        let mut stride = 0.0_f64;
-        each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (own, local) in family.constraints.iter().zip(locals) {
-                // The rows beyond the third are torques.
-                let forces = family.rows(own, &self.mismatch).chunks(3).next().unwrap_or_default();
-                let change = forces.iter().fold(0.0_f64, |most, x| most.max(x.abs()));
-                (stride, local.proximal) = (stride.max(change / damping.room(local, self.impulses[own.row])), [0.0; 4]);
+                local.note_doubt();
+                if local.mode.bound.is_none() {
+                    let (p, u) = (family.rows(own, &self.impulses), family.rows(own, &self.speeds));
+                    local.proximal = damping.give(own, local, [p, u, family.rows(own, &self.mismatch)]);
+                }
             }
         });
-        self.take_step((LONGEST_STRIDE / stride).min(1.0));
+        self.system.linearize(problem, &self.impulses, &self.speeds, FIRMING);
+        self.find_step(problem);
+        self.take_step();
+    }
+}
+
+impl<const D: usize> Local<D> {
+    #[inline(always)]
+    fn note_doubt(&mut self) {
+        let (Doubt { grips: old, escapes }, grips) = (self.doubt, self.mode.grips);
+        let has_escaped =
+            friction_groups::<D>().any(|(group, _)| old[group] == Grip::Stuck && grips[group] != Grip::Stuck);
+        self.doubt = Doubt { grips, escapes: if has_escaped { escapes + 1.0 } else { escapes * FORGETTING } };
     }
 }

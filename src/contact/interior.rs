@@ -257,12 +257,12 @@ macro_rules! each_view {
 impl Solver {
     /// Follows the central path from the iterate, and returns whether the solve converged.
     pub(super) fn follow_path(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
-        momentum.slope(false, &mut self.system.matrix);
-        self.evaluate(problem, momentum, false);
+        momentum.slope(false, &mut self.system.slope);
+        self.evaluate(problem, momentum);
         let mut product = self.start_path(problem);
         let (mut trial, mut mark, mut idle) = (FIRST_TRIAL, product, 0);
         for _ in 0..MOST_STEPS {
-            self.evaluate(problem, momentum, false);
+            self.evaluate(problem, momentum);
             if self.residual < TOLERANCE && self.check_cones(problem) {
                 return true;
             }
@@ -275,7 +275,7 @@ impl Solver {
                     return true;
                 }
                 self.best.recall(&mut self.velocity, &mut self.impulses);
-                self.evaluate(problem, momentum, false);
+                self.evaluate(problem, momentum);
             }
             product = self.step_along_path(problem, product);
             (mark, idle) = if product < 0.5 * mark { (product, 0) } else { (mark, idle + 1) };

@@ -11,8 +11,8 @@ use nalgebra::Vector3;
 use super::cone;
 use crate::math::{Lanes, Real};
 
-/// The rows of sliding, torsional and rolling friction.
-pub(super) const FRICTION_ROWS: [Range<usize>; 3] = [1..3, 3..4, 4..6];
+/// Where the rows of sliding, torsional and rolling friction start and end.
+const FRICTION_ROWS: [usize; 4] = [1, 3, 4, 6];
 
 /// Slip (m/s or rad/s) that the solve's tolerance cannot tell from none.
 const NO_SLIP: f64 = 1e-9;
@@ -23,7 +23,7 @@ const NO_LOAD: f64 = 1e-12;
 /// The friction groups of a constraint with `D` rows.
 #[inline(always)]
 pub(super) fn friction_groups<const D: usize>() -> impl Iterator<Item = (usize, Range<usize>)> {
-    FRICTION_ROWS.into_iter().enumerate().filter(|(_, rows)| rows.end <= D)
+    (0..D / 2).map(|group| (group, FRICTION_ROWS[group]..FRICTION_ROWS[group + 1]))
 }
 
 /// What the first row obeys.
@@ -226,12 +226,10 @@ impl<T: Real> Constraint<T> {
     #[inline(always)]
     pub(super) fn mismatch<const D: usize>(&self, p: &[f64; D], u: &[T; D], mode: Mode, scales: &Scales) -> [T; D] {
         let mut out = p.map(T::constant);
-        let mut groups = friction_groups::<D>();
         if let Law::Smoothed { bias, mass, softness, creep } = self.law {
             let data = [self.friction[0], bias + scales.compliance * p[0], mass, softness];
             let rows = smoothed_mismatch(leading::<T, D>(|i| out[i]), leading::<T, D>(|i| u[i]), data, creep);
             out.iter_mut().zip(rows).for_each(|(out, row)| *out = row);
-            groups.next();
         } else {
             let balance = self.law.balance(p[0], u[0], scales.compliance);
             out[0] = match mode.bound {
@@ -239,9 +237,10 @@ impl<T: Real> Constraint<T> {
                 None => balance.excess * balance.gain(scales.masses[0]),
             };
         }
-        for (group, rows) in groups {
+        for (group, rows) in friction_groups::<D>() {
             let mass = scales.masses[group + 1];
             match mode.grips[group] {
+                _ if group == 0 && matches!(self.law, Law::Smoothed { .. }) => {}
                 Grip::Idle => {}
                 Grip::Stuck => rows.for_each(|row| out[row] = u[row] * mass),
                 Grip::Slipping => {
@@ -286,7 +285,10 @@ impl Constraint<f64> {
         let margin = if settled { NO_LOAD * scales.masses[0] } else { 0.0 };
         let (load, bound) = self.load(p[0], u[0], scales, margin);
         let mut mode = Mode { bound, grips: [Grip::Idle; 3] };
-        for (group, rows) in friction_groups::<D>().filter(|_| bound.is_none()) {
+        if bound.is_some() {
+            return mode;
+        }
+        for (group, rows) in friction_groups::<D>() {
             let (mass, radius) = (scales.masses[group + 1], self.friction[group] * load);
             let still = settled && rows.clone().all(|row| u[row].abs() < NO_SLIP);
             let squared: f64 = rows.map(|row| (p[row] - mass * u[row]).powi(2)).sum();
@@ -306,12 +308,19 @@ impl Constraint<f64> {
         mode
     }
 
-    /// The slopes of [`mismatch`](Self::mismatch).
+    /// The slopes of [`mismatch`](Self::mismatch). A `firming` above one makes an impulse that is outside its disc that
+    /// much stiffer across its slip, though no stiffer than it will be on the disc.
     #[inline(always)]
-    pub(super) fn slopes<const D: usize>(&self, p: &[f64; D], u: &[f64; D], mode: Mode, scales: &Scales) -> Slopes<D> {
+    pub(super) fn slopes<const D: usize>(
+        &self,
+        p: &[f64; D],
+        u: &[f64; D],
+        mode: Mode,
+        scales: &Scales,
+        firming: f64,
+    ) -> Slopes<D> {
         let (mut by_impulse, mut by_velocity) = ([[0.0; D]; D], [[0.0; D]; D]);
         (0..D).for_each(|i| by_impulse[i][i] = 1.0);
-        let mut groups = friction_groups::<D>();
         if let Law::Smoothed { bias, mass, softness, creep } = self.law {
             let p = leading::<_, D>(|i| Lanes::<6>::variable(p[i], i));
             let mut data = [self.friction[0], bias, mass, softness].map(Lanes::constant);
@@ -320,15 +329,15 @@ impl Constraint<f64> {
             for (i, j) in (0..D.min(3)).flat_map(|i| (0..D.min(3)).map(move |j| (i, j))) {
                 (by_impulse[i][j], by_velocity[i][j]) = (rows[i].tangent[j], rows[i].tangent[j + 3]);
             }
-            groups.next();
         } else if mode.bound.is_none() {
             let balance = self.law.balance(p[0], u[0], scales.compliance);
             let gain = balance.gain(scales.masses[0]);
             (by_impulse[0][0], by_velocity[0][0]) = (gain * balance.by_impulse, gain * balance.by_velocity);
         }
-        for (group, rows) in groups {
+        for (group, rows) in friction_groups::<D>() {
             let mass = scales.masses[group + 1];
             match mode.grips[group] {
+                _ if group == 0 && matches!(self.law, Law::Smoothed { .. }) => {}
                 Grip::Idle => {}
                 Grip::Stuck => rows.for_each(|i| (by_impulse[i][i], by_velocity[i][i]) = (0.0, mass)),
                 Grip::Slipping => {
@@ -336,13 +345,18 @@ impl Constraint<f64> {
                     let (mu, inverse) = (self.friction[group], 1.0 / length);
                     // Taking the load that the first row asks for keeps this share below one far from a solution.
                     let share = (mu * self.load(p[0], u[0], scales, 0.0).0 * inverse).min(1.0);
+                    let mut held = share;
+                    if firming > 1.0 {
+                        let slip = rows.clone().map(|row| u[row] * u[row]).sum::<f64>().sqrt();
+                        held = held.max(1.0 - f64::max((1.0 - share) / firming, mass * slip * inverse));
+                    }
                     let heading = z.map(|z| z * inverse);
                     for (a, i) in rows.clone().enumerate() {
                         by_impulse[i][0] = -mu * heading[a];
                         for (b, j) in rows.clone().enumerate() {
-                            let across = share * (f64::from(a == b) - heading[a] * heading[b]);
-                            by_impulse[i][j] -= across;
-                            by_velocity[i][j] = across * mass;
+                            let across = f64::from(a == b) - heading[a] * heading[b];
+                            by_impulse[i][j] -= held * across;
+                            by_velocity[i][j] = share * across * mass;
                         }
                     }
                 }

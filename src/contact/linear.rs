@@ -10,12 +10,15 @@
 //! `F_p = 0`, so `E` inverts `F_p + F_u δ` with a tiny `δ`. It acts on the change of impulse only, so it vanishes
 //! as the iteration converges and nothing creeps.
 
-use nalgebra::SMatrix;
+use nalgebra::{SMatrix, Vector3};
 
+use super::by_rows::ByRows;
+use super::damped::Doubt;
 use super::law::{Constraint, Law, Mode, Scales, Slopes, friction_groups};
 use super::problem::{Family, Problem, each_family};
 use crate::math::Linear;
-use crate::math::block::{self, Part, WIDTH};
+use crate::math::block::{self, Part, Sign, WIDTH};
+use crate::math::chains::Chains;
 use crate::math::sparse::{BlockMatrix, SparseLu, refill};
 use crate::math::wide::widely;
 
@@ -32,13 +35,32 @@ const LEAST_GIVE: f64 = 1e-13;
 
 type Square<const D: usize> = [[f64; D]; D];
 
+/// The inverse, which is not finite if there is none.
+#[inline(always)]
+fn inverted<const D: usize>(mut a: Square<D>) -> Square<D> {
+    if D != 3 {
+        return SMatrix::<f64, D, D>::from(a).try_inverse().map_or([[f64::NAN; D]; D], |inverse| inverse.data.0);
+    }
+    // As nalgebra does it, but inlined and with one division.
+    let row = |i: usize| Vector3::new(a[i][0], a[i][1 % D], a[i][2 % D]);
+    let columns = [row(1).cross(&row(2)), row(2).cross(&row(0)), row(0).cross(&row(1))];
+    let scale = 1.0 / row(0).dot(&columns[0]);
+    for (i, row) in a.iter_mut().enumerate() {
+        for (entry, column) in row.iter_mut().zip(&columns) {
+            *entry = column[i] * scale;
+        }
+    }
+    a
+}
+
 /// What the solver knows of one constraint.
 #[derive(Clone, Debug)]
 pub(super) struct Local<const D: usize> {
     pub scales: Scales,
     pub mode: Mode,
-    /// What a damped step adds to the regulariser of the first row and of each friction group.
+    /// What the next linearisation adds to the regulariser of the first row and of each friction group.
     pub proximal: [f64; 4],
+    pub doubt: Doubt,
     /// Whether its first row is dry friction, which has no compliance of its own.
     is_rubbing: bool,
     /// Whether its impulse responds to velocity. If not, `by_impulse` and `inverse` are the identity and are not stored.
@@ -77,10 +99,14 @@ impl<const D: usize> Local<D> {
     pub fn eliminate(&mut self, slopes: Slopes<D>, base_give: [f64; 2]) {
         (self.active, [self.by_impulse, self.by_velocity]) = (true, slopes);
         let of_row = self.give_by_row(base_give);
-        // nalgebra stores by columns, so this is the transpose going in and coming out.
-        let regular = SMatrix::<f64, D, D>::from_fn(|j, i| self.by_impulse[i][j] + self.by_velocity[i][j] * of_row[j]);
-        self.inverse = regular.try_inverse().map_or([[f64::NAN; D]; D], |inverse| inverse.data.0);
-        self.stiffness = block::product(&self.inverse, &self.by_velocity);
+        let [mut regular, by_velocity] = slopes;
+        for i in 0..D {
+            for j in 0..D {
+                regular[i][j] += by_velocity[i][j] * of_row[j];
+            }
+        }
+        let inverse = inverted(regular);
+        (self.inverse, self.stiffness) = (inverse, block::product(&inverse, &by_velocity));
     }
 }
 
@@ -92,11 +118,34 @@ pub(super) struct Locals {
     pub patches: Vec<Local<6>>,
 }
 
+/// `H`: the blocks, or else the chains, with only the diagonal of the blocks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Slope {
+    pub blocks: BlockMatrix,
+    pub chains: Chains,
+}
+
+impl Slope {
+    #[inline(always)]
+    pub(super) fn is_chained(&self) -> bool {
+        !self.chains.members.is_empty()
+    }
+
+    /// `y += H x`, or `Hᵀ x` if transposed.
+    #[inline(always)]
+    pub(super) fn add_times<L: Linear, const TRANSPOSED: bool>(&self, x: &[Part<L>], y: &mut [Part<L>]) {
+        if self.is_chained() {
+            self.chains.add_times::<L, TRANSPOSED>(x.as_flattened(), y.as_flattened_mut());
+        } else {
+            self.blocks.add_times::<L, TRANSPOSED>(x, y);
+        }
+    }
+}
+
 /// The matrix of the linearised solve, and its factors.
 #[derive(Clone, Debug, Default)]
 pub(super) struct System {
-    /// `H`.
-    pub matrix: BlockMatrix,
+    pub slope: Slope,
     /// The reciprocals of the diagonal of `H`.
     pub weights: Vec<Part>,
     pub locals: Locals,
@@ -107,7 +156,8 @@ pub(super) struct System {
     /// The factor on the regulariser of stuck rows. It is one until a solve is in trouble.
     pub fineness: f64,
     pub lu: SparseLu,
-    edges: Vec<[usize; 2]>,
+    pub edges: Vec<[usize; 2]>,
+    pub by_rows: ByRows,
 }
 
 /// About how far a unit impulse moves each row: the diagonal of `J H⁻¹ Jᵀ`, with `H` cut to its own diagonal.
@@ -127,6 +177,7 @@ impl<const D: usize> Local<D> {
         scales: Scales { masses: [0.0; 4], mobilities: [0.0; 4], compliance: 0.0 },
         mode: Mode::UNKNOWN,
         proximal: [0.0; 4],
+        doubt: Doubt::NONE,
         is_rubbing: false,
         active: false,
         by_impulse: [[0.0; D]; D],
@@ -150,6 +201,7 @@ impl<const D: usize> Local<D> {
                 (mobilities[group + 1], masses[group + 1]) = (mobility, 1.0 / mobility);
             }
         }
+        self.doubt = Doubt::NONE;
         (self.mode, self.active, self.is_rubbing) = (Mode::UNKNOWN, false, matches!(law, Law::Rubbing { .. }));
     }
 }
@@ -158,7 +210,8 @@ impl System {
     /// Scales the constraints by the matrix that is in place. `mass` is that of the whole island.
     pub fn measure(&mut self, problem: &Problem<f64>, mass: f64) {
         self.weights.clear();
-        self.weights.extend(self.matrix.diagonal.iter().map(|block| std::array::from_fn(|k| 1.0 / block[k][k].abs())));
+        self.weights
+            .extend(self.slope.blocks.diagonal.iter().map(|block| std::array::from_fn(|k| 1.0 / block[k][k].abs())));
         let (mut lightest, mut heaviest) = (f64::INFINITY, 0.0_f64);
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             locals.resize(family.constraints.len(), Local::UNMEASURED);
@@ -194,14 +247,15 @@ impl System {
     }
 
     /// Linearises every constraint in its present mode, and factorises.
-    pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64]) {
+    pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], firming: f64) {
         let give = self.base_give();
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(constraint, impulses), family.rows(constraint, speeds));
                 local.active = local.mode.bound.is_none();
                 if local.active {
-                    local.eliminate(constraint.slopes(p, u, local.mode, &local.scales), give);
+                    local.eliminate(constraint.slopes(p, u, local.mode, &local.scales, firming), give);
+                    local.proximal = [0.0; 4];
                 }
             }
         });
@@ -210,6 +264,9 @@ impl System {
 
     /// Factorises `H + Jᵀ G J` over the active constraints.
     pub fn factor(&mut self, problem: &Problem<f64>) {
+        if self.slope.is_chained() {
+            return self.factor_by_rows(problem);
+        }
         self.edges.clear();
         each_family!(let family = (&problem); let locals = (&self.locals); {
             for (constraint, _) in family.constraints.iter().zip(locals).filter(|(_, local)| local.active) {
@@ -222,20 +279,20 @@ impl System {
                 }
             }
         });
-        self.lu.load(&self.matrix, &mut self.edges);
-        widely!(self.assemble(problem));
-        widely!(self.lu.factor());
+        self.lu.load(&self.slope.blocks, &mut self.edges);
+        widely!(|fused| self.assemble(fused, problem));
+        self.lu.factor();
     }
 
     /// Adds `Jᵀ G J` to the matrix that is about to be factorised.
     #[inline(always)]
-    fn assemble(&mut self, problem: &Problem<f64>) {
+    fn assemble(&mut self, fused: bool, problem: &Problem<f64>) {
         each_family!(let family = (&problem); let locals = (&self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.active) {
                 for right in family.terms(constraint) {
                     let response = block::product(&local.stiffness, &right.rows);
                     for left in family.terms(constraint) {
-                        self.lu.add_product(left.node, right.node, &left.rows, &response);
+                        self.lu.add_product(fused, [left.node, right.node], &left.rows, &response);
                     }
                 }
             }
@@ -257,10 +314,30 @@ impl System {
                     *own = block::times(&local.inverse, own);
                 }
                 own.iter_mut().for_each(|x| *x = -*x);
-                family.spread(constraint, own, nodes);
+                if !self.slope.is_chained() {
+                    family.spread(constraint, own, nodes);
+                }
             }
         });
+        if self.slope.is_chained() {
+            return self.solve_by_rows(problem, nodes, rows);
+        }
         self.lu.solve::<L, false>(nodes);
+        self.subtract_response(problem, nodes, rows);
+    }
+
+    /// `nodes = (H + Jᵀ G J)⁻¹ nodes`.
+    pub fn solve_velocities(&self, problem: &Problem<f64>, nodes: &mut [Part]) {
+        if self.slope.is_chained() {
+            self.solve_by_rows(problem, nodes, &mut vec![0.0; problem.rows]);
+        } else {
+            self.lu.solve::<f64, false>(nodes);
+        }
+    }
+
+    /// `rows -= G J nodes`.
+    #[inline(always)]
+    pub fn subtract_response<L: Linear>(&self, problem: &Problem<f64>, nodes: &[Part<L>], rows: &mut [L]) {
         each_family!(let family = (&problem); let locals = (&self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.active) {
                 let response = block::times(&local.stiffness, &family.gather(constraint, nodes));
@@ -280,7 +357,7 @@ impl System {
         for _ in 0..self.refinements() {
             left_nodes.clone_from(&given_nodes);
             refill(&mut left_rows, rows.len(), L::zero());
-            self.matrix.add_times::<L, false>(nodes, &mut left_nodes);
+            self.slope.add_times::<L, false>(nodes, &mut left_nodes);
             each_family!(let family = (&problem); let locals = (&self.locals); {
                 for (constraint, local) in family.constraints.iter().zip(locals) {
                     let (change, left) = (family.rows(constraint, rows), family.rows_mut(constraint, &mut left_rows));
@@ -315,7 +392,7 @@ impl<const D: usize> Family<f64, D> {
     #[inline(always)]
     pub(super) fn spread<L: Linear>(&self, constraint: &Constraint<f64>, x: &[L; D], nodes: &mut [Part<L>]) {
         for term in self.terms(constraint) {
-            block::add(&mut nodes[term.node], &block::transposed_times(&term.rows, x));
+            block::add_transposed_times(&mut nodes[term.node], Sign::Plus, &term.rows, x);
         }
     }
 }

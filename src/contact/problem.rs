@@ -52,6 +52,11 @@ impl<T, const D: usize> Family<T, D> {
         Self { constraints: Vec::new(), terms: Vec::new() }
     }
 
+    /// The rows of each constraint.
+    pub(super) const fn width(&self) -> usize {
+        D
+    }
+
     #[inline(always)]
     pub(super) fn terms(&self, constraint: &Constraint<T>) -> &[Term<T, D>] {
         &self.terms[constraint.terms.clone()]

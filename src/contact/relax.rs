@@ -14,7 +14,7 @@ use super::cone;
 use super::law::{Constraint, Law, friction_groups};
 use super::linear::Local;
 use super::problem::{Problem, each_family};
-use super::solver::{Iterate, Momentum, Solver, TOLERANCE, worst};
+use super::solver::{Iterate, Largest, Momentum, Solver, TOLERANCE};
 use crate::math::block::{Part, WIDTH};
 use crate::math::sparse::refill;
 
@@ -145,7 +145,7 @@ fn respond<const D: usize>(
 impl Solver {
     /// Runs the convex sequence from the iterate, and returns whether the solve converged.
     pub(super) fn relax(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, rounds: usize) -> bool {
-        self.evaluate(problem, momentum, false);
+        self.evaluate(problem, momentum);
         let relaxation = &mut self.relaxation;
         relaxation.start.keep(&self.velocity, &self.impulses);
         relaxation.loads.clear();
@@ -157,10 +157,10 @@ impl Solver {
         let (mut give, mut stride) = (FIRST_GIVE * self.system.compliance, 1.0);
         let (mut mark, mut idle) = (f64::INFINITY, 0);
         for _ in 0..rounds {
-            momentum.slope(false, &mut self.system.matrix);
+            momentum.slope(false, &mut self.system.slope);
             self.minimize(problem, momentum, give);
             self.relaxation.start.keep(&self.velocity, &self.impulses);
-            self.evaluate(problem, momentum, false);
+            self.evaluate(problem, momentum);
             if !self.residual.is_finite() {
                 break;
             }
@@ -203,13 +203,15 @@ impl Solver {
             self.imbalance.clone_from(&self.relaxation.balance);
             problem.subtract_impulses(&self.impulses, &mut self.imbalance);
             let weighted = self.imbalance.as_flattened().iter().zip(self.system.weights.as_flattened());
-            let gradient = weighted.fold(0.0, |most, (x, weight)| worst(most, x.abs() * weight));
+            let mut largest = Largest::default();
+            weighted.for_each(|(x, weight)| largest.offer(x * weight));
+            let gradient = largest.get();
             let goal = *goal.get_or_insert((REDUCTION * gradient.min(self.residual)).clamp(0.1 * TOLERANCE, 1e-5));
             if gradient <= goal || !gradient.is_finite() || step == MOST_CONVEX_STEPS {
                 return;
             }
             self.system.factor(problem);
-            self.system.lu.solve::<f64, false>(&mut self.imbalance);
+            self.system.solve_velocities(problem, &mut self.imbalance);
             self.imbalance.as_flattened_mut().iter_mut().for_each(|x| *x = -*x);
             self.iterations += 1;
             let length = self.line_search(problem, give);
@@ -233,7 +235,7 @@ impl Solver {
             |a: &[Part], b: &[Part]| a.as_flattened().iter().zip(b.as_flattened()).map(|(a, b)| a * b).sum::<f64>();
         let relaxation = &mut self.relaxation;
         refill(&mut relaxation.balance_slope, self.velocity.len(), [0.0; WIDTH]);
-        self.system.matrix.add_times::<f64, false>(&self.imbalance, &mut relaxation.balance_slope);
+        self.system.slope.add_times::<f64, false>(&self.imbalance, &mut relaxation.balance_slope);
         problem.changes(&self.imbalance, &mut relaxation.speed_slope);
         let (constant, linear) =
             (dot(&self.imbalance, &relaxation.balance), dot(&self.imbalance, &relaxation.balance_slope));

@@ -2,12 +2,12 @@
 
 use super::interior::Interior;
 use super::law::Grip;
-use super::linear::{Local, System};
+use super::linear::{Local, Slope, System};
 use super::problem::{Family, Problem, each_family};
 use super::relax::Relaxation;
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
-use crate::math::sparse::{BlockMatrix, refill};
+use crate::math::sparse::refill;
 use crate::math::wide::widely;
 
 /// The residual at which a solve has converged: N s for each kilogram that the row moves.
@@ -26,27 +26,8 @@ const FIRST_STEPS: usize = 12;
 /// The same for a large island, where some contact is nearly always in doubt.
 const LARGE_FIRST_STEPS: usize = 2;
 
-/// Damped steps for a small island, and at most for a large one, whose steps times nodes are bounded too.
-const DAMPED_STEPS: [usize; 2] = [80, 500];
-const DAMPED_WORK: usize = 60_000;
-
 /// The nodes and the rows above which an island is large.
 const LARGE_ISLAND: [usize; 2] = [8, 150];
-
-/// The factors on the regulariser of stuck rows in the last tries at a small island.
-const FINENESSES: [f64; 2] = [1e-2, 1e-4];
-
-/// Rounds of the convex sequence.
-const ROUNDS: usize = 100;
-
-/// A residual (m/s) that a large island reports without trying to mend it.
-const HARMLESS: f64 = 1e-4;
-
-/// A residual (m/s) that is worth the convex sequence, even for a large island.
-const LOST: f64 = 1e-2;
-
-/// How many times the guess's residual makes an iterate wild.
-const WILD: f64 = 10.0;
 
 /// A copy of an iterate.
 #[derive(Clone, Debug, Default)]
@@ -76,7 +57,7 @@ pub(crate) trait Momentum {
     fn balance(&mut self, velocity: &[Part], out: &mut [Part]);
 
     /// Writes the slope of `R`: its symmetric main part, or all of it at the velocity of the last balance.
-    fn slope(&mut self, exact: bool, out: &mut BlockMatrix);
+    fn slope(&mut self, exact: bool, out: &mut Slope);
 }
 
 /// How a solve ended.
@@ -103,23 +84,17 @@ pub(crate) struct Solver {
     pub(super) system: System,
     pub(super) interior: Interior,
     pub(super) relaxation: Relaxation,
-    guess: Iterate,
+    pub(super) guess: Iterate,
     /// The iterate that damped steps go back to.
     pub(super) waypoint: Iterate,
     /// The best iterate of the slower methods.
     pub(super) best: Iterate,
-    least_residual: f64,
+    pub(super) least_residual: f64,
     /// The last residual before any allowance for rounding, which would favour a wild iterate.
-    unscaled_residual: f64,
+    pub(super) unscaled_residual: f64,
     pub(super) iterations: usize,
     /// The residual of the last evaluation.
     pub(super) residual: f64,
-}
-
-/// The larger, or NaN if either is.
-#[inline(always)]
-pub(super) fn worst(a: f64, b: f64) -> f64 {
-    if b > a || b.is_nan() { b } else { a }
 }
 
 impl Solver {
@@ -138,79 +113,9 @@ impl Solver {
         Outcome { converged, residual: self.residual, iterations: self.iterations }
     }
 
-    /// Tries the slower methods, and leaves the best iterate of any if they fail too.
-    ///
-    /// Damped steps are the cheapest, and the convex sequence is the surest. Its steps grow in number with the contacts
-    /// that are in doubt, so a large island gets it only if nothing else has come near a solution.
-    fn recover(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, is_large: bool) -> bool {
-        // An iterate that is far worse than the guess is never used.
-        self.guess.recall(&mut self.velocity, &mut self.impulses);
-        self.evaluate(problem, momentum, false);
-        self.least_residual = f64::max(WILD * self.unscaled_residual, 1.0);
-        self.best.keep(&self.velocity, &self.impulses);
-        let [fewest, most] = DAMPED_STEPS;
-        let steps = if is_large { (DAMPED_WORK / self.velocity.len()).clamp(fewest, most) } else { fewest };
-        if self.damp(problem, momentum, steps) {
-            return true;
-        }
-        self.guess.recall(&mut self.velocity, &mut self.impulses);
-        if !is_large && self.relax(problem, momentum, ROUNDS) {
-            return true;
-        }
-        self.guess.recall(&mut self.velocity, &mut self.impulses);
-        if (!is_large || self.least_residual > HARMLESS) && self.follow_path(problem, momentum) {
-            return true;
-        }
-        self.guess.recall(&mut self.velocity, &mut self.impulses);
-        if is_large && self.least_residual > LOST && self.relax(problem, momentum, ROUNDS / 5) {
-            return true;
-        }
-        if !is_large && self.refine(problem, momentum) {
-            return true;
-        }
-        self.best.recall(&mut self.velocity, &mut self.impulses);
-        each_family!(let family = (&problem); {
-            family.constraints.iter().for_each(|own| own.confine(family.rows_mut(own, &mut self.impulses)));
-        });
-        self.evaluate(problem, momentum, false);
-        self.residual < TOLERANCE && self.check_cones(problem)
-    }
-
-    /// Goes on from the best iterate with finer regularisers. In a wedge, stuck rows must move far for a tiny slip.
-    fn refine(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
-        FINENESSES.into_iter().any(|fineness| {
-            self.system.fineness = fineness;
-            self.best.recall(&mut self.velocity, &mut self.impulses);
-            self.evaluate(problem, momentum, false);
-            self.damp(problem, momentum, DAMPED_STEPS[1])
-        })
-    }
-
-    /// The mean impulse of the first rows, for each kilogram that they move (m/s).
-    pub(super) fn mean_load(&self, problem: &Problem<f64>) -> f64 {
-        let (mut sum, mut count) = (0.0, 0.0);
-        each_family!(let family = (&problem); let locals = (&self.system.locals); {
-            for (constraint, local) in family.constraints.iter().zip(locals) {
-                sum += self.impulses[constraint.row].abs() * local.scales.mobilities[0];
-                count += 1.0;
-            }
-        });
-        sum / f64::max(count, 1.0)
-    }
-
-    /// Keeps an iterate that has been evaluated if it is the best so far, and returns whether it is.
-    pub(super) fn keep_if_best(&mut self) -> bool {
-        let is_best = self.unscaled_residual < self.least_residual;
-        if is_best {
-            self.least_residual = self.unscaled_residual;
-            self.best.keep(&self.velocity, &self.impulses);
-        }
-        is_best
-    }
-
     /// Scales a problem.
-    pub fn prepare(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
-        momentum.slope(false, &mut self.system.matrix);
+    fn prepare(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
+        momentum.slope(false, &mut self.system.slope);
         self.system.measure(problem, momentum.mass());
         refill(&mut self.imbalance, self.velocity.len(), [0.0; WIDTH]);
         self.mismatch.resize(problem.rows, 0.0);
@@ -221,7 +126,7 @@ impl Solver {
     pub(super) fn newton(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, most_steps: usize) -> bool {
         let (mut before, mut was_close) = (f64::INFINITY, false);
         for step in 0..=most_steps {
-            let switched = self.evaluate(problem, momentum, false);
+            let switched = self.evaluate(problem, momentum);
             let is_close = self.residual < TOLERANCE;
             // A contact that has only just closed has yet to take its share of the load.
             let is_placed = self.residual < ROUNDING || step > 0 && !switched || was_close || step == most_steps;
@@ -234,13 +139,13 @@ impl Solver {
             let is_slow = self.residual > GOOD_CONTRACTION * before;
             if step == 0 || switched || is_slow {
                 if is_slow && !switched {
-                    momentum.slope(true, &mut self.system.matrix);
+                    momentum.slope(true, &mut self.system.slope);
                 }
-                self.system.linearize(problem, &self.impulses, &self.speeds);
+                self.system.linearize(problem, &self.impulses, &self.speeds, 1.0);
             }
             (before, was_close) = (self.residual, is_close && step > 0);
             self.find_step(problem);
-            self.take_step(1.0);
+            self.take_step();
         }
         false
     }
@@ -251,23 +156,18 @@ impl Solver {
         self.iterations += 1;
     }
 
-    /// Takes a share of that step.
+    /// Takes that step.
     #[inline(always)]
-    pub(super) fn take_step(&mut self, share: f64) {
+    pub(super) fn take_step(&mut self) {
         let changes = self.imbalance.as_flattened();
-        self.velocity.as_flattened_mut().iter_mut().zip(changes).for_each(|(v, change)| *v += share * change);
-        self.impulses.iter_mut().zip(&self.mismatch).for_each(|(p, change)| *p += share * change);
+        self.velocity.as_flattened_mut().iter_mut().zip(changes).for_each(|(v, change)| *v += change);
+        self.impulses.iter_mut().zip(&self.mismatch).for_each(|(p, change)| *p += change);
     }
 
     /// Finds the modes and the residual at the iterate, and returns whether a mode changed.
-    pub(super) fn evaluate(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, settled: bool) -> bool {
+    pub(super) fn evaluate(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
         self.imbalance.fill([0.0; WIDTH]);
         momentum.balance(&self.velocity, &mut self.imbalance);
-        self.evaluate_laws(problem, settled)
-    }
-
-    /// The rest of that, once the imbalance holds the momentum's.
-    fn evaluate_laws(&mut self, problem: &Problem<f64>, settled: bool) -> bool {
         widely!({
             problem.subtract_impulses(&self.impulses, &mut self.imbalance);
             problem.velocities(&self.velocity, &mut self.speeds);
@@ -279,7 +179,7 @@ impl Solver {
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
-                let mode = constraint.mode(p, u, &local.scales, settled);
+                let mode = constraint.mode(p, u, &local.scales, false);
                 switched |= std::mem::replace(&mut local.mode, mode) != mode;
                 let mismatch = constraint.mismatch(p, u, mode, &local.scales);
                 largest.offer_rows(&mismatch, &local.scales.mobilities);
@@ -306,16 +206,19 @@ impl Solver {
 
     /// Takes the distance from the exact cone projection into the residual, and returns whether it is still met.
     pub(super) fn check_cones(&mut self, problem: &Problem<f64>) -> bool {
-        let mut residual = 0.0;
+        let mut largest = Largest::default();
         each_family!(let family = (&problem); let locals = (&self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals).filter(|(_, local)| local.mode.bound.is_none()) {
                 let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
-                residual = worst(residual, constraint.cone_residual(p, u, &local.scales));
+                largest.offer(constraint.cone_residual(p, u, &local.scales));
             }
         });
-        if residual > self.residual {
+        let residual = largest.get();
+        if residual > self.residual || residual.is_nan() {
             let scale = if residual > ROUNDING { self.rounding_scale(problem) } else { 1.0 };
-            self.residual = worst(self.residual, residual / scale);
+            let mut largest = Largest::default();
+            [self.residual, residual / scale].into_iter().for_each(|each| largest.offer(each));
+            self.residual = largest.get();
         }
         self.residual < TOLERANCE
     }
@@ -351,11 +254,23 @@ impl Solver {
         }
     }
 
-    /// Factorises the exact slope of a prepared problem at the solution that is in place.
+    /// Takes up a solution that was found earlier, and has been put in place.
+    pub fn resume(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
+        self.prepare(problem, momentum);
+        momentum.balance(&self.velocity, &mut self.imbalance);
+        problem.velocities(&self.velocity, &mut self.speeds);
+    }
+
+    /// Factorises the exact slope at the solution that has just been found or resumed.
     pub fn linearize_solution(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
-        self.evaluate(problem, momentum, true);
-        momentum.slope(true, &mut self.system.matrix);
-        self.system.linearize(problem, &self.impulses, &self.speeds);
+        each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
+            for (constraint, local) in family.constraints.iter().zip(locals) {
+                let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
+                local.mode = constraint.mode(p, u, &local.scales, true);
+            }
+        });
+        momentum.slope(true, &mut self.system.slope);
+        self.system.linearize(problem, &self.impulses, &self.speeds, 1.0);
     }
 
     /// The solution with its derivatives, by the implicit function theorem.
@@ -389,11 +304,11 @@ impl Solver {
 /// The largest magnitude of some numbers, or NaN if one is. Magnitudes are ordered as their bits are, and comparing
 /// those takes no branch.
 #[derive(Default)]
-struct Largest(u64);
+pub(super) struct Largest(u64);
 
 impl Largest {
     #[inline(always)]
-    fn offer(&mut self, x: f64) {
+    pub fn offer(&mut self, x: f64) {
         self.0 = self.0.max(x.abs().to_bits());
     }
 
@@ -407,7 +322,7 @@ impl Largest {
     }
 
     #[inline(always)]
-    fn get(&self) -> f64 {
+    pub fn get(&self) -> f64 {
         f64::from_bits(self.0)
     }
 }

@@ -5,7 +5,7 @@ use num_dual::Dual64;
 use super::law::{Constraint, Law};
 use super::problem::{Problem, each_family};
 use super::solver::Solver;
-use crate::math::block::{self, Part};
+use crate::math::block::{self, Part, Sign};
 use crate::math::sparse::refill;
 use crate::math::{Linear, Real};
 
@@ -59,13 +59,13 @@ impl Solver {
             let (nodes, rows) = &mut out.left;
             nodes.clone_from(&out.given);
             refill(rows, problem.rows, L::zero());
-            self.system.matrix.add_times::<L, true>(&out.nodes, nodes);
+            self.system.slope.add_times::<L, true>(&out.nodes, nodes);
             each_active!(self, problem, |family, constraint, local| {
                 let own = family.rows(constraint, &out.rows);
                 let mut left = block::transposed_times(&local.by_impulse, own);
                 block::subtract(&mut left, &family.gather(constraint, &out.nodes));
                 let mut weight = block::transposed_times(&local.by_velocity, own);
-                block::subtract(&mut weight, &block::transposed_times(&local.stiffness, &left));
+                block::add_transposed_times(&mut weight, Sign::Minus, &local.stiffness, &left);
                 family.spread(constraint, &weight, nodes);
                 *family.rows_mut(constraint, rows) = left;
             });
@@ -89,9 +89,16 @@ impl Solver {
         for x in nodes.as_flattened_mut() {
             *x = -*x;
         }
-        self.system.lu.solve::<L, true>(nodes);
+        let speeds = self.system.slope.is_chained().then(|| self.system.solve_transposed_by_rows(problem, nodes));
+        if speeds.is_none() {
+            self.system.lu.solve::<L, true>(nodes);
+        }
         each_active!(self, problem, |family, constraint, local| {
-            let (mut response, own) = (family.gather(constraint, nodes), family.rows_mut(constraint, rows));
+            let mut response = match &speeds {
+                Some(speeds) => *family.rows(constraint, speeds),
+                None => family.gather(constraint, nodes),
+            };
+            let own = family.rows_mut(constraint, rows);
             block::subtract(&mut response, own);
             *own = block::transposed_times(&local.inverse, &response);
         });

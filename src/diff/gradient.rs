@@ -52,6 +52,7 @@ pub(super) struct Rollout<'a> {
 impl Rollout<'_> {
     /// Runs with each of `wrt` moved by its amount, and shows `observe` each step with the state at its end.
     fn observed<T: Real>(&self, amounts: &[T], observe: &mut dyn FnMut(usize, &State<T>)) -> Result<Vec<T>> {
+        Run::check_length(self.run.steps as f64)?;
         let model = &self.scene.model;
         let (params, mut state) = forward::moved(self.scene, self.wrt, amounts)?;
         let mut work = Workspace::new(model);

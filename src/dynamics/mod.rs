@@ -16,4 +16,4 @@ pub(crate) use energy::potential_energy;
 pub(crate) use forces::Forces;
 pub(crate) use kinematics::{Kinematics, Pose, drift};
 pub(crate) use lines::Gauge;
-pub(crate) use matrix::Composites;
+pub(crate) use matrix::{Composites, Source};

@@ -6,7 +6,7 @@ use std::ops::Range;
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
-use super::segment::{Pace, Prediction, Segment, Setup};
+use super::segment::{Pace, Prediction, Segment, Setup, Sloped};
 use super::start::Start;
 use crate::error::{Error, Result};
 
@@ -81,10 +81,13 @@ pub(super) fn predict(
 }
 
 /// [`Segment::sensitivities`] for each case.
-pub(super) fn slopes(farm: &dyn Farm, setup: Setup, values: &DVector<f64>, cases: &Cases) -> Vec<Result<DMatrix<f64>>> {
+pub(super) fn slopes(farm: &dyn Farm, setup: Setup, values: &DVector<f64>, cases: &Cases) -> Vec<Result<Sloped>> {
     let unpack = |(answer, (segment, own)): (Result<Vec<f64>>, &(&Segment, &DVector<f64>))| {
-        let (answer, rows, columns) = (answer?, values.len() + own.len(), segment.residual_count());
-        if answer.len() == rows * columns { Ok(DMatrix::from_vec(rows, columns, answer)) } else { Err(lost()) }
+        let (mut answer, rows, columns) = (answer?, values.len() + own.len(), segment.residual_count());
+        if answer.len() != (rows + 1) * columns {
+            return Err(lost());
+        }
+        Ok(Sloped { residuals: answer.split_off(rows * columns), slopes: DMatrix::from_vec(rows, columns, answer) })
     };
     send(farm, setup, values, cases, true).into_iter().zip(cases).map(unpack).collect()
 }
@@ -110,7 +113,9 @@ pub(crate) fn work(scene: &crate::Scene, recording: &super::Recording, job: &str
     let (setup, segment) =
         (Setup { pace: job.pace, ..study.setup() }, Segment::new(&study.logs[0], job.rows, job.start));
     Ok(match job.with_slopes {
-        true => segment.sensitivities(setup, &job.values, &job.corrections).map(|slopes| slopes.data.into()),
+        true => segment
+            .sensitivities(setup, &job.values, &job.corrections)
+            .map(|run| [run.slopes.as_slice(), &run.residuals].concat()),
         false => segment
             .predict(setup, job.values.as_slice(), job.corrections.as_slice())
             .map(|run| [run.residuals, vec![run.unconverged_steps as f64]].concat()),

@@ -43,8 +43,8 @@ struct Linear<'a> {
     inverse: DMatrix<f64>,
 }
 
-/// `is_determined` says for each parameter whether it gets an interval.
-pub(super) fn assess(reached: &Reached, is_determined: &[bool]) -> Uncertainty {
+/// `base` has each recording's cost at the fit, and `is_determined` says for each parameter whether it gets an interval.
+pub(super) fn assess(reached: &Reached, base: &[f64], is_determined: &[bool]) -> Uncertainty {
     let (objective, values, count) = (&reached.objective, &reached.point.shared, is_determined.len());
     let blocks = Vec::from_iter(reached.models.iter().map(|model| model.reduce(0.0)));
     let pulls = DMatrix::from_diagonal(&DVector::from_iterator(count, objective.pulls().iter().map(|own| own.weight)));
@@ -70,12 +70,11 @@ pub(super) fn assess(reached: &Reached, is_determined: &[bool]) -> Uncertainty {
 
     let tested = Vec::from_iter((0..count).filter(|&i| halves[i] > LEAST_TESTED * limits[i]));
     let mut intervals = Vec::from_iter((0..count).map(|i| [values[i] - halves[i], values[i] + halves[i]]));
-    let base = if tested.is_empty() { Vec::new() } else { linear.costs(&DVector::zeros(count)).1 };
     if !is_many {
         for &i in &tested {
-            intervals[i] = [-1.0, 1.0].map(|way| values[i] + linear.true_reach(i, way * halves[i], &base));
+            intervals[i] = [-1.0, 1.0].map(|way| values[i] + linear.true_reach(i, way * halves[i], base));
         }
-    } else if tested.first().is_some_and(|&i| linear.is_rough(&(linear.way(i) * halves[i]), &base)) {
+    } else if tested.first().is_some_and(|&i| linear.is_rough(&(linear.way(i) * halves[i]), base)) {
         for (&i, [low, high]) in tested.iter().zip(linear.trends(&tested, &limits)) {
             intervals[i] = [intervals[i][0].min(values[i] + low), intervals[i][1].max(values[i] + high)];
         }

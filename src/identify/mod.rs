@@ -65,7 +65,9 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
 
     let judgement = judge(models, objective.pulls(), &objective.step_limits(&point.shared));
     let is_determined = Vec::from_iter(judgement.verdicts.iter().map(|&verdict| verdict == Verdict::Identifiable));
-    let Uncertainty { intervals, covariance, is_resampled } = assess(&reached, &is_determined);
+    let predictions = objective.predict(point)?;
+    let Uncertainty { intervals, covariance, is_resampled } =
+        assess(&reached, &objective.costs_of(&predictions), &is_determined);
     let intervals =
         Vec::from_iter(intervals.into_iter().map(|own| own.filter(|ends| ends.iter().all(|x| x.is_finite()))));
     let estimates =
@@ -79,7 +81,6 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
             interval,
         });
 
-    let predictions = objective.predict(point)?;
     let mut each = objective.recording_fits(&wholes, &predictions, &point.local, false);
     each.iter_mut().zip(models).for_each(|(own, model)| own.3 = model.reduce(1.0).following);
     let mut holdout = None;

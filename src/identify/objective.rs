@@ -1,11 +1,10 @@
 //! The cost of a fit: a pseudo-Huber loss of the residuals, whose weights follow the fit.
 
 use nalgebra::{DMatrix, DVector};
-use rayon::iter::Either;
 use rayon::prelude::*;
 
 use super::scatter::Series;
-use super::segment::{Prediction, Segment, Setup, Term};
+use super::segment::{Prediction, Segment, Setup, Sloped, Term};
 use super::signal::{MEDIAN_OF_NORMAL, quantile};
 use super::track::{PerUnit, Unit};
 use super::{Entry, RecordingFit, farm, inertia};
@@ -33,6 +32,8 @@ const TAME_SHARE: f64 = 0.9;
 const LEAST_PULL: f64 = 1e-6;
 /// Where every residual is far out, the loss is a line, whose curvature says nothing.
 const LEAST_FIRMNESS: f64 = 0.25;
+/// About the most derivatives that are held at one time: 128 MB of them.
+const MOST_HELD: usize = 1 << 24;
 
 pub(super) struct Objective<'a> {
     pub setup: Setup<'a>,
@@ -59,6 +60,10 @@ struct Spread {
     scatters: [DMatrix<f64>; 2],
     /// The diagonal of the loss's true curvature.
     curvatures: DVector<f64>,
+}
+
+fn residuals_of(runs: &[Prediction<f64>]) -> Vec<&[f64]> {
+    runs.iter().map(|run| run.residuals.as_slice()).collect()
 }
 
 /// The curvature of a term's loss, as a share of that of the square with the same slope.
@@ -94,20 +99,27 @@ impl<'a> Objective<'a> {
         }
     }
 
+    fn sloped_runs(&self, shared: &DVector<f64>, cases: &farm::Cases) -> Vec<Result<Sloped>> {
+        match &self.setup.options.farm {
+            Some(farm) => farm::slopes(&**farm, self.setup, shared, cases),
+            None => cases.par_iter().map(|(segment, own)| segment.sensitivities(self.setup, shared, own)).collect(),
+        }
+    }
+
     /// Runs every segment. An error is that of the first one that fails, whatever the threads did.
     pub fn predict(&self, point: &Point) -> Result<Vec<Prediction<f64>>> {
         self.runs(&point.shared, &Vec::from_iter(point.local.iter().enumerate())).into_iter().collect()
     }
 
-    fn rescale(&mut self, predictions: &[Prediction<f64>]) {
+    fn rescale(&mut self, runs: &[&[f64]]) {
         let typical = |sizes: &mut [f64]| quantile(sizes, 0.5).max(LEAST_SHARE_OF_TAIL * quantile(sizes, 0.9));
         let (mut sizes, mut stated, mut heights) = (self.scales.map(|_| Vec::new()), Vec::new(), Vec::new());
-        for (segment, run) in self.segments.iter().zip(predictions) {
+        for (segment, residuals) in self.segments.iter().zip(runs) {
             for term in &segment.terms {
                 match term.deviation {
-                    Some(deviation) => stated.push(term.size(&run.residuals) / deviation),
-                    None if term.is_height => heights.push(term.size(&run.residuals)),
-                    None => sizes[term.unit as usize].push(term.size(&run.residuals)),
+                    Some(deviation) => stated.push(term.size(residuals) / deviation),
+                    None if term.is_height => heights.push(term.size(residuals)),
+                    None => sizes[term.unit as usize].push(term.size(residuals)),
                 }
             }
         }
@@ -146,6 +158,12 @@ impl<'a> Objective<'a> {
         (scale, (1.0 + (term.size(residuals) / (KNEE * scale)).powi(2)).sqrt())
     }
 
+    /// The cost of each segment, from its run.
+    pub fn costs_of(&self, runs: &[Prediction<f64>]) -> Vec<f64> {
+        let each = self.segments.iter().zip(runs).zip(&self.weights);
+        each.map(|((segment, run), weight)| weight * self.total_loss(segment, &run.residuals)).collect()
+    }
+
     fn total_loss(&self, segment: &Segment, residuals: &[f64]) -> f64 {
         let loss = |term: &Term| {
             let (scale, root) = self.taming(term, residuals);
@@ -158,7 +176,7 @@ impl<'a> Objective<'a> {
     /// Takes the scales from a point, and returns each segment's cost there.
     pub fn scaled_costs(&mut self, point: &Point) -> Result<Vec<f64>> {
         let runs = self.predict(point)?;
-        self.rescale(&runs);
+        self.rescale(&residuals_of(&runs));
         Ok(self.segments.iter().zip(&runs).map(|(segment, run)| self.total_loss(segment, &run.residuals)).collect())
     }
 
@@ -202,12 +220,8 @@ impl<'a> Objective<'a> {
         segments.iter().zip(runs).zip(starts).map(entry).collect()
     }
 
-    fn linearized(
-        &self,
-        segment: &Segment,
-        mut slopes: DMatrix<f64>,
-        residuals: &[f64],
-    ) -> Result<(Quadratic, Spread)> {
+    fn linearized(&self, segment: &Segment, run: Sloped) -> Result<(Quadratic, Spread)> {
+        let (residuals, mut slopes) = (&run.residuals[..], run.slopes);
         // Weighted so that least squares has the gradient of the loss.
         let mut weighted = DVector::from_column_slice(residuals);
         for term in &segment.terms {
@@ -309,20 +323,26 @@ impl<'a> Objective<'a> {
 
 impl BlockProblem for Objective<'_> {
     fn linearize(&mut self, point: &Point) -> Result<Vec<Quadratic>> {
-        let predictions = self.predict(point)?;
-        self.rescale(&predictions);
         let cases = Vec::from_iter(self.segments.iter().zip(&point.local));
-        let slopes = match &self.setup.options.farm {
-            Some(farm) => Either::Left(farm::slopes(&**farm, self.setup, &point.shared, &cases).into_par_iter()),
-            None => Either::Right(
-                cases.par_iter().map(|(segment, own)| segment.sensitivities(self.setup, &point.shared, own)),
-            ),
-        };
-        let each = slopes
-            .zip(self.segments)
-            .zip(&predictions)
-            .map(|((slopes, segment), run)| self.linearized(segment, slopes?, &run.residuals));
-        let (mut models, spreads): (Vec<_>, Vec<_>) = each.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+        let numbers = cases.iter().map(|(segment, own)| segment.residual_count() * (point.shared.len() + own.len()));
+        let rounds = numbers.sum::<usize>().div_ceil(MOST_HELD).max(1);
+        // The scales come from all the residuals, so more than one round needs a run without derivatives first.
+        if rounds > 1 {
+            self.rescale(&residuals_of(&self.predict(point)?));
+        }
+        let (mut models, mut spreads) = (Vec::new(), Vec::new());
+        for cases in cases.chunks(cases.len().div_ceil(rounds).max(1)) {
+            let runs = self.sloped_runs(&point.shared, cases).into_iter().collect::<Result<Vec<_>>>()?;
+            if rounds == 1 {
+                self.rescale(&Vec::from_iter(runs.iter().map(|run| run.residuals.as_slice())));
+            }
+            let each = runs.into_par_iter().zip(cases).map(|(run, (segment, _))| self.linearized(segment, run));
+            for own in each.collect::<Vec<_>>() {
+                let (model, spread) = own?;
+                models.push(model);
+                spreads.push(spread);
+            }
+        }
         let limits = self.step_limits(&point.shared);
         self.tame(&models, &limits);
         models.iter_mut().zip(&self.weights).for_each(|(model, &weight)| model.scale(weight));

@@ -87,6 +87,12 @@ pub(super) struct Prediction<T> {
     pub unconverged_steps: usize,
 }
 
+/// Residuals with their derivatives by the parameters and then by the corrections, a column for each residual.
+pub(super) struct Sloped {
+    pub residuals: Vec<f64>,
+    pub slopes: DMatrix<f64>,
+}
+
 /// What all the runs of a stage have in common.
 #[derive(Clone, Copy)]
 pub(super) struct Setup<'a> {
@@ -287,13 +293,8 @@ impl<'a> Segment<'a> {
         Ok(prediction)
     }
 
-    /// The derivatives of the residuals by the parameters and then by the corrections, a column for each residual.
-    pub fn sensitivities(
-        &self,
-        setup: Setup,
-        values: &DVector<f64>,
-        corrections: &DVector<f64>,
-    ) -> Result<DMatrix<f64>> {
+    /// Simulates the rows with derivatives.
+    pub fn sensitivities(&self, setup: Setup, values: &DVector<f64>, corrections: &DVector<f64>) -> Result<Sloped> {
         // Each width compiles the whole step again, so there are only two.
         const NARROW: usize = 4;
         const WIDE: usize = 16;
@@ -302,11 +303,12 @@ impl<'a> Segment<'a> {
 
         let variables = [values.as_slice(), corrections.as_slice()].concat();
         let mut slopes = DMatrix::zeros(variables.len(), self.residual_count());
-        for first in (0..variables.len()).step_by(WIDE) {
-            match variables.len() - first {
+        let mut residuals = Vec::new();
+        for first in (0..variables.len().max(1)).step_by(WIDE) {
+            residuals = match variables.len() - first {
                 ..=NARROW => self.forward_pass::<NARROW>(setup, &variables, first, &mut slopes)?,
                 _ => self.forward_pass::<WIDE>(setup, &variables, first, &mut slopes)?,
-            }
+            };
         }
         if let Some(delay) = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay)) {
             // Inputs act by whole steps, and a small part of a step's push does not unstick a body. So the motion is a
@@ -326,24 +328,25 @@ impl<'a> Segment<'a> {
                 slopes.row_mut(delay).tr_copy_from(&trend);
             }
         }
-        Ok(slopes)
+        Ok(Sloped { residuals, slopes })
     }
 
-    /// Fills in the derivatives by up to `N` variables, from `first` on.
+    /// Fills in the derivatives by up to `N` variables, from `first` on, and returns the residuals.
     fn forward_pass<const N: usize>(
         &self,
         setup: Setup,
         variables: &[f64],
         first: usize,
         slopes: &mut DMatrix<f64>,
-    ) -> Result<()> {
+    ) -> Result<Vec<f64>> {
         let seeded = variables.iter().enumerate().map(|(index, &x)| Lanes::<N>::variable(x, index.wrapping_sub(first)));
         let seeded: Vec<_> = seeded.collect();
         let (values, corrections) = seeded.split_at(setup.parameters.len());
         let count = N.min(variables.len() - first);
-        for (column, residual) in self.predict(setup, values, corrections)?.residuals.iter().enumerate() {
+        let residuals = self.predict(setup, values, corrections)?.residuals;
+        for (column, residual) in residuals.iter().enumerate() {
             slopes.view_mut((first, column), (count, 1)).copy_from_slice(&residual.tangent[..count]);
         }
-        Ok(())
+        Ok(residuals.iter().map(|residual| residual.value).collect())
     }
 }

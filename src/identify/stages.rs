@@ -112,8 +112,8 @@ impl<'a> Course<'a> {
         Ok(best.1.unwrap_or(first))
     }
 
-    /// Runs every stage after the warm-up. An early one that fails is passed over: it is only a short cut, and a fault that is real
-    /// shows again in the last.
+    /// Runs every stage after the warm-up. An early one that fails is passed over: it is only a short cut, and a fault
+    /// that is real shows again in the last.
     fn run_from(&self, early: Setup, mut point: Point) -> Result<Reached<'a>> {
         let mut iterations = 0;
         if self.wholes.len() >= MANY_RECORDINGS {

@@ -1,79 +1,118 @@
-//! Several numbers that a linear map acts on together.
+//! Several numbers that a linear map acts on together, as many as a vector register holds.
 
 use std::ops::{Add, AddAssign, Mul, Neg, Sub, SubAssign};
 
 use num_traits::Zero;
 
 use super::Linear;
+use super::wide::{ALWAYS_FUSED, multiply_add, with_avx2, with_avx512};
 
-/// `N` numbers, such as one entry of each of `N` rows of a Jacobian.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[repr(align(64))]
-pub(crate) struct Batch<const N: usize>(pub [f64; N]);
+/// Some numbers, such as one entry of each of several rows of a Jacobian.
+pub(crate) trait Batch: Linear {
+    const LANES: usize;
 
-impl<const N: usize> Linear for Batch<N> {}
+    fn lane(&mut self, index: usize) -> &mut f64;
 
-impl<const N: usize> Zero for Batch<N> {
-    #[inline(always)]
-    fn zero() -> Self {
-        Self([0.0; N])
-    }
-    fn is_zero(&self) -> bool {
-        *self == Self::zero()
-    }
+    /// Runs a kernel on batches with the instructions that they are made for.
+    fn run(kernel: impl FnOnce());
 }
 
-impl<const N: usize> Add for Batch<N> {
-    type Output = Self;
-    #[inline(always)]
-    fn add(mut self, other: Self) -> Self {
-        for i in 0..N {
-            self.0[i] += other.0[i];
+/// Implements an operator between batches, and its assigning form.
+macro_rules! operator {
+    ($name:ident, $op:ident $method:ident, $assign:ident $assign_method:ident) => {
+        impl $op for $name {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(mut self, other: Self) -> Self {
+                self.$assign_method(other);
+                self
+            }
         }
-        self
-    }
-}
-
-impl<const N: usize> Sub for Batch<N> {
-    type Output = Self;
-    #[inline(always)]
-    fn sub(mut self, other: Self) -> Self {
-        for i in 0..N {
-            self.0[i] -= other.0[i];
+        impl $assign for $name {
+            #[inline(always)]
+            fn $assign_method(&mut self, other: Self) {
+                for i in 0..Self::LANES {
+                    self.0[i].$assign_method(other.0[i]);
+                }
+            }
         }
-        self
-    }
+    };
 }
 
-impl<const N: usize> Mul<f64> for Batch<N> {
-    type Output = Self;
-    #[inline(always)]
-    fn mul(mut self, factor: f64) -> Self {
-        for x in &mut self.0 {
-            *x *= factor;
+macro_rules! batch {
+    ($(#[$about:meta])* $name:ident, $lanes:literal, $bytes:literal, $fused:expr, $run:expr) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[repr(align($bytes))]
+        pub(crate) struct $name([f64; $lanes]);
+
+        impl Batch for $name {
+            const LANES: usize = $lanes;
+
+            #[inline(always)]
+            fn lane(&mut self, index: usize) -> &mut f64 {
+                &mut self.0[index]
+            }
+            #[inline(always)]
+            fn run(kernel: impl FnOnce()) {
+                $run(kernel);
+            }
         }
-        self
-    }
+        impl Linear for $name {
+            #[inline(always)]
+            fn add_scaled(mut self, x: Self, factor: f64) -> Self {
+                for i in 0..$lanes {
+                    self.0[i] = multiply_add($fused, x.0[i], factor, self.0[i]);
+                }
+                self
+            }
+            #[inline(always)]
+            fn sub_scaled(self, x: Self, factor: f64) -> Self {
+                self.add_scaled(-x, factor)
+            }
+        }
+        impl Zero for $name {
+            #[inline(always)]
+            fn zero() -> Self {
+                Self([0.0; $lanes])
+            }
+            fn is_zero(&self) -> bool {
+                *self == Self::zero()
+            }
+        }
+        impl Mul<f64> for $name {
+            type Output = Self;
+            #[inline(always)]
+            fn mul(mut self, factor: f64) -> Self {
+                for x in &mut self.0 {
+                    *x *= factor;
+                }
+                self
+            }
+        }
+        impl Neg for $name {
+            type Output = Self;
+            #[inline(always)]
+            fn neg(mut self) -> Self {
+                for x in &mut self.0 {
+                    *x = -*x;
+                }
+                self
+            }
+        }
+        operator!($name, Add add, AddAssign add_assign);
+        operator!($name, Sub sub, SubAssign sub_assign);
+    };
 }
 
-impl<const N: usize> Neg for Batch<N> {
-    type Output = Self;
-    #[inline(always)]
-    fn neg(self) -> Self {
-        self * -1.0
-    }
+#[inline(always)]
+fn as_built(kernel: impl FnOnce()) {
+    kernel();
 }
 
-impl<const N: usize> AddAssign for Batch<N> {
-    #[inline(always)]
-    fn add_assign(&mut self, other: Self) {
-        *self = *self + other;
-    }
-}
-
-impl<const N: usize> SubAssign for Batch<N> {
-    #[inline(always)]
-    fn sub_assign(&mut self, other: Self) {
-        *self = *self - other;
-    }
-}
+batch!(
+    /// For any processor.
+    Portable, 4, 32, ALWAYS_FUSED, as_built
+);
+batch!(Avx2, 4, 32, true, with_avx2);
+batch!(Avx512, 8, 64, true, with_avx512);

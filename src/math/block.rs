@@ -5,6 +5,7 @@
 //! plain loops, since a closure that is not inlined would lose the vector width chosen at run time.
 
 use super::Linear;
+use super::wide::multiply_add;
 
 /// The rows and columns of a block: the velocities of one free body.
 pub(crate) const WIDTH: usize = 6;
@@ -17,21 +18,44 @@ pub(crate) type Block = [Part; WIDTH];
 
 pub(crate) const ZERO: Block = [[0.0; WIDTH]; WIDTH];
 
+/// Whether a term is added or subtracted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Sign {
+    Plus,
+    Minus,
+}
+
+impl Sign {
+    #[inline(always)]
+    pub fn opposite(self) -> Self {
+        if matches!(self, Self::Plus) { Self::Minus } else { Self::Plus }
+    }
+
+    /// `sum ± x factor`.
+    #[inline(always)]
+    pub fn add_scaled<L: Linear>(self, sum: L, x: L, factor: f64) -> L {
+        match self {
+            Self::Plus => sum.add_scaled(x, factor),
+            Self::Minus => sum.sub_scaled(x, factor),
+        }
+    }
+}
+
 /// `y += a x`.
 #[inline(always)]
-fn add_scaled(y: &mut Part, a: f64, x: &Part) {
+fn add_scaled(fused: bool, y: &mut Part, a: f64, x: &Part) {
     for i in 0..WIDTH {
-        y[i] += a * x[i];
+        y[i] = multiply_add(fused, a, x[i], y[i]);
     }
 }
 
 /// `c += sign aᵀ b`, for factors of `D` rows.
 #[inline(always)]
-pub(crate) fn add_product<const D: usize>(c: &mut Block, sign: f64, a: &[Part; D], b: &[Part; D]) {
+pub(crate) fn add_product<const D: usize>(fused: bool, c: &mut Block, sign: f64, a: &[Part; D], b: &[Part; D]) {
     for (i, target) in c.iter_mut().enumerate() {
         let mut row = *target;
         for k in 0..D {
-            add_scaled(&mut row, sign * a[k][i], &b[k]);
+            add_scaled(fused, &mut row, sign * a[k][i], &b[k]);
         }
         *target = row;
     }
@@ -44,7 +68,7 @@ pub(crate) fn times<L: Linear, const D: usize, const N: usize>(a: &[[f64; N]; D]
     for i in 0..D {
         out[i] = x[0] * a[i][0];
         for j in 1..N {
-            out[i] += x[j] * a[i][j];
+            out[i] = out[i].add_scaled(x[j], a[i][j]);
         }
     }
     out
@@ -57,10 +81,44 @@ pub(crate) fn transposed_times<L: Linear, const D: usize, const N: usize>(a: &[[
     for j in 0..N {
         out[j] = x[0] * a[0][j];
         for i in 1..D {
-            out[j] += x[i] * a[i][j];
+            out[j] = out[j].add_scaled(x[i], a[i][j]);
         }
     }
     out
+}
+
+/// `y += a x`, or `y -= a x`.
+#[inline(always)]
+pub(crate) fn add_times<L: Linear, const D: usize, const N: usize>(
+    y: &mut [L; D],
+    sign: Sign,
+    a: &[[f64; N]; D],
+    x: &[L; N],
+) {
+    for i in 0..D {
+        let mut sum = y[i];
+        for j in 0..N {
+            sum = sign.add_scaled(sum, x[j], a[i][j]);
+        }
+        y[i] = sum;
+    }
+}
+
+/// `y += aᵀ x`, or `y -= aᵀ x`.
+#[inline(always)]
+pub(crate) fn add_transposed_times<L: Linear, const D: usize, const N: usize>(
+    y: &mut [L; N],
+    sign: Sign,
+    a: &[[f64; N]; D],
+    x: &[L; D],
+) {
+    let mut sum = *y;
+    for i in 0..D {
+        for j in 0..N {
+            sum[j] = sign.add_scaled(sum[j], x[i], a[i][j]);
+        }
+    }
+    *y = sum;
 }
 
 /// `a b`, for a square left factor.
@@ -108,12 +166,12 @@ pub(crate) fn factor(a: &mut Block) {
 
 /// `b = L⁻¹ b` and `c = U⁻ᵀ c`, with the factors in `lu`.
 #[inline(always)]
-pub(crate) fn divide(lu: &Block, b: &mut Block, c: &mut Block) {
+pub(crate) fn divide(fused: bool, lu: &Block, b: &mut Block, c: &mut Block) {
     for i in 0..WIDTH {
         let (mut b_row, mut c_row) = (b[i], c[i]);
         for k in 0..i {
-            add_scaled(&mut b_row, -lu[i][k], &b[k]);
-            add_scaled(&mut c_row, -lu[k][i], &c[k]);
+            add_scaled(fused, &mut b_row, -lu[i][k], &b[k]);
+            add_scaled(fused, &mut c_row, -lu[k][i], &c[k]);
         }
         b[i] = b_row;
         for j in 0..WIDTH {
@@ -128,7 +186,7 @@ pub(crate) fn substitute_forward<L: Linear, const TRANSPOSED: bool>(lu: &Block, 
     for i in 0..WIDTH {
         let mut sum = x[i];
         for k in 0..i {
-            sum -= x[k] * if TRANSPOSED { lu[k][i] } else { lu[i][k] };
+            sum = sum.sub_scaled(x[k], if TRANSPOSED { lu[k][i] } else { lu[i][k] });
         }
         x[i] = if TRANSPOSED { sum * lu[i][i] } else { sum };
     }
@@ -140,7 +198,7 @@ pub(crate) fn substitute_backward<L: Linear, const TRANSPOSED: bool>(lu: &Block,
     for i in (0..WIDTH).rev() {
         let mut sum = x[i];
         for k in (i + 1..WIDTH).rev() {
-            sum -= x[k] * if TRANSPOSED { lu[k][i] } else { lu[i][k] };
+            sum = sum.sub_scaled(x[k], if TRANSPOSED { lu[k][i] } else { lu[i][k] });
         }
         x[i] = if TRANSPOSED { sum } else { sum * lu[i][i] };
     }

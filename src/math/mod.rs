@@ -2,6 +2,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod block;
+pub(crate) mod chains;
 pub(crate) mod hull;
 mod lanes;
 mod real;

@@ -17,6 +17,19 @@ pub trait Linear:
     + SubAssign
     + nalgebra::Scalar
 {
+    /// `self + x factor`, which a batch may round once.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn add_scaled(self, x: Self, factor: f64) -> Self {
+        self + x * factor
+    }
+
+    /// `self - x factor`.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn sub_scaled(self, x: Self, factor: f64) -> Self {
+        self - x * factor
+    }
 }
 
 /// A real number that may carry first derivatives: `f64`, [`Dual64`] or [`DualSVec64`].

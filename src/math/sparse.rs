@@ -1,7 +1,14 @@
 //! Block-sparse matrices with a symmetric pattern, and their LU factorisation.
 
+use std::ops::Range;
+
 use super::Linear;
+use super::block::Sign::{Minus, Plus};
 use super::block::{self, Block, Part, WIDTH, ZERO};
+use super::wide::widely;
+
+/// The neighbours from which a pivot is worth a second thread.
+const SHARED_PIVOT: usize = 40;
 
 /// A matrix as a list of its nonzero blocks.
 #[derive(Clone, Debug, Default)]
@@ -13,7 +20,7 @@ pub(crate) struct BlockMatrix {
 /// The two blocks between a pair of nodes.
 #[derive(Clone, Debug)]
 pub(crate) struct Coupling {
-    /// The lower node first.
+    /// The one that is likely to be eliminated first, and the other.
     pub nodes: [usize; 2],
     /// Rows of the first node, columns of the second.
     pub upper: Block,
@@ -26,12 +33,16 @@ impl BlockMatrix {
     #[inline(always)]
     pub fn add_times<L: Linear, const TRANSPOSED: bool>(&self, x: &[Part<L>], y: &mut [Part<L>]) {
         for ((block, x), y) in self.diagonal.iter().zip(x).zip(y.iter_mut()) {
-            block::add(y, &if TRANSPOSED { block::transposed_times(block, x) } else { block::times(block, x) });
+            if TRANSPOSED {
+                block::add_transposed_times(y, Plus, block, x);
+            } else {
+                block::add_times(y, Plus, block, x);
+            }
         }
         for Coupling { nodes: [a, b], upper, lower } in &self.couplings {
             let (upper, lower) = if TRANSPOSED { (lower, upper) } else { (upper, lower) };
-            block::add(&mut y[*a], &block::times(upper, &x[*b]));
-            block::add(&mut y[*b], &block::transposed_times(lower, &x[*a]));
+            block::add_times(&mut y[*a], Plus, upper, &x[*b]);
+            block::add_transposed_times(&mut y[*b], Plus, lower, &x[*a]);
         }
     }
 }
@@ -63,7 +74,7 @@ impl SparseLu {
     /// Starts from `matrix`, with room for blocks between the pairs in `edges`. This adds the matrix's own pairs
     /// to `edges`, and sorts it.
     pub fn load(&mut self, matrix: &BlockMatrix, edges: &mut Vec<[usize; 2]>) {
-        edges.extend(matrix.couplings.iter().map(|coupling| coupling.nodes));
+        edges.extend(matrix.couplings.iter().map(|&Coupling { nodes: [a, b], .. }| [a.min(b), a.max(b)]));
         edges.sort_unstable();
         edges.dedup();
         if self.order.len() != matrix.diagonal.len() || !self.edges.iter().eq(edges.iter()) {
@@ -77,7 +88,12 @@ impl SparseLu {
         for Coupling { nodes: [a, b], upper, lower } in &matrix.couplings {
             let (a, b) = (self.rank[*a], self.rank[*b]);
             let at = self.panel(a.min(b), a.max(b));
-            self.panels[at] = if a < b { [*upper, *lower] } else { [transposed(lower), transposed(upper)] };
+            let [right, below] = &mut self.panels[at];
+            if a < b {
+                (*right, *below) = (*upper, *lower);
+            } else {
+                (*right, *below) = (transposed(lower), transposed(upper));
+            }
         }
     }
 
@@ -135,7 +151,13 @@ impl SparseLu {
 
     /// Adds `leftᵀ right` to the block in the rows of node `a` and the columns of node `b`.
     #[inline(always)]
-    pub fn add_product<const D: usize>(&mut self, a: usize, b: usize, left: &[Part; D], right: &[Part; D]) {
+    pub fn add_product<const D: usize>(
+        &mut self,
+        fused: bool,
+        [a, b]: [usize; 2],
+        left: &[Part; D],
+        right: &[Part; D],
+    ) {
         let (a, b) = (self.rank[a], self.rank[b]);
         let (target, left, right) = if a == b {
             (&mut self.diagonal[a], left, right)
@@ -143,31 +165,30 @@ impl SparseLu {
             let at = self.panel(a.min(b), a.max(b));
             if a < b { (&mut self.panels[at][0], left, right) } else { (&mut self.panels[at][1], right, left) }
         };
-        block::add_product(target, 1.0, left, right);
+        block::add_product(fused, target, 1.0, left, right);
     }
 
     /// Factorises in place. A zero pivot shows as a solution that is not finite.
-    #[inline(always)]
     pub fn factor(&mut self) {
+        widely!(|fused| self.eliminate(fused));
+    }
+
+    #[inline(always)]
+    fn eliminate(&mut self, fused: bool) {
         for pivot in 0..self.order.len() {
             let (start, end) = (self.starts[pivot], self.starts[pivot + 1]);
             let (own, later) = self.panels[start..].split_at_mut(end - start);
             block::factor(&mut self.diagonal[pivot]);
             for [right, below] in own.iter_mut() {
-                block::divide(&self.diagonal[pivot], right, below);
+                block::divide(fused, &self.diagonal[pivot], right, below);
             }
-            for (i, [right_i, below_i]) in own.iter().enumerate() {
-                let place = self.neighbours[start + i];
-                block::add_product(&mut self.diagonal[place], -1.0, below_i, right_i);
-                let mut at = self.starts[place];
-                for (j, [right_j, below_j]) in own.iter().enumerate().skip(i + 1) {
-                    while self.neighbours[at] != self.neighbours[start + j] {
-                        at += 1;
-                    }
-                    let [right, below] = &mut later[at - end];
-                    block::add_product(right, -1.0, below_i, right_j);
-                    block::add_product(below, -1.0, right_i, below_j);
-                }
+            let update =
+                Update { own, places: &self.neighbours[start..end], starts: &self.starts, all: &self.neighbours };
+            let targets = Targets { diagonal: &mut self.diagonal[pivot + 1..], first_place: pivot + 1, panels: later };
+            if own.len() >= SHARED_PIVOT && rayon::current_num_threads() > 1 {
+                update.share(0..own.len(), targets);
+            } else {
+                update.apply(fused, 0..own.len(), targets);
             }
         }
     }
@@ -181,8 +202,12 @@ impl SparseLu {
             block::substitute_forward::<L, TRANSPOSED>(&self.diagonal[pivot], &mut part);
             x[node] = part;
             for at in self.starts[pivot]..self.starts[pivot + 1] {
-                let change = block::transposed_times(&self.panels[at][below], &part);
-                block::subtract(&mut x[self.order[self.neighbours[at]]], &change);
+                block::add_transposed_times(
+                    &mut x[self.order[self.neighbours[at]]],
+                    Minus,
+                    &self.panels[at][below],
+                    &part,
+                );
             }
         }
         for (pivot, &node) in self.order.iter().enumerate().rev() {
@@ -193,6 +218,61 @@ impl SparseLu {
             block::substitute_backward::<L, TRANSPOSED>(&self.diagonal[pivot], &mut part);
             x[node] = part;
         }
+    }
+}
+
+/// What eliminating one pivot takes from the rest of the matrix.
+#[derive(Clone, Copy)]
+struct Update<'a> {
+    own: &'a [[Block; 2]],
+    /// The pivot's later neighbours.
+    places: &'a [usize],
+    /// The lists of [`SparseLu`]: `starts` and `neighbours`.
+    starts: &'a [usize],
+    all: &'a [usize],
+}
+
+/// The blocks of the pivots from one place on.
+struct Targets<'a> {
+    first_place: usize,
+    diagonal: &'a mut [Block],
+    panels: &'a mut [[Block; 2]],
+}
+
+impl Update<'_> {
+    /// Updates the rows and the columns of some of the neighbours.
+    #[inline(always)]
+    fn apply(self, fused: bool, neighbours: Range<usize>, Targets { first_place, diagonal, panels }: Targets) {
+        for i in neighbours {
+            let ([right_i, below_i], place) = (&self.own[i], self.places[i]);
+            block::add_product(fused, &mut diagonal[place - first_place], -1.0, below_i, right_i);
+            let span = self.starts[place]..self.starts[place + 1];
+            let mut row = self.all[span.clone()].iter().zip(&mut panels[span.start - self.starts[first_place]..]);
+            for ([right_j, below_j], other) in self.own[i + 1..].iter().zip(&self.places[i + 1..]) {
+                let Some((_, [right, below])) = row.find(|(neighbour, _)| *neighbour == other) else { break };
+                block::add_product(fused, right, -1.0, below_i, right_j);
+                block::add_product(fused, below, -1.0, right_i, below_j);
+            }
+        }
+    }
+
+    /// The same on several threads. Each block gets the same sum, so they change no bit.
+    #[inline(never)]
+    fn share(self, neighbours: Range<usize>, targets: Targets) {
+        let (Range { start, end }, count) = (neighbours, self.own.len());
+        // The work for a neighbour is in proportion to those after it.
+        let [from, to] = [start, end].map(|index| (count - index).pow(2));
+        if from - to < SHARED_PIVOT.pow(2) || end - start < 2 {
+            return widely!(|fused| self.apply(fused, start..end, targets));
+        }
+        let middle = (count - ((from + to) / 2).isqrt()).clamp(start + 1, end - 1);
+        let (Targets { first_place, diagonal, panels }, place) = (targets, self.places[middle]);
+        let diagonals = diagonal.split_at_mut(place - first_place);
+        let panels = panels.split_at_mut(self.starts[place] - self.starts[first_place]);
+        rayon::join(
+            || self.share(start..middle, Targets { first_place, diagonal: diagonals.0, panels: panels.0 }),
+            || self.share(middle..end, Targets { first_place: place, diagonal: diagonals.1, panels: panels.1 }),
+        );
     }
 }
 
@@ -223,7 +303,7 @@ mod tests {
     fn solving_undoes_multiplying_on_random_patterns() {
         let mut random = ChaCha8Rng::seed_from_u64(1);
         let mut lu = SparseLu::default();
-        for size in [1, 2, 5, 20, 70] {
+        for size in [1, 2, 5, 20, 90] {
             let mut block = |shift: f64| -> Block {
                 std::array::from_fn(|i| {
                     std::array::from_fn(|j| random.random_range(-1.0..1.0) + shift * f64::from(i == j))
@@ -234,8 +314,14 @@ mod tests {
             let couplings = pairs.map(|nodes| Coupling { nodes, upper: block(0.0), lower: block(0.0) }).collect();
             let matrix = BlockMatrix { couplings, diagonal: (0..size).map(|_| block(40.0)).collect() };
             let expected: Vec<Part> = (0..size).map(|_| block(0.0)[0]).collect();
-            lu.load(&matrix, &mut Vec::new());
-            lu.factor();
+            let [alone, shared] = [1, 3].map(|threads| {
+                lu.load(&matrix, &mut Vec::new());
+                rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| lu.factor());
+                lu.panels.clone()
+            });
+            assert!(
+                alone == shared && (size < 90 || lu.starts.windows(2).any(|span| span[1] - span[0] > SHARED_PIVOT))
+            );
             let (mut plain, mut transposed) = (vec![[0.0; WIDTH]; size], vec![[0.0; WIDTH]; size]);
             matrix.add_times::<_, false>(&expected, &mut plain);
             matrix.add_times::<_, true>(&expected, &mut transposed);

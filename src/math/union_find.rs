@@ -22,6 +22,11 @@ struct Buckets {
 
 impl Buckets {
     fn fill(&mut self, buckets: usize, count: usize, key: impl Fn(usize) -> usize) {
+        if buckets == 1 {
+            self.items.clear();
+            self.items.extend(0..count);
+            return super::sparse::refill(&mut self.ends, 2, count);
+        }
         super::sparse::refill(&mut self.ends, buckets + 1, 0);
         self.items.resize(count, 0);
         (0..count).for_each(|item| self.ends[key(item) + 1] += 1);
@@ -80,7 +85,7 @@ impl Components {
         }
         self.members.fill(sets, members, |member| self.links[member]);
         let set_of = |edge: usize| ends(edge).next().map_or(0, |member| self.links[member]);
-        self.edges.fill(sets, edges, |edge| if sets == 1 { 0 } else { set_of(edge) });
+        self.edges.fill(sets, edges, set_of);
     }
 
     fn root(&mut self, mut member: usize) -> usize {

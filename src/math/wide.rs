@@ -1,52 +1,76 @@
 //! Runs a kernel with wider vector instructions than the build assumes, so that one binary serves every processor.
 //!
-//! Rust never fuses or reorders floating-point operations, so every width gives the same bits. Only code that is
-//! inlined into the kernel gains.
+//! Only code that is inlined into the kernel gains. The width changes no result, since Rust never reorders
+//! floating-point operations. Fusing a product with a sum does, in the last bit, so kernels ask for it.
 
 /// Evaluates an expression, whose functions should be marked `#[inline(always)]`, with AVX2 if the processor has it.
 ///
-/// With `widest` in front it may use AVX-512 too. That compiles it once more, and pays only on rows of eight numbers.
+/// The form `|fused| expression` is also told whether [`multiply_add`] may fuse, as a constant.
 macro_rules! widely {
-    (widest $kernel:expr) => {
-        $crate::math::wide::dispatch::<true, _>(
+    (|$fused:ident| $kernel:expr) => {
+        $crate::math::wide::dispatch(
             #[inline(always)]
-            || $kernel,
+            |$fused| $kernel,
         )
     };
     ($kernel:expr) => {
-        $crate::math::wide::dispatch::<false, _>(
-            #[inline(always)]
-            || $kernel,
-        )
+        widely!(|_fused| $kernel)
     };
 }
 pub(crate) use widely;
 
+/// Whether every processor that the build runs on can fuse.
+pub(super) const ALWAYS_FUSED: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
+
+/// `a b + c`. Without an instruction for it, fusing would take ten times as long.
 #[inline(always)]
-#[allow(unsafe_code, reason = "measured, it makes the factorisation 1.7 times and the Jacobians 1.4 times as fast")]
-pub(crate) fn dispatch<const WIDEST: bool, R>(kernel: impl FnOnce() -> R) -> R {
+pub(super) fn multiply_add(fused: bool, a: f64, b: f64, c: f64) -> f64 {
+    if fused { a.mul_add(b, c) } else { a * b + c }
+}
+
+/// Whether the processor has AVX2, and can fuse.
+#[inline(always)]
+pub(crate) fn has_avx2() -> bool {
     #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx512f,avx512vl,avx512dq")]
-        fn with_avx512<R>(kernel: impl FnOnce() -> R) -> R {
-            kernel()
-        }
-        #[target_feature(enable = "avx2")]
-        fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
-            kernel()
-        }
-        if WIDEST
-            && is_x86_feature_detected!("avx512f")
-            && is_x86_feature_detected!("avx512vl")
-            && is_x86_feature_detected!("avx512dq")
-        {
+    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+#[inline(always)]
+pub(crate) fn has_avx512() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return has_avx2() && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vl");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Defines a function that runs a kernel with some instructions, which the processor must have.
+macro_rules! runner {
+    ($name:ident, $is_present:ident, $features:literal) => {
+        #[inline(always)]
+        #[allow(unsafe_code, reason = "measured, it makes the factorisation and the Jacobians over 1.4 times as fast")]
+        pub(super) fn $name<R>(kernel: impl FnOnce() -> R) -> R {
+            #[cfg_attr(target_arch = "x86_64", target_feature(enable = $features))]
+            unsafe fn widened<R>(kernel: impl FnOnce() -> R) -> R {
+                kernel()
+            }
+            assert!($is_present(), "the processor lacks the instructions of a kernel");
             // SAFETY: the function's only requirement is these features, which the processor has just reported.
-            return unsafe { with_avx512(kernel) };
+            unsafe { widened(kernel) }
         }
-        if is_x86_feature_detected!("avx2") {
-            // SAFETY: as above.
-            return unsafe { with_avx2(kernel) };
-        }
+    };
+}
+runner!(with_avx2, has_avx2, "avx2,fma");
+runner!(with_avx512, has_avx512, "avx512f,avx512vl");
+
+#[inline(always)]
+pub(crate) fn dispatch<R>(kernel: impl FnOnce(bool) -> R) -> R {
+    if has_avx2() {
+        return with_avx2(
+            #[inline(always)]
+            || kernel(true),
+        );
     }
-    kernel()
+    kernel(ALWAYS_FUSED)
 }

@@ -110,6 +110,7 @@ fn add_body(model: &mut Model, body: &Body) {
             qpos: empty(model.nq()),
             dofs: empty(model.nv()),
             nodes: empty(0),
+            depth: 0,
             is_floating: body.joints[0].kind == JointKind::Free,
             limited: Vec::new(),
             actuators: Vec::new(),
@@ -181,6 +182,8 @@ fn add_joint(model: &mut Model, body: &Body, joint: &Joint, mut parent: Option<u
                 node: 0,
                 slot: 0,
                 padded: 0,
+                lineage: 0,
+                outer: None,
             });
         }
         model.links.push(Link { parent: parent.replace(link), dofs, has_body: false });
@@ -208,9 +211,11 @@ fn divide_into_nodes(model: &mut Model) {
             subtree_sizes[parent] += subtree_sizes[index];
         }
     }
+    let mut depths = vec![0; model.nv()];
     for tree in &mut model.trees {
         let (first_node, mut filled) = (model.nodes.len(), WIDTH);
         for index in tree.dofs.clone() {
+            let parent = model.dofs[index].parent.map(|parent| model.dofs[parent].clone());
             let dof = &mut model.dofs[index];
             let starts_branch = dof.parent.is_none_or(|parent| parent + 1 != index);
             if filled == WIDTH || starts_branch && filled + subtree_sizes[index] > WIDTH {
@@ -219,6 +224,13 @@ fn divide_into_nodes(model: &mut Model) {
             }
             (dof.node, dof.slot) = (model.nodes.len() - 1, filled);
             dof.padded = (dof.node - first_node) * WIDTH + filled;
+            let (lineage, outer) = match parent {
+                Some(parent) if parent.node == dof.node => (parent.lineage, parent.outer),
+                _ => (0, dof.parent),
+            };
+            (dof.lineage, dof.outer) = (lineage | 1 << filled, outer);
+            depths[index] = 1 + outer.map_or(0, |outer| depths[outer]);
+            tree.depth = tree.depth.max(depths[index]);
             model.nodes[dof.node].end = index + 1;
             filled += 1;
         }

@@ -129,6 +129,10 @@ pub(crate) struct Dof {
     pub slot: usize,
     /// Its place among the tree's nodes, when each is padded to full width.
     pub padded: usize,
+    /// A bit for each slot of its node that is on its way to the world, its own too.
+    pub lineage: u8,
+    /// The first velocity on that way which is in another node.
+    pub outer: Option<usize>,
 }
 
 /// A moving body whose parent is fixed, with all its descendants. Each range is contiguous.
@@ -141,6 +145,8 @@ pub(crate) struct Tree {
     pub qpos: Range<usize>,
     pub dofs: Range<usize>,
     pub nodes: Range<usize>,
+    /// The most nodes on a way to the world.
+    pub depth: usize,
     /// Whether its root has a free joint, whose six velocities are then its first node.
     pub is_floating: bool,
     /// The joints that have a range, with it.

@@ -1,5 +1,7 @@
 //! What a step remembers of the one before.
 
+use std::ops::Range;
+
 use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,36 @@ pub(crate) struct Memory {
     pub constraints: Vec<Remembered>,
     /// The change of velocity over the last solve, scaled to a whole step.
     pub kick: Vec<f64>,
+    /// The same for the step before, and for the one before that.
+    #[serde(default)]
+    pub earlier: Vec<[f64; 2]>,
+}
+
+impl Memory {
+    /// Visits a guess at the next kick of each of some velocities: on the parabola through the last three, if those
+    /// are smooth.
+    #[inline]
+    pub fn guess_kicks(&self, dofs: Range<usize>, mut visit: impl FnMut(usize, f64)) {
+        let (kicks, earlier) = (&self.kick[dofs.clone()], self.earlier.get(dofs.clone()).unwrap_or_default());
+        let (mut slope, mut bend) = (0.0, 0.0);
+        for (kick, [last, first]) in kicks.iter().zip(earlier) {
+            slope += (last - first).abs();
+            bend += (kick - 2.0 * last + first).abs();
+        }
+        if bend < 0.5 * slope {
+            let parabola = kicks.iter().zip(earlier).map(|(kick, [last, first])| 3.0 * (kick - last) + first);
+            dofs.zip(parabola).for_each(|(dof, kick)| visit(dof, kick));
+        } else {
+            dofs.zip(kicks).for_each(|(dof, &kick)| visit(dof, kick));
+        }
+    }
+
+    /// Notes the kicks of the step that has just been taken.
+    pub fn add_kicks(&mut self, kicks: &[f64]) {
+        self.earlier.resize(kicks.len(), [0.0; 2]);
+        self.earlier.iter_mut().zip(&self.kick).for_each(|(earlier, &last)| *earlier = [last, earlier[0]]);
+        self.kick.copy_from_slice(kicks);
+    }
 }
 
 /// What passed between two geoms in the last step, impacts included.

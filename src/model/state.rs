@@ -66,6 +66,7 @@ impl<T: Real> Clone for State<T> {
         let lists = [&mut self.qpos, &mut self.qvel, &mut self.act, &mut self.ctrl, &mut self.tau];
         lists.into_iter().zip([qpos, qvel, act, ctrl, tau]).for_each(|(list, from)| list.clone_from(from));
         self.memory.kick.clone_from(&memory.kick);
+        self.memory.earlier.clone_from(&memory.earlier);
         self.mocaps.clone_from(mocaps);
         self.applied.clone_from(applied);
         self.pair_impulses.clone_from(pair_impulses);
@@ -106,7 +107,7 @@ impl State<f64> {
             tau: vec![0.0; model.nv()],
             applied: vec![[Vector3::zeros(); 2]; model.bodies.len()],
             pair_impulses: Vec::new(),
-            memory: Memory { kick: vec![0.0; model.nv()], ..Memory::default() },
+            memory: Memory { kick: vec![0.0; model.nv()], earlier: vec![[0.0; 2]; model.nv()], ..Memory::default() },
         }
     }
 

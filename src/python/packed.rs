@@ -5,6 +5,7 @@
 //! checksum, those words, and padding. All zeros is no memory.
 
 use crate::error::{Result, input_error};
+use crate::math::sparse::refill;
 use crate::model::memory::{Origin, Remembered};
 use crate::{Model, State};
 
@@ -26,7 +27,7 @@ pub(super) fn size(model: &Model) -> usize {
 
 /// The words of a memory with room for this many loaded constraints.
 pub(super) fn width(model: &Model, constraints: usize) -> usize {
-    HEADER + 1 + 2 * (1 + size(model) + model.nv() + 13 * model.mocaps.len()) + WORDS_FOR_A_CONSTRAINT * constraints
+    HEADER + 1 + 2 * (1 + size(model) + 3 * model.nv() + 13 * model.mocaps.len()) + WORDS_FOR_A_CONSTRAINT * constraints
 }
 
 /// FNV-1a, begun with the model's sizes.
@@ -45,7 +46,9 @@ fn whole(halves: &[i32]) -> u64 {
 
 pub(super) fn pack(model: &Model, state: &State) -> Vec<i32> {
     let mocaps = state.mocaps.iter().flat_map(|mocap| mocap.pose.into_iter().chain(mocap.velocity));
-    let floats = [state.time].into_iter().chain(numbers(state)).chain(state.memory.kick.iter().copied()).chain(mocaps);
+    let earlier = state.memory.earlier.iter().flatten().chain(std::iter::repeat(&0.0)).take(2 * model.nv());
+    let kicks = state.memory.kick.iter().chain(earlier).copied();
+    let floats = [state.time].into_iter().chain(numbers(state)).chain(kicks).chain(mocaps);
     let mut words = vec![FORMAT_VERSION, 0, 0, i32::from(state.memory.settled)];
     words.extend(floats.flat_map(|x| halves(x.to_bits())));
     for Remembered { origin, feature, point, impulse, sag, held, slipping } in &state.memory.constraints {
@@ -101,6 +104,7 @@ pub(super) fn unpack(model: &Model, given: &[f64], words: &[i32], state: &mut St
     let (mut given, mut settled, fixed) = (given.to_vec(), false, width(model, 0) - HEADER);
     state.memory.constraints.clear();
     state.memory.kick.fill(0.0);
+    refill(&mut state.memory.earlier, model.nv(), [0.0; 2]);
     state.pair_impulses.clear();
     if words.iter().any(|&word| word != 0) {
         let body = match *words {
@@ -119,7 +123,8 @@ pub(super) fn unpack(model: &Model, given: &[f64], words: &[i32], state: &mut St
             settled &= (*number - exact).abs() <= NUDGE;
         }
         let mocaps = state.mocaps.iter_mut().flat_map(|mocap| mocap.pose.iter_mut().chain(&mut mocap.velocity));
-        state.memory.kick.iter_mut().chain(mocaps).zip(floats).for_each(|(slot, value)| *slot = value);
+        let kicks = state.memory.kick.iter_mut().chain(state.memory.earlier.as_flattened_mut());
+        kicks.chain(mocaps).zip(floats).for_each(|(slot, value)| *slot = value);
         state.memory.constraints.extend(body[fixed..].chunks_exact(WORDS_FOR_A_CONSTRAINT).map(constraint));
     }
     set_numbers(model, &given, state)?;

@@ -241,7 +241,7 @@ impl<T: Real> Builder<'_, T> {
                 duration: self.duration,
                 gaps: [gap - speed() * self.duration * 0.5, gap],
             }),
-            (Purpose::Shift, Firmness::Compliant) => {
+            (_, Firmness::Eased) => {
                 let (h, slope) = (params.timestep, smoothing_mass(model, params, [a, b]) * EASING);
                 let impulse = -slope * (gap + tolerated_overlap(row, speed(), h)) / h;
                 Law::Driven { impulse, slope, bounds: Law::pushing() }
@@ -284,6 +284,7 @@ impl<T: Real> Stage<T> {
                         first_row,
                         rows: 1,
                         index: problem.count(1) - 1,
+                        gap: T::zero(),
                         point: Vector3::zeros(),
                         axes: [Vector3::ith(0, T::one()), Vector3::ith(1, T::one()), Vector3::ith(2, T::one())],
                     });
@@ -322,6 +323,7 @@ impl<T: Real> Stage<T> {
                 first_row,
                 rows: surface.rows,
                 index: problem.count(surface.rows) - 1,
+                gap: touch.gap,
                 point: touch.point,
                 axes,
             });

@@ -9,11 +9,10 @@ use super::search::for_each_duty;
 use super::stage::{Stage, World};
 use super::{assign, masked_warning};
 use crate::collision::Touch;
-use crate::contact::Momentum;
+use crate::contact::{Momentum, Slope};
 use crate::dynamics::{Composites, Drive, needs_row};
 use crate::error::Result;
 use crate::math::block::WIDTH;
-use crate::math::sparse::BlockMatrix;
 use crate::model::layout::Kind;
 use crate::model::mechanism::Line;
 use crate::model::memory::Origin;
@@ -71,12 +70,13 @@ impl Scene {
         let (model, world) = (&self.model, self.world());
         let (mut stage, mut composites) = (Stage::new(model), Composites::new(model));
         let trees: Vec<usize> = (0..model.trees.len()).collect();
-        let (island, mut blocks) =
-            (Island { purpose: Purpose::Shift, trees: &trees, rows: &[] }, BlockMatrix::default());
+        let (island, mut slope) = (Island { purpose: Purpose::Shift, trees: &trees, rows: &[] }, Slope::default());
         stage.begin(world);
         stage.prepare(world, island);
-        Sloped(stage.equations(world, island).1, &mut composites).slope(false, &mut blocks);
-        let mut matrix = Array2::zeros((model.nv(), model.nv()));
+        let mut balance = stage.equations(world, island).1;
+        balance.is_chained = false;
+        Sloped(balance, &mut composites).slope(false, &mut slope);
+        let (mut matrix, blocks) = (Array2::zeros((model.nv(), model.nv())), slope.blocks);
         let diagonal = blocks.diagonal.iter().enumerate().map(|(node, block)| ([node, node], block));
         for ([a, b], block) in diagonal.chain(blocks.couplings.iter().map(|coupling| (coupling.nodes, &coupling.upper)))
         {

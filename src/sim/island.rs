@@ -1,18 +1,18 @@
 //! One solve of one island: what goes into it, and what is done with its answer, in any scalar.
 
-use nalgebra::Vector3;
-
 use super::rows::{Purpose, Row, Subject};
 use super::stage::{Stage, World, add_pair_impulse};
-use crate::contact::{Momentum, Problem, impact};
-use crate::dynamics::{Composites, Forces, Kinematics, drift};
+use crate::contact::{Momentum, Problem, Slope, impact};
+use crate::dynamics::{Composites, Forces, Kinematics, Source, drift};
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
-use crate::math::sparse::BlockMatrix;
 use crate::math::wide::widely;
 
 /// The most that one shift may turn a joint (rad). The shift is linear, so a larger one would mean nothing.
 const LARGEST_TURN: f64 = 0.3;
+
+/// The depth in nodes from which a tree's slope is cheaper as chains than as blocks.
+const DEEP: usize = 8;
 
 /// Trees that constraints tie together, and those constraints.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +31,8 @@ pub(crate) struct Balance<'a, T: Real> {
     kinematics: &'a Kinematics<T>,
     forces: &'a mut Forces<T>,
     before: &'a [Part<T>],
+    /// Whether its slope takes the form of chains.
+    pub is_chained: bool,
 }
 
 impl<T: Real> Balance<'_, T> {
@@ -60,13 +62,22 @@ impl Momentum for Sloped<'_> {
         widely!(self.0.evaluate(velocity, out));
     }
 
-    fn slope(&mut self, exact: bool, out: &mut BlockMatrix) {
-        let Self(Balance { world: World { model, .. }, trees, duration, kinematics, forces, .. }, composites) = self;
-        out.diagonal.clear();
-        out.couplings.clear();
+    fn slope(&mut self, exact: bool, Slope { blocks, chains }: &mut Slope) {
+        let Self(
+            Balance { world: World { model, .. }, trees, duration, kinematics, forces, is_chained, .. },
+            composites,
+        ) = self;
+        blocks.diagonal.clear();
+        blocks.couplings.clear();
+        chains.members.clear();
         for tree in trees.iter().map(|&tree| &model.trees[tree]) {
-            let (time, exact) = (duration.unwrap_or(0.0), exact && duration.is_some());
-            widely!(composites.append(model, kinematics, forces, tree, time, exact, out));
+            let (duration, exact) = (duration.unwrap_or(0.0), exact && duration.is_some());
+            let source = Source { model, kinematics, forces, tree, duration, exact };
+            if *is_chained {
+                composites.append_chains(source, &mut blocks.diagonal, chains);
+            } else {
+                widely!(composites.append(source, blocks));
+            }
         }
     }
 }
@@ -102,7 +113,9 @@ impl<T: Real> Stage<T> {
     pub fn equations<'a>(&'a mut self, world: World<'a, T>, island: Island<'a>) -> (&'a Problem<T>, Balance<'a, T>) {
         let duration = (island.purpose == Purpose::Kick).then_some(self.duration);
         let Self { problem, kinematics, forces, before, .. } = self;
-        (problem, Balance { world, trees: island.trees, duration, kinematics, forces, before })
+        let is_deep = || island.trees.iter().any(|&tree| world.model.trees[tree].depth >= DEEP);
+        let is_chained = before.len() >= DEEP && problem.rows < WIDTH * before.len() && is_deep();
+        (problem, Balance { world, trees: island.trees, duration, kinematics, forces, before, is_chained })
     }
 
     /// Applies the solution of the prepared island.
@@ -129,10 +142,10 @@ impl<T: Real> Stage<T> {
         let first = self.pair_impulses.len();
         for (row, attachment) in island.rows.iter().zip(&self.attachments) {
             let Subject::Contact { geoms, .. } = row.subject else { continue };
-            let own = &impulses[attachment.first_row..][..attachment.rows];
-            if own[0].value() > 0.0 || island.purpose == Purpose::Expand {
-                let total = attachment.axes.iter().zip(own).fold(Vector3::zeros(), |sum, (axis, &p)| sum + axis * p);
-                let (normal, total) = share.map_or((own[0], total), |share| (own[0] * share, total * share));
+            let normal = impulses[attachment.first_row];
+            if normal.value() > 0.0 || island.purpose == Purpose::Expand {
+                let [total, _] = attachment.wrench(impulses);
+                let (normal, total) = share.map_or((normal, total), |share| (normal * share, total * share));
                 add_pair_impulse(&mut self.pair_impulses, first, geoms, normal, &total);
             }
         }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use num_dual::Dual64;
 
-use super::island::{Island, Sloped};
+use super::island::Sloped;
+use super::search::Stepper;
 use super::stage::{Stage, World};
 use super::trace::{Operation, Solved, Span, Trace};
 use crate::contact::Solver;
@@ -19,30 +20,51 @@ pub(crate) struct Shadow {
     pub stage: Stage<f64>,
     pub solver: Solver,
     pub composites: Composites,
+    /// Whether the stage and the solver are the search's own, as the step's one solve left them.
+    is_borrowed: bool,
 }
 
 impl Shadow {
     pub fn new(model: &Model) -> Self {
-        Self { stage: Stage::new(model), solver: Solver::default(), composites: Composites::new(model) }
+        Self {
+            stage: Stage::new(model),
+            solver: Solver::default(),
+            composites: Composites::new(model),
+            is_borrowed: false,
+        }
     }
 
-    /// Builds a recorded solve's equations again, and factorises their slope at its solution.
+    /// Takes over the equations of the step that was just recorded, if it had a single solve, and returns whether it did.
+    pub fn borrow(&mut self, stepper: &mut Stepper) -> bool {
+        self.is_borrowed = matches!(stepper.trace().operations[..], [Operation::Group(_), _, Operation::Solve(_), _]);
+        if self.is_borrowed {
+            stepper.swap_scratch(&mut self.stage, &mut self.solver);
+        }
+        self.is_borrowed
+    }
+
+    /// Returns what was borrowed. After a replay the stage is at the end of the step again.
+    pub fn give_back(&mut self, stepper: &mut Stepper) {
+        if std::mem::take(&mut self.is_borrowed) {
+            stepper.swap_scratch(&mut self.stage, &mut self.solver);
+        }
+    }
+
+    /// Factorises the slope of a recorded solve at its solution. Unless they were borrowed, it builds the equations again.
     pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved) {
         let island = trace.island(solved);
+        if self.is_borrowed {
+            island.trees.iter().for_each(|&tree| self.stage.place(world, tree));
+            let (problem, balance) = self.stage.equations(world, island);
+            return self.solver.linearize_solution(problem, &mut Sloped(balance, &mut self.composites));
+        }
         self.stage.prepare(world, island);
         trace.velocities[solved.velocity.clone()].clone_into(&mut self.solver.velocity);
         trace.impulses[solved.impulses.clone()].clone_into(&mut self.solver.impulses);
         let (problem, balance) = self.stage.equations(world, island);
         let mut momentum = Sloped(balance, &mut self.composites);
-        self.solver.prepare(problem, &mut momentum);
+        self.solver.resume(problem, &mut momentum);
         self.solver.linearize_solution(problem, &mut momentum);
-    }
-
-    /// The same, if the equations and the solution are still there from the solve itself.
-    pub fn linearize_in_place(&mut self, world: World<f64>, island: Island) {
-        island.trees.iter().for_each(|&tree| self.stage.place(world, tree));
-        let (problem, balance) = self.stage.equations(world, island);
-        self.solver.linearize_solution(problem, &mut Sloped(balance, &mut self.composites));
     }
 }
 

@@ -75,8 +75,10 @@ pub(crate) enum Firmness {
     Smoothed,
     /// Rigid both ways.
     Bilateral,
-    /// With a finite force, so that it acts only in kicks. The shift of a wedge makes its contacts so too.
+    /// With a finite force, so that it acts only in kicks.
     Compliant,
+    /// A rigid contact that a shift treats as a spring, since it is in a wedge and cannot be freed.
+    Eased,
 }
 
 /// A constraint with every choice about it made, so that any scalar builds the same equations from it.
@@ -97,9 +99,23 @@ pub(crate) struct Attachment<T: Real> {
     pub rows: usize,
     /// Its place among the constraints that have as many rows.
     pub index: usize,
-    /// The point and the frame of a contact.
+    /// The gap, the point and the frame of a contact.
+    pub gap: T,
     pub point: Vector3<T>,
     pub axes: [Vector3<T>; 3],
+}
+
+impl<T: Real> Attachment<T> {
+    /// The force and the torque that the impulses of its rows make, in the world frame.
+    #[inline(always)]
+    pub fn wrench(&self, impulses: &[T]) -> [Vector3<T>; 2] {
+        let ([x, y, z], zero) = (&self.axes, Vector3::zeros());
+        match impulses[self.first_row..][..self.rows] {
+            [a, b, c] => [x * a + y * b + z * c, zero],
+            [a, b, c, d, e, f] => [x * a + y * b + z * c, x * d + y * e + z * f],
+            ref own => [x * own[0], zero],
+        }
+    }
 }
 
 /// The overlap that the next kick may close by velocity, without a shift.

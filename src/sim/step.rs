@@ -35,8 +35,10 @@ impl<T: Real> Workspace<T> {
 
     /// Runs the step that was last recorded again, with derivatives.
     fn replay(&mut self, plain: World<f64>, world: World<T>) {
+        self.shadow.borrow(&mut self.stepper);
         let trace = self.stepper.trace();
         Replay { trace, plain, shadow: &mut self.shadow, world, stage: &mut self.stage }.run(0..trace.operations.len());
+        self.shadow.give_back(&mut self.stepper);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod batches;
+mod chains;
 mod classics;
 mod cli;
 mod collision;

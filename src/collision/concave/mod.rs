@@ -23,6 +23,9 @@ use crate::model::{Mesh, Shape};
 /// How far beyond a piece its neighbour is looked for, as a share of the mesh's size.
 const NUDGE: f64 = 1e-5;
 
+/// Nothing is deeper in a mesh than in its hull. So the hull's answer stands where it has under this share of the depth.
+const SHALLOWER: f64 = 0.99;
+
 /// The distance within which two pieces' faces are flush, as a share of the mesh's size.
 const FLUSH: f64 = 1e-8;
 
@@ -136,7 +139,7 @@ fn leave_by_hull(solid: &Solid, (index, piece): (u32, &Piece), pierced: f64, fir
     let is_missed = pierced > deep && depth < 0.5 * deep;
     let Some(hull) = solid.mesh().filter(|_| is_missed || depth > deep).and_then(Mesh::hull) else { return };
     collide_pieces(&Piece { core: Core::Hull(hull), frame: solid.frame }, piece, 0.0, out);
-    if is_missed || depth_of(&out[end..]) < 0.99 * depth {
+    if is_missed || depth_of(&out[end..]) < SHALLOWER * depth {
         out.drain(first..end);
         out[first..].iter_mut().for_each(|point| *point = point.of_part(index));
     } else {
@@ -186,12 +189,11 @@ pub(super) fn nearest(first: &Solid, second: &Solid) -> Option<Point> {
             });
         }),
     }
-    // As in `leave_by_hull`: nothing is deeper in a mesh than in its hull.
     let is_deep = |point: &Point| own.frame.form == Form::MovingConcave && point.touch.gap < -own.inner_radius();
     if let (Some(deep), Some(piece)) = (best.filter(is_deep), other.piece()) {
         let outer =
             mesh.hull().and_then(|hull| nearest_pieces(&Piece { core: Core::Hull(hull), frame: own.frame }, &piece));
-        best = outer.filter(|outer| outer.touch.gap > 0.99 * deep.touch.gap).or(best);
+        best = outer.filter(|outer| outer.touch.gap > SHALLOWER * deep.touch.gap).or(best);
     }
     best.map(|point| if is_reversed { point.turned_round() } else { point })
 }

@@ -1,9 +1,10 @@
-//! Products of plain vectors with vectors of covector entries.
+//! Products of plain vectors with vectors of covector entries. Most add to a sum, so that each product can be fused.
 
 use nalgebra::{Matrix3, Vector3};
 
 use crate::math::Linear;
-use crate::math::block::transposed_times;
+use crate::math::block::Sign::{self, Minus, Plus};
+use crate::math::block::{add_transposed_times, transposed_times};
 use crate::math::spatial::{Inertia, Spatial};
 
 pub(super) type Triple<L> = [L; 3];
@@ -26,35 +27,41 @@ pub(super) fn minus<L: Linear>(a: &Triple<L>, b: &Triple<L>) -> Triple<L> {
     [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
+/// `sum += x`.
 #[inline(always)]
-pub(super) fn sum<L: Linear>(a: &Screw<L>, b: &Screw<L>) -> Screw<L> {
-    [plus(&a[0], &b[0]), plus(&a[1], &b[1])]
+pub(super) fn add<L: Linear>(sum: &mut Screw<L>, x: &Screw<L>) {
+    sum[0] = plus(&sum[0], &x[0]);
+    sum[1] = plus(&sum[1], &x[1]);
 }
 
+/// `sum ± factor x`.
 #[inline(always)]
-pub(super) fn difference<L: Linear>(a: &Screw<L>, b: &Screw<L>) -> Screw<L> {
-    [minus(&a[0], &b[0]), minus(&a[1], &b[1])]
+pub(super) fn add_scaled<L: Linear>(sum: &mut Triple<L>, sign: Sign, x: &Triple<L>, factor: f64) {
+    for i in 0..3 {
+        sum[i] = sign.add_scaled(sum[i], x[i], factor);
+    }
 }
 
+/// `sum += a x`, for a single entry `x`.
 #[inline(always)]
-pub(super) fn scaled<L: Linear>(x: &Triple<L>, factor: f64) -> Triple<L> {
-    [x[0] * factor, x[1] * factor, x[2] * factor]
+pub(super) fn add_along<L: Linear>(sum: &mut Triple<L>, a: &Vector3<f64>, x: L) {
+    *sum = [sum[0].add_scaled(x, a.x), sum[1].add_scaled(x, a.y), sum[2].add_scaled(x, a.z)];
 }
 
 /// `a × x`.
 #[inline(always)]
 pub(super) fn cross<L: Linear>(a: &Vector3<f64>, x: &Triple<L>) -> Triple<L> {
-    [x[2] * a.y - x[1] * a.z, x[0] * a.z - x[2] * a.x, x[1] * a.x - x[0] * a.y]
+    [(x[2] * a.y).sub_scaled(x[1], a.z), (x[0] * a.z).sub_scaled(x[2], a.x), (x[1] * a.x).sub_scaled(x[0], a.y)]
 }
 
+/// `sum ± a × x`.
 #[inline(always)]
-pub(super) fn dot<L: Linear>(a: &Vector3<f64>, x: &Triple<L>) -> L {
-    x[0] * a.x + x[1] * a.y + x[2] * a.z
-}
-
-#[inline(always)]
-pub(super) fn along<L: Linear>(a: &Vector3<f64>, x: L) -> Triple<L> {
-    [x * a.x, x * a.y, x * a.z]
+pub(super) fn add_cross<L: Linear>(sum: &mut Triple<L>, sign: Sign, a: &Vector3<f64>, x: &Triple<L>) {
+    *sum = [
+        sign.opposite().add_scaled(sign.add_scaled(sum[0], x[2], a.y), x[1], a.z),
+        sign.opposite().add_scaled(sign.add_scaled(sum[1], x[0], a.z), x[2], a.x),
+        sign.opposite().add_scaled(sign.add_scaled(sum[2], x[1], a.x), x[0], a.y),
+    ];
 }
 
 /// `m x`.
@@ -64,43 +71,68 @@ pub(super) fn apply<L: Linear>(m: &Matrix3<f64>, x: &Triple<L>) -> Triple<L> {
 }
 
 #[inline(always)]
-pub(super) fn power<L: Linear>(a: &Spatial<f64>, x: &Screw<L>) -> L {
-    dot(&a.angular, &x[0]) + dot(&a.linear, &x[1])
+pub(super) fn power<L: Linear>(Spatial { angular: a, linear: b }: &Spatial<f64>, [x, y]: &Screw<L>) -> L {
+    let angular = (x[0] * a.x).add_scaled(x[1], a.y).add_scaled(x[2], a.z);
+    angular.add_scaled(y[0], b.x).add_scaled(y[1], b.y).add_scaled(y[2], b.z)
 }
 
 /// `twist × x`, for a twist `x`.
 #[inline(always)]
 pub(super) fn cross_twist<L: Linear>(twist: &Spatial<f64>, x: &Screw<L>) -> Screw<L> {
-    [cross(&twist.angular, &x[0]), plus(&cross(&twist.angular, &x[1]), &cross(&twist.linear, &x[0]))]
+    let mut out = [cross(&twist.angular, &x[0]), cross(&twist.angular, &x[1])];
+    add_cross(&mut out[1], Plus, &twist.linear, &x[0]);
+    out
 }
 
-/// `twist ×* x`, for a wrench `x`.
+/// `sum += twist ×* x`, for a wrench `x`.
 #[inline(always)]
-pub(super) fn cross_wrench<L: Linear>(twist: &Spatial<f64>, x: &Screw<L>) -> Screw<L> {
-    [plus(&cross(&twist.angular, &x[0]), &cross(&twist.linear, &x[1])), cross(&twist.angular, &x[1])]
+pub(super) fn add_cross_wrench<L: Linear>(sum: &mut Screw<L>, twist: &Spatial<f64>, x: &Screw<L>) {
+    add_cross(&mut sum[0], Plus, &twist.angular, &x[0]);
+    add_cross(&mut sum[0], Plus, &twist.linear, &x[1]);
+    add_cross(&mut sum[1], Plus, &twist.angular, &x[1]);
 }
 
 /// `-x ×* wrench`, for a twist `x`.
 #[inline(always)]
 pub(super) fn against_wrench<L: Linear>(x: &Screw<L>, wrench: &Spatial<f64>) -> Screw<L> {
-    [plus(&cross(&wrench.angular, &x[0]), &cross(&wrench.linear, &x[1])), cross(&wrench.linear, &x[0])]
+    let mut out = [cross(&wrench.angular, &x[0]), cross(&wrench.linear, &x[0])];
+    add_cross(&mut out[0], Plus, &wrench.linear, &x[1]);
+    out
 }
 
 /// The momentum at a twist `x`.
 #[inline(always)]
 pub(super) fn momentum<L: Linear>(inertia: &Inertia<f64>, x: &Screw<L>) -> Screw<L> {
-    let angular = plus(&apply(&inertia.rotational, &x[0]), &cross(&inertia.moment, &x[1]));
-    [angular, minus(&scaled(&x[1], inertia.mass), &cross(&inertia.moment, &x[0]))]
+    let mut out = [apply(&inertia.rotational, &x[0]), cross(&-inertia.moment, &x[0])];
+    add_cross(&mut out[0], Plus, &inertia.moment, &x[1]);
+    add_scaled(&mut out[1], Plus, &x[1], inertia.mass);
+    out
+}
+
+/// Takes that from a sum.
+#[inline(always)]
+pub(super) fn subtract_momentum<L: Linear>(sum: &mut Screw<L>, inertia: &Inertia<f64>, x: &Screw<L>) {
+    add_transposed_times(&mut sum[0], Minus, &inertia.rotational.data.0, &x[0]);
+    add_cross(&mut sum[0], Minus, &inertia.moment, &x[1]);
+    add_cross(&mut sum[1], Plus, &inertia.moment, &x[0]);
+    add_scaled(&mut sum[1], Minus, &x[1], inertia.mass);
 }
 
 /// A twist about the point at `arm`.
 #[inline(always)]
 pub(super) fn twist_at<L: Linear>(x: &Screw<L>, arm: &Vector3<f64>) -> Screw<L> {
-    [x[0], minus(&x[1], &cross(arm, &x[0]))]
+    let mut out = *x;
+    add_cross(&mut out[1], Minus, arm, &x[0]);
+    out
 }
 
-/// A wrench that acts at `arm`, about the origin.
+/// Adds or subtracts a wrench that acts at `arm`, about the origin.
 #[inline(always)]
-pub(super) fn wrench_from<L: Linear>(x: &Screw<L>, arm: &Vector3<f64>) -> Screw<L> {
-    [plus(&x[0], &cross(arm, &x[1])), x[1]]
+pub(super) fn add_wrench<L: Linear>(sum: &mut Screw<L>, sign: Sign, x: &Screw<L>, arm: &Vector3<f64>) {
+    let mut torque = x[0];
+    add_cross(&mut torque, Plus, arm, &x[1]);
+    match sign {
+        Plus => *sum = [plus(&sum[0], &torque), plus(&sum[1], &x[1])],
+        Minus => *sum = [minus(&sum[0], &torque), minus(&sum[1], &x[1])],
+    }
 }

@@ -1,15 +1,15 @@
 //! The plain numbers that the derivative of a kick is made of. They are found once, and serve every covector.
 
-use nalgebra::{Matrix3, Vector3};
+use nalgebra::Vector3;
 
-use crate::collision::{Feature, Frame, Touch};
+use super::geometry::{self, Slopes};
+use crate::collision::Touch;
 use crate::dynamics::{Drive, control_gain, needs_row};
 use crate::math::spatial::Spatial;
-use crate::math::vector::{apply, lift, values};
-use crate::math::{Lanes, Real};
+use crate::math::vector::apply;
 use crate::model::Model;
 use crate::model::mechanism::Line;
-use crate::sim::{Duty, Firmness, Island, Row, SMOOTHING_RANGE, Shadow, Subject, World, tolerated_overlap};
+use crate::sim::{Duty, Firmness, Island, Row, SMOOTHING_RANGE, Shadow, Stage, Subject, World, tolerated_overlap};
 
 /// Whether nothing acts in the scene that the hand-written derivative leaves out.
 pub(super) fn covers_scene(World { model, params, .. }: World<f64>) -> bool {
@@ -44,8 +44,7 @@ pub(super) struct Contact {
     /// After the kick: the twist of the second body, and that less the first's.
     pub twist: Spatial<f64>,
     pub relative: Spatial<f64>,
-    /// The slopes of the point, the normal and the gap by a displacement of the second body: a turn, then a shift.
-    pub geometry: [[f64; 6]; 7],
+    pub geometry: Slopes,
     /// The slope by the gap of the logarithm of the smoothing's softness.
     pub softening: f64,
 }
@@ -57,42 +56,51 @@ pub(super) enum JointRow {
     Servo { row: usize, dof: usize, actuator: usize, slopes: [f64; 3] },
 }
 
+/// How moving one velocity's coordinate changes what the links behind it inherit: the slopes of their mean twist,
+/// their change of twist and their twist after the kick, and that of the impulse which they return.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Levers {
+    pub mean: Spatial<f64>,
+    pub change: Spatial<f64>,
+    pub after: Spatial<f64>,
+    pub load: Spatial<f64>,
+    /// The slope of their change of twist by the velocity itself, before the kick.
+    pub change_by_velocity: Spatial<f64>,
+}
+
+/// Of one link, each times the timestep: its mean twist, the momentum at that, and the part that its own joint gives.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Motion {
+    pub twist: Spatial<f64>,
+    pub momentum: Spatial<f64>,
+    pub own: Spatial<f64>,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Kick {
     pub contacts: Vec<Contact>,
     pub joint_rows: Vec<JointRow>,
     /// For each row, from the solver.
     pub datum_slopes: Vec<f64>,
-    /// For each link: the impulse that it and all behind it take from its joint.
-    pub loads: Vec<Spatial<f64>>,
+    /// For each link: the impulse of the contacts on it and all behind it.
+    loads: Vec<Spatial<f64>>,
+    pub motions: Vec<Motion>,
+    pub levers: Vec<Levers>,
     /// For each actuator with no row: its velocity, and the slope of the force on that by its control.
     pub motors: Vec<(usize, usize, f64)>,
     /// For each body: its centre of mass from the tree's origin, and the force and torque that are applied there.
     pub bodies: Vec<[Vector3<f64>; 3]>,
 }
 
-/// The touch of a feature, with its slopes by a displacement of the second frame about `point`.
-fn displaced(feature: &Feature, first: &Frame<f64>, second: &Frame<f64>, point: &Vector3<f64>) -> Touch<Lanes<6>> {
-    let constant = |frame: &Frame<f64>| Frame {
-        pos: lift(&frame.pos),
-        rot: frame.rot.map(Lanes::constant),
-        stretch: lift(&frame.stretch),
-        radius: Lanes::constant(frame.radius),
-        form: frame.form,
-    };
-    let turned = |value: f64, arm: &Vector3<f64>, i: usize| {
-        let mut tangent = [0.0; 6];
-        (tangent[(i + 1) % 3], tangent[(i + 2) % 3]) = (arm[(i + 2) % 3], -arm[(i + 1) % 3]);
-        Lanes { value, tangent }
-    };
-    let rot = Matrix3::from_fn(|i, j| turned(second.rot[(i, j)], &second.rot.column(j).into(), i));
-    let pos = Vector3::from_fn(|i, _| turned(second.pos[i], &(second.pos - point), i) + Lanes::variable(0.0, 3 + i));
-    feature.evaluate(&constant(first), &Frame { pos, rot, ..constant(second) })
-}
-
 impl Kick {
     pub fn new(model: &Model) -> Self {
+        let zero = Spatial::zero();
         Self {
+            motions: vec![Motion { twist: zero, momentum: zero, own: zero }; model.links.len()],
+            levers: vec![
+                Levers { mean: zero, change: zero, after: zero, load: zero, change_by_velocity: zero };
+                model.nv()
+            ],
             contacts: Vec::new(),
             joint_rows: Vec::new(),
             datum_slopes: Vec::new(),
@@ -135,42 +143,39 @@ impl Kick {
         }
         stage.speeds[0].clear();
         for (row, attachment) in island.rows.iter().zip(&stage.attachments) {
-            let (first_row, p) = (attachment.first_row, &solver.impulses[attachment.first_row..][..attachment.rows]);
+            let first_row = attachment.first_row;
             let gap = match row.subject {
                 Subject::Contact { .. } if !solver.is_active(attachment.rows, attachment.index) => continue,
                 Subject::Contact { geoms, feature, .. } => {
                     let (frames, kinematics) = (geoms.map(|geom| &stage.frames[geom]), &stage.kinematics);
                     let (point, bodies) = (attachment.point, geoms.map(|geom| model.geoms[geom].body));
-                    let touch = displaced(&feature, frames[0], frames[1], &point);
+                    let touch = Touch { gap: attachment.gap, normal: attachment.axes[0], point };
                     let side = |body: usize| {
                         Some((
                             model.bodies[body].link?,
                             point - kinematics.origin(&model.trees[model.bodies[body].tree?]),
                         ))
                     };
-                    let part =
-                        |p: &[f64]| attachment.axes.iter().zip(p).map(|(axis, p)| axis * *p).sum::<Vector3<f64>>();
+                    let [linear, angular] = attachment.wrench(&solver.impulses);
                     let (twists, reach) = (
                         bodies.map(|body| kinematics.motion_at(model, body, &point)),
                         SMOOTHING_RANGE * params.smoothing,
                     );
-                    let [x, n] = [touch.point, touch.normal];
                     let contact = Contact {
                         first_row,
-                        rows: p.len(),
+                        rows: attachment.rows,
                         axes: attachment.axes,
                         sides: bodies.map(side),
-                        impulse: Spatial { angular: part(p.get(3..).unwrap_or(&[])), linear: part(p) },
+                        impulse: Spatial { angular, linear },
                         twist: twists[1],
                         relative: twists[1] - twists[0],
-                        geometry: [x.x, x.y, x.z, n.x, n.y, n.z, touch.gap].map(|x| x.tangent),
-                        softening: if row.firmness == Firmness::Smoothed && touch.gap.value < reach {
-                            2.0 / (touch.gap.value - reach)
+                        geometry: geometry::slopes(&feature, frames, &touch),
+                        softening: if row.firmness == Firmness::Smoothed && touch.gap < reach {
+                            2.0 / (touch.gap - reach)
                         } else {
                             0.0
                         },
                     };
-                    debug_assert!((values(&touch.point) - point).amax() < 1e-6);
                     for (side, sign) in contact.sides.iter().zip([-1.0, 1.0]) {
                         let (Some((link, arm)), Spatial { angular, linear }) = (side, contact.impulse * sign) else {
                             continue;
@@ -178,7 +183,7 @@ impl Kick {
                         self.loads[*link] += Spatial { angular: angular + arm.cross(&linear), linear };
                     }
                     self.contacts.push(contact);
-                    touch.gap.value
+                    touch.gap
                 }
                 Subject::Line(Line::Joint(joint), Duty::Limit(stop)) => {
                     self.joint_rows.push(JointRow::Limit {
@@ -215,13 +220,40 @@ impl Kick {
                 }
             }
         }
-        for link in island.trees.iter().flat_map(|&tree| model.trees[tree].links.clone().rev()) {
-            let touched = self.loads[link];
-            self.loads[link] = stage.forces.impulses[link] - touched;
-            if let Some(parent) = model.links[link].parent {
-                self.loads[parent] += touched;
-            }
+        for &tree in island.trees {
+            model.trees[tree].links.clone().rev().for_each(|link| self.prepare_link(world, stage, link));
         }
         true
+    }
+
+    /// Takes the numbers of a link, after those of all the links behind it.
+    #[inline]
+    fn prepare_link(&mut self, world: World<f64>, Stage { forces, kinematics, .. }: &Stage<f64>, index: usize) {
+        let (link, h, touched) = (&world.model.links[index], world.params.timestep, self.loads[index]);
+        let (motion, twist) = (&mut self.motions[index], forces.twists[index] * h);
+        if link.has_body {
+            (motion.twist, motion.momentum) = (twist, forces.inertias[index].times(&twist));
+        }
+        let levers = self.levers[link.dofs.clone()].iter_mut().zip(&kinematics.axes[link.dofs.clone()]);
+        let Some(parent) = link.parent else {
+            // A root inherits nothing but gravity.
+            for (levers, axis) in levers {
+                let linear = axis.angular.cross(&world.params.gravity) * h;
+                (levers.change, levers.change_by_velocity) =
+                    (Spatial { angular: Vector3::zeros(), linear }, *axis * -1.0);
+            }
+            return;
+        };
+        (motion.own, self.loads[parent]) = (twist - forces.twists[parent] * h, self.loads[parent] + touched);
+        for (levers, axis) in levers {
+            let mean = forces.twists[parent].cross_twist(axis);
+            *levers = Levers {
+                mean,
+                change: forces.changes[parent].cross_twist(axis),
+                after: kinematics.twists[parent].cross_twist(axis),
+                load: axis.cross_wrench(&(forces.impulses[index] - touched)),
+                change_by_velocity: mean * (0.5 * h) - *axis,
+            };
+        }
     }
 }

@@ -8,14 +8,17 @@
 
 mod algebra;
 mod drift;
+mod geometry;
 mod kick;
 mod pull;
+mod rows;
 
 use std::ops::Range;
 
 pub(super) use self::drift::Turn;
 use self::kick::Kick;
 pub(super) use self::pull::Pull;
+pub(super) use self::rows::{Matrices, Rows};
 use crate::contact::Multipliers;
 use crate::math::Linear;
 use crate::model::Model;
@@ -29,7 +32,7 @@ pub(super) struct Covector<L = f64> {
     pub velocity: Vec<L>,
     pub ctrl: Vec<L>,
     pub tau: Vec<L>,
-    /// For each body, on the applied force and on the torque.
+    /// For each body, on the applied force and on the torque. A pull leaves them out if it is empty.
     pub applied: Vec<[[L; 3]; 2]>,
 }
 
@@ -58,7 +61,7 @@ impl<L: Linear> Covector<L> {
 
 /// An ordinary step, linearised one island at a time.
 #[derive(Clone, Debug)]
-pub(super) struct FastStep {
+pub(crate) struct FastStep {
     shadow: Shadow,
     kick: Kick,
     /// For each joint that turns about several axes, its first drift and its second.
@@ -99,29 +102,25 @@ impl FastStep {
         self.shadow.stage.begin(world);
     }
 
-    /// Instead of that, takes over the equations of a step that has just been committed, if it had a single solve.
-    pub fn borrow_kick(&mut self, stepper: &mut Stepper) -> bool {
-        let is_single = matches!(stepper.trace().operations[..], [Operation::Group(_), _, Operation::Solve(_), _]);
+    /// Starts on the step that `stepper` has just committed. Returns whether it had a single solve, whose equations
+    /// then need not be built again.
+    pub fn take_over(&mut self, world: World<f64>, stepper: &mut Stepper) -> bool {
+        let is_single = self.shadow.borrow(stepper);
         if is_single {
-            stepper.swap_scratch(&mut self.shadow.stage, &mut self.shadow.solver);
+            self.shadow.stage.qpos.copy_from_slice(&world.start.qpos);
+            self.shadow.stage.qvel.copy_from_slice(&world.start.qvel);
+        } else {
+            self.begin(world);
         }
         is_single
     }
 
     /// Linearises one island of that step. Returns false if it turns out not to be covered.
-    pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved, is_borrowed: bool) -> bool {
+    pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved) -> bool {
         let (model, island, h) = (world.model, trace.island(solved), world.params.timestep);
-        if is_borrowed {
-            self.shadow.stage.qpos.copy_from_slice(&world.start.qpos);
-            self.shadow.stage.qvel.copy_from_slice(&world.start.qvel);
-        }
         self.shadow.stage.remaining = h;
         self.shadow.stage.lead(world, island.trees, h, 0.5);
-        if is_borrowed {
-            self.shadow.linearize_in_place(world, island);
-        } else {
-            self.shadow.linearize(world, trace, solved);
-        }
+        self.shadow.linearize(world, trace, solved);
         for &index in island.trees {
             let after = self.shadow.solver.velocity[self.shadow.stage.first_nodes[index]..].as_flattened();
             for joint in model.trees[index].joints.clone() {
@@ -148,7 +147,7 @@ impl FastStep {
         let Some(mut kicks) = ordinary_kicks(world, trace, operations) else { return false };
         self.begin(world);
         kicks.all(|solved| {
-            let is_covered = self.linearize(world, trace, solved, false);
+            let is_covered = self.linearize(world, trace, solved);
             if is_covered {
                 let trees = trace.island(solved).trees;
                 self.pull_drift(world, trees, 1, covector);

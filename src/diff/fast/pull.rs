@@ -14,13 +14,14 @@ use nalgebra::Vector3;
 
 use super::Covector;
 use super::algebra::{
-    Screw, against_wrench, along, cross, cross_twist, cross_wrench, difference, minus, momentum, plus, power, scaled,
-    sum, twist_at, wrench_from, zero,
+    Screw, add, add_along, add_cross, add_cross_wrench, add_scaled, add_wrench, against_wrench, cross, cross_twist,
+    minus, momentum, power, subtract_momentum, twist_at, zero,
 };
-use super::kick::{Contact, JointRow, Kick};
+use super::kick::{Contact, JointRow, Kick, Levers};
 use crate::contact::Multipliers;
 use crate::math::Linear;
-use crate::math::block::transposed_times;
+use crate::math::block::Sign::{Minus, Plus};
+use crate::math::block::add_transposed_times;
 use crate::math::spatial::Spatial;
 use crate::model::Model;
 use crate::model::layout::{Dof, Tree};
@@ -108,31 +109,37 @@ impl<L: Linear> Pull<L> {
             for dof in link.dofs.clone() {
                 let (multiplier, axis, direct) =
                     (multipliers[model.dofs[dof].padded], &stage.kinematics.axes[dof], &forces.direct[dof]);
-                twist = sum(&twist, &[along(&axis.angular, multiplier), along(&axis.linear, multiplier)]);
-                covector.tau[dof] += multiplier * -h;
-                covector.position[dof] += multiplier * (h * direct.stiffness);
+                add_along(&mut twist[0], &axis.angular, multiplier);
+                add_along(&mut twist[1], &axis.linear, multiplier);
+                covector.tau[dof] = covector.tau[dof].sub_scaled(multiplier, h);
+                covector.position[dof] = covector.position[dof].add_scaled(multiplier, h * direct.stiffness);
                 covector.velocity[dof] =
                     multiplier * (h * (0.5 * direct.damping - 0.25 * h * direct.stiffness) - direct.armature);
             }
-            let (mut by_mean, mut by_change) = (zero(), zero());
+            let own = &mut self.links[index];
+            (own.twist, own.by_after, own.by_place) = (twist, zero(), zero());
             if link.has_body {
-                let (inertia, mean) = (&forces.inertias[index], forces.twists[index] * h);
-                by_change = momentum(inertia, &twist);
-                by_mean = difference(
-                    &against_wrench(&twist, &inertia.times(&mean)),
-                    &momentum(inertia, &cross_twist(&mean, &twist)),
-                );
+                let (inertia, motion) = (&forces.inertias[index], &kick.motions[index]);
+                own.by_change = momentum(inertia, &twist);
+                let mut by_mean = against_wrench(&twist, &motion.momentum);
+                subtract_momentum(&mut by_mean, inertia, &cross_twist(&motion.twist, &twist));
+                own.by_mean = by_mean;
+            } else {
+                (own.by_mean, own.by_change) = (zero(), zero());
             }
-            self.links[index] = Link { twist, by_mean, by_change, by_after: zero(), by_place: zero() };
         }
         for body in tree.bodies.clone() {
             let (Some(link), [center, force, torque]) = (model.bodies[body].link, &kick.bodies[body]) else { continue };
             let link = &mut self.links[link];
-            let [spin, velocity] = twist_at(&link.twist, center);
-            let [spin, velocity] = [scaled(&spin, h), scaled(&velocity, h)];
-            covector.applied[body] = difference(&covector.applied[body], &[velocity, spin]);
+            if let Some([on_force, on_torque]) = covector.applied.get_mut(body) {
+                let [spin, velocity] = twist_at(&link.twist, center);
+                add_scaled(on_force, Minus, &velocity, h);
+                add_scaled(on_torque, Minus, &spin, h);
+            }
             if *force != Vector3::zeros() || *torque != Vector3::zeros() {
-                link.by_place[0] = plus(&link.by_place[0], &plus(&cross(torque, &spin), &cross(force, &velocity)));
+                let [spin, velocity] = twist_at(&link.twist, center);
+                add_cross(&mut link.by_place[0], Plus, &(torque * h), &spin);
+                add_cross(&mut link.by_place[0], Plus, &(force * h), &velocity);
             }
         }
     }
@@ -141,83 +148,92 @@ impl<L: Linear> Pull<L> {
     /// opposite of what the second does.
     #[inline(always)]
     fn touch(&mut self, contact: &Contact, datum_slopes: &[f64], h: f64) {
-        let Contact { first_row, rows, axes, impulse, relative, .. } = contact;
-        let (mut twists, mut weight) = ([zero(); 2], zero());
-        for (twist, side) in twists.iter_mut().zip(&contact.sides) {
-            if let Some((link, arm)) = side {
-                *twist = twist_at(&self.links[*link].twist, arm);
-            }
+        let Contact { first_row, rows, axes, impulse, relative, twist, sides: [first, second], .. } = contact;
+        let weights = &self.multipliers.weights[*first_row..][..*rows];
+        let mut weight = zero();
+        add_along(&mut weight[1], &axes[0], weights[0]);
+        if let [_, x, y, ..] = *weights {
+            add_along(&mut weight[1], &axes[1], x);
+            add_along(&mut weight[1], &axes[2], y);
         }
-        let (between, weights) = (difference(&twists[1], &twists[0]), &self.multipliers.weights[*first_row..][..*rows]);
-        for (row, &own) in weights.iter().enumerate() {
-            weight[1 - row / 3] = plus(&weight[1 - row / 3], &along(&axes[row % 3], own));
+        for (axis, &own) in axes.iter().zip(weights.iter().skip(3)) {
+            add_along(&mut weight[0], axis, own);
         }
         let mut by_gap = weights[0] * (1.0 / h);
         if contact.softening != 0.0 {
             for (&multiplier, slope) in
                 self.multipliers.rows[*first_row..][..*rows].iter().zip(&datum_slopes[*first_row..])
             {
-                by_gap += multiplier * (slope * contact.softening);
+                by_gap = by_gap.add_scaled(multiplier, slope * contact.softening);
             }
         }
+        let own = if let Some((link, arm)) = second { twist_at(&self.links[*link].twist, arm) } else { zero() };
+        let mut between = own;
+        if let Some((link, arm)) = first {
+            let other = twist_at(&self.links[*link].twist, arm);
+            between = [minus(&own[0], &other[0]), minus(&own[1], &other[1])];
+        }
         // The contact frame turns with the normal. How it spins about the normal is of no account.
-        let [by_turn, by_point] = sum(&against_wrench(&between, impulse), &cross_wrench(relative, &weight));
-        let by_normal = cross(&axes[0], &by_turn);
-        let slopes = [-by_point[0], -by_point[1], -by_point[2], by_normal[0], by_normal[1], by_normal[2], by_gap];
-        let [a, b, c, x, y, z] = transposed_times(&contact.geometry, &slopes);
-        let carried = sum(&against_wrench(&twists[1], impulse), &cross_wrench(&contact.twist, &weight));
-        let by_place = sum(&carried, &[[a, b, c], [x, y, z]]);
-        for (side, combine) in contact.sides.iter().zip([false, true]) {
-            let Some((link, arm)) = side else { continue };
-            let (link, after, place) = (&mut self.links[*link], wrench_from(&weight, arm), wrench_from(&by_place, arm));
-            (link.by_after, link.by_place) = match combine {
-                true => (sum(&link.by_after, &after), sum(&link.by_place, &place)),
-                false => (difference(&link.by_after, &after), difference(&link.by_place, &place)),
-            };
+        let [by_turn, [x, y, z]] = turning(impulse, &between, relative, &weight, *rows > 3);
+        let [i, j, k] = cross(&axes[0], &by_turn);
+        let [[a, b, c], [d, e, f]] = turning(impulse, &own, twist, &weight, *rows > 3);
+        let mut by_place = [a, b, c, d, e, f];
+        add_transposed_times(&mut by_place, Plus, &contact.geometry, &[-x, -y, -z, i, j, k, by_gap]);
+        let [a, b, c, d, e, f] = by_place;
+        if let Some((link, arm)) = first {
+            add_wrench(&mut self.links[*link].by_after, Minus, &weight, arm);
+            add_wrench(&mut self.links[*link].by_place, Minus, &[[a, b, c], [d, e, f]], arm);
+        }
+        if let Some((link, arm)) = second {
+            add_wrench(&mut self.links[*link].by_after, Plus, &weight, arm);
+            add_wrench(&mut self.links[*link].by_place, Plus, &[[a, b, c], [d, e, f]], arm);
         }
     }
 
     /// Gathers the slopes towards the root, and reads off those by each joint.
     #[inline(always)]
     fn inward(&mut self, world: World<f64>, tree: &Tree, stage: &Stage<f64>, kick: &Kick, covector: &mut Covector<L>) {
-        let (model, h, forces) = (world.model, world.params.timestep, &stage.forces);
         for index in tree.links.clone().rev() {
-            let (layout, link) = (&model.links[index], self.links[index]);
-            let (by_own, by_place) = match layout.parent {
-                None => (
-                    link.by_mean,
-                    [
-                        minus(&link.by_place[0], &cross(&(world.params.gravity * -h), &link.by_change[1])),
-                        link.by_place[1],
-                    ],
-                ),
-                Some(parent) => {
-                    let (mean, own): (Spatial<f64>, _) =
-                        (forces.twists[parent], forces.twists[index] - forces.twists[parent]);
-                    let by_mean = sum(&link.by_mean, &cross_wrench(&(own * h), &link.by_change));
-                    let inherited = sum(
-                        &sum(&cross_wrench(&mean, &by_mean), &cross_wrench(&forces.changes[parent], &link.by_change)),
-                        &difference(
-                            &cross_wrench(&stage.kinematics.twists[parent], &link.by_after),
-                            &against_wrench(&self.links[parent].twist, &kick.loads[index]),
-                        ),
-                    );
-                    let above = &mut self.links[parent];
-                    above.by_mean = sum(&above.by_mean, &by_mean);
-                    above.by_change = sum(&above.by_change, &link.by_change);
-                    above.by_after = sum(&above.by_after, &link.by_after);
-                    above.by_place = sum(&above.by_place, &link.by_place);
-                    (
-                        difference(&link.by_mean, &cross_wrench(&(mean * h), &link.by_change)),
-                        difference(&link.by_place, &inherited),
-                    )
-                }
-            };
-            let by_velocity = difference(&[scaled(&by_own[0], 0.5), scaled(&by_own[1], 0.5)], &link.by_change);
+            let (layout, axes) = (&world.model.links[index], &stage.kinematics.axes);
+            let (before, rest) = self.links.split_at_mut(index);
+            let link = &mut rest[0];
             for dof in layout.dofs.clone() {
-                covector.position[dof] += power(&stage.kinematics.axes[dof], &by_place);
-                covector.velocity[dof] += power(&stage.kinematics.axes[dof], &by_velocity);
+                let (axis, levers) = (&axes[dof], &kick.levers[dof]);
+                covector.position[dof] += power(axis, &link.by_place) + power(&levers.change, &link.by_change);
+                covector.velocity[dof] +=
+                    power(&levers.change_by_velocity, &link.by_change).add_scaled(power(axis, &link.by_mean), 0.5);
             }
+            let Some(parent) = layout.parent else { continue };
+            let (above, mut by_mean) = (&mut before[parent], link.by_mean);
+            add_cross_wrench(&mut by_mean, &kick.motions[index].own, &link.by_change);
+            for dof in layout.dofs.clone() {
+                let Levers { mean, after, load, .. } = &kick.levers[dof];
+                covector.position[dof] +=
+                    power(mean, &by_mean) + power(after, &link.by_after) + power(load, &above.twist);
+            }
+            add(&mut above.by_mean, &by_mean);
+            add(&mut above.by_change, &link.by_change);
+            add(&mut above.by_after, &link.by_after);
+            add(&mut above.by_place, &link.by_place);
         }
     }
+}
+
+/// `twist ×* weight - multiplier ×* impulse`. Most contacts have no torque, in their impulse or their weight.
+#[inline(always)]
+fn turning<L: Linear>(
+    impulse: &Spatial<f64>,
+    multiplier: &Screw<L>,
+    twist: &Spatial<f64>,
+    weight: &Screw<L>,
+    has_torque: bool,
+) -> Screw<L> {
+    let mut out = [cross(&impulse.linear, &multiplier[1]), cross(&impulse.linear, &multiplier[0])];
+    add_cross(&mut out[0], Plus, &twist.linear, &weight[1]);
+    add_cross(&mut out[1], Plus, &twist.angular, &weight[1]);
+    if has_torque {
+        add_cross(&mut out[0], Plus, &impulse.angular, &multiplier[0]);
+        add_cross(&mut out[0], Plus, &twist.angular, &weight[0]);
+    }
+    out
 }

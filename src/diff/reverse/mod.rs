@@ -81,6 +81,7 @@ impl Scene {
         inputs: Option<&[Quantity]>,
         options: Options,
     ) -> Result<Sensitivity> {
+        Run::check_length(run.steps as f64)?;
         let nu = inputs.map_or(self.model.nu(), <[_]>::len);
         let mut rows = Vec::new();
         let length = run.steps.checked_mul(nu).filter(|&length| rows.try_reserve_exact(length).is_ok());

@@ -57,6 +57,7 @@ pub(in crate::diff) fn sweep(
 ) -> Result<Swept> {
     let (model, controls) = (&scene.model, &run.controls.starting_at(scene.state.time));
     check_parts(model, &scene.params, &scene.state)?;
+    Run::check_length(run.steps as f64)?;
     // The variables of `wrt` lie below each step's stretch of the tape, and collect from all of them.
     let tape = Tape::new();
     let amounts = Vec::from_iter(wrt.iter().map(|_| tape.variable(0.0)));

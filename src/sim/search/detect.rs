@@ -67,8 +67,9 @@ impl Runner {
         for geom in geoms.filter(|&geom| model.geoms[geom].collides) {
             let solid = Solid::new(model, &self.stage.frames, geom);
             let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &solid.frame.pos);
-            let (speed, spin) = (motion.linear.norm(), motion.angular.norm() * solid.spin_radius());
             let travel = &mut self.travels[geom];
+            travel.radius = solid.spin_radius();
+            let (speed, spin) = (motion.linear.norm(), motion.angular.norm() * travel.radius);
             (travel.velocity, travel.spread) = (motion.linear, spin + SPEED_SLACK * (speed + spin) + slack);
             travel.needed = travel.needed.max(speed + travel.spread);
         }
@@ -80,9 +81,9 @@ impl Runner {
         self.stage.kinematics.update_twists(model, &model.trees[tree], &self.stage.qvel);
         let mut excess = 0.0_f64;
         for geom in model.trees[tree].geoms.clone().filter(|&geom| model.geoms[geom].collides) {
-            let (solid, travel) = (Solid::new(model, &self.stage.frames, geom), &self.travels[geom]);
-            let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &solid.frame.pos);
-            let change = (motion.linear - travel.velocity).norm() + motion.angular.norm() * solid.spin_radius();
+            let travel = &self.travels[geom];
+            let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &self.stage.frames[geom].pos);
+            let change = (motion.linear - travel.velocity).norm() + motion.angular.norm() * travel.radius;
             excess = excess.max(change - travel.spread);
         }
         if excess > 0.0 {
@@ -120,6 +121,14 @@ impl Runner {
         probe.found.clear();
         self.probe_into(world, origin, margin, &mut probe);
         self.probe = probe;
+    }
+
+    /// Whether two placed geoms are at most `distance` apart.
+    pub(super) fn is_within(&mut self, world: World<f64>, geoms: [usize; 2], distance: f64) -> bool {
+        let [a, b] = geoms.map(|geom| Solid::new(world.model, &self.stage.frames, geom));
+        self.probe.points.clear();
+        collide(&a, &b, distance, &mut self.probe.points);
+        !self.probe.points.is_empty()
     }
 
     /// Writes to `found`, in order, the constraints of a group that are within the range of a kick.

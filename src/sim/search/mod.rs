@@ -57,6 +57,8 @@ struct Found {
 struct Travel {
     /// Of its origin (m/s).
     velocity: Vector3<f64>,
+    /// How fast a unit of spin can move its surface (m).
+    radius: f64,
     /// How far the velocity of any point of it may be from that (m/s).
     spread: f64,
     /// The largest bound on the speed of its points that this step has needed (m/s).

@@ -28,6 +28,12 @@ const REACH: f64 = 2.0;
 /// The groups that each thread must get for a second thread to pay.
 const GROUPS_FOR_A_THREAD: usize = 32;
 
+/// How far (m) from its place at mid-step a geom of this speed can matter.
+#[inline]
+fn reach(World { params, .. }: World<f64>, speed: f64) -> f64 {
+    REACH * params.timestep * speed + 0.5 * SMOOTHING_RANGE * params.smoothing
+}
+
 /// The groups of a scene.
 #[derive(Clone, Debug, Default)]
 struct Groups {
@@ -226,9 +232,12 @@ impl Stepper {
         }
         runner.surveyed.fill(model.mocaps.is_empty());
         self.allowed.iter_mut().zip(&runner.travels).for_each(|(allowed, travel)| *allowed = travel.needed);
-        let reach =
-            |geom: usize| REACH * params.timestep * self.allowed[geom] + 0.5 * SMOOTHING_RANGE * params.smoothing;
-        self.broadphase.find(model, &runner.stage.frames, reach, &mut self.pairs[list]);
+        self.broadphase.find(
+            model,
+            &runner.stage.frames,
+            |geom| reach(world, self.allowed[geom]),
+            &mut self.pairs[list],
+        );
         if self.broadphase.is_swamped {
             self.pairs[list].clear();
         }
@@ -244,10 +253,14 @@ impl Stepper {
         runner.kicked.0.copy_from_slice(&runner.stage.qpos);
         runner.kicked.1.copy_from_slice(&runner.stage.qvel);
         self.find_pairs(world, 1);
-        if self.pairs[0] != self.pairs[1] {
+        let (runner, [known, found]) = (&mut self.runner, &self.pairs);
+        // Bounding boxes meet long before most shapes can.
+        let is_near = |&[a, b]: &[usize; 2]| {
+            runner.is_within(world, [a, b], reach(world, self.allowed[a]) + reach(world, self.allowed[b]))
+        };
+        if self.broadphase.is_swamped || found.iter().filter(|pair| known.binary_search(pair).is_err()).any(is_near) {
             return true;
         }
-        let runner = &mut self.runner;
         runner.stage.qpos.copy_from_slice(&runner.kicked.0);
         runner.stage.qvel.copy_from_slice(&runner.kicked.1);
         false
@@ -261,7 +274,7 @@ impl Stepper {
         state.qvel.copy_from_slice(&runner.stage.qvel);
         runner.stage.total_pair_impulses(&mut self.order, &mut state.pair_impulses);
         state.memory.settled = true;
-        state.memory.kick.copy_from_slice(&runner.kick);
+        state.memory.add_kicks(&runner.kick);
         state.memory.constraints.clone_from(&runner.remembered);
         state.memory.constraints.sort_unstable_by_key(|entry| (entry.origin, entry.feature));
     }

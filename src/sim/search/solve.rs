@@ -8,6 +8,7 @@ use crate::contact::impact::SLOW;
 use crate::contact::{Grip, Outcome};
 use crate::math::block::WIDTH;
 use crate::math::sparse::refill;
+use crate::math::vector::dot;
 use crate::model::memory::{Origin, Remembered};
 use crate::sim::island::{Island, Sloped};
 use crate::sim::rows::{Attachment, Firmness, Purpose, STANDARD_GRAVITY, Subject, tolerated_overlap};
@@ -48,7 +49,7 @@ impl Found {
         match self.row.firmness {
             Firmness::Compliant => false,
             Firmness::Bilateral => true,
-            Firmness::Rigid | Firmness::Smoothed => self.gap <= TOUCHING || self.row.held,
+            Firmness::Rigid | Firmness::Smoothed | Firmness::Eased => self.gap <= TOUCHING || self.row.held,
         }
     }
 
@@ -61,18 +62,21 @@ impl Attachment<f64> {
     /// Writes a remembered impulse, times `scale`, to its rows.
     #[inline]
     fn recall(&self, remembered: &[f64; 6], scale: f64, impulses: &mut [f64]) {
-        for (own, part) in impulses[self.first_row..][..self.rows].chunks_mut(3).zip(remembered.as_chunks().0) {
-            own.iter_mut().zip(&self.axes).for_each(|(p, axis)| *p = scale * axis.dot(&Vector3::from(*part)));
+        let along = |at: usize| {
+            let part = Vector3::new(remembered[at], remembered[at + 1], remembered[at + 2]) * scale;
+            [dot(&self.axes[0], &part), dot(&self.axes[1], &part), dot(&self.axes[2], &part)]
+        };
+        match impulses[self.first_row..][..self.rows].as_chunks_mut() {
+            ([force], _) => *force = along(0),
+            ([force, torque], _) => (*force, *torque) = (along(0), along(3)),
+            (_, normal) => normal.fill(along(0)[0]),
         }
     }
 
     /// The impulse of its rows, times `scale`, in the form that is remembered.
     #[inline]
     fn memorize(&self, impulses: &[f64], scale: f64) -> [f64; 6] {
-        let along =
-            |own: &[f64]| self.axes.iter().zip(own).fold(Vector3::zeros(), |sum, (axis, p)| sum + axis * (scale * p));
-        let own = &impulses[self.first_row..][..self.rows];
-        let (force, torque) = (along(own), along(own.get(3..).unwrap_or_default()));
+        let [force, torque] = self.wrench(impulses).map(|part| part * scale);
         [force.x, force.y, force.z, torque.x, torque.y, torque.z]
     }
 }
@@ -107,7 +111,7 @@ impl Runner {
             outcome = self.attempt(world, index, purpose);
         } else if purpose == Purpose::Shift && (!outcome.converged || self.is_flung(world, index)) {
             let contacts = self.island_rows.iter_mut().filter(|row| matches!(row.subject, Subject::Contact { .. }));
-            contacts.for_each(|row| row.firmness = Firmness::Compliant);
+            contacts.for_each(|row| row.firmness = Firmness::Eased);
             outcome = self.attempt(world, index, purpose);
         }
         let (island, (stage, solver)) =
@@ -179,9 +183,8 @@ impl Runner {
             let share = stage.duration / world.params.timestep;
             for &tree in island.trees {
                 let guess = &mut solver.velocity.as_flattened_mut()[stage.first_nodes[tree] * WIDTH..];
-                for dof in world.model.trees[tree].dofs.clone() {
-                    guess[world.model.dofs[dof].padded] += share * world.start.memory.kick[dof];
-                }
+                let add = |dof: usize, kick: f64| guess[world.model.dofs[dof].padded] += share * kick;
+                world.start.memory.guess_kicks(world.model.trees[tree].dofs.clone(), add);
             }
             if stage.problem.rows > 0 && solver.velocity.as_flattened().iter().all(|v| v.abs() < STILL) {
                 solver.velocity.fill([0.0; WIDTH]);
