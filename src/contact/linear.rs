@@ -208,6 +208,7 @@ impl<const D: usize> Local<D> {
 
 impl System {
     /// Scales the constraints by the matrix that is in place. `mass` is that of the whole island.
+    #[inline(always)]
     pub fn measure(&mut self, problem: &Problem<f64>, mass: f64) {
         self.weights.clear();
         self.weights
@@ -248,6 +249,12 @@ impl System {
 
     /// Linearises every constraint in its present mode, and factorises.
     pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], firming: f64) {
+        widely!(self.eliminate_laws(problem, impulses, speeds, firming));
+        self.factor(problem);
+    }
+
+    #[inline(always)]
+    fn eliminate_laws(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], firming: f64) {
         let give = self.base_give();
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
@@ -259,7 +266,6 @@ impl System {
                 }
             }
         });
-        self.factor(problem);
     }
 
     /// Factorises `H + Jᵀ G J` over the active constraints.

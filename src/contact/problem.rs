@@ -2,7 +2,7 @@
 
 use super::law::{Constraint, Law};
 use crate::math::Real;
-use crate::math::block::{Part, WIDTH};
+use crate::math::block::{self, Part, WIDTH};
 
 /// The squared length of a row of `J` below which no joint can move it.
 const IMMOVABLE: f64 = 1e-18;
@@ -89,6 +89,16 @@ impl<T: Real, const D: usize> Family<T, D> {
             self.terms.len() - 1
         });
         &mut self.terms[at].rows
+    }
+
+    /// Adds to that block.
+    #[inline(always)]
+    pub fn add_block(&mut self, node: usize, rows: [Part<T>; D]) {
+        let open = self.open();
+        match self.terms[open..].iter_mut().rfind(|term| term.node == node) {
+            Some(term) => term.rows.iter_mut().zip(&rows).for_each(|(sum, row)| block::add(sum, row)),
+            None => self.terms.push(Term { node, rows }),
+        }
     }
 
     /// The velocity of the constraint that is being built.

@@ -116,7 +116,8 @@ impl Solver {
     /// Scales a problem.
     fn prepare(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
         momentum.slope(false, &mut self.system.slope);
-        self.system.measure(problem, momentum.mass());
+        let mass = momentum.mass();
+        widely!(self.system.measure(problem, mass));
         refill(&mut self.imbalance, self.velocity.len(), [0.0; WIDTH]);
         self.mismatch.resize(problem.rows, 0.0);
         self.iterations = 0;
@@ -168,10 +169,14 @@ impl Solver {
     pub(super) fn evaluate(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
         self.imbalance.fill([0.0; WIDTH]);
         momentum.balance(&self.velocity, &mut self.imbalance);
-        widely!({
-            problem.subtract_impulses(&self.impulses, &mut self.imbalance);
-            problem.velocities(&self.velocity, &mut self.speeds);
-        });
+        widely!(self.evaluate_laws(problem))
+    }
+
+    /// The rest of that, once the imbalance holds the momentum's.
+    #[inline(always)]
+    fn evaluate_laws(&mut self, problem: &Problem<f64>) -> bool {
+        problem.subtract_impulses(&self.impulses, &mut self.imbalance);
+        problem.velocities(&self.velocity, &mut self.speeds);
         let (mut switched, mut largest) = (false, Largest::default());
         for (part, weights) in self.imbalance.iter().zip(&self.system.weights) {
             (0..WIDTH).for_each(|k| largest.offer(part[k] * weights[k]));

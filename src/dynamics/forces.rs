@@ -54,6 +54,22 @@ fn halves<T: Real>(velocities: &[T]) -> [Vector3<T>; 2] {
     [Vector3::new(own[0], own[1], own[2]), Vector3::new(own[3], own[4], own[5])]
 }
 
+/// The impulse that a link's own bodies need for their motion.
+#[inline(always)]
+fn own_impulse<T: Real>(
+    inertia: &Inertia<T>,
+    applied: &Spatial<T>,
+    twist: &Spatial<T>,
+    change: &Spatial<T>,
+    duration: Option<T>,
+) -> Spatial<T> {
+    let impulse = inertia.times(change);
+    match duration {
+        Some(d) => impulse + (twist.cross_wrench(&inertia.times(twist)) - *applied) * d,
+        None => impulse,
+    }
+}
+
 /// The inertias and forces of the trees, at the positions that they were last [loaded](Forces::load) at.
 #[derive(Clone, Debug)]
 pub(crate) struct Forces<T: Real> {
@@ -108,6 +124,7 @@ impl<T: Real> Forces<T> {
     }
 
     /// Gathers a tree's inertias and forces at `qpos`. Only the inputs of `inputs` are read.
+    #[inline(always)]
     pub fn load(
         &mut self,
         model: &Model,
@@ -180,81 +197,71 @@ impl<T: Real> Forces<T> {
         [before, after]: [&[T]; 2],
         out: &mut [T],
     ) {
-        let axes = &kinematics.axes;
         let fall =
             Spatial { angular: Vector3::zeros(), linear: duration.map_or_else(Vector3::zeros, |d| gravity * -d) };
-        let (mut links, rot) = (tree.links.clone(), &kinematics.bodies[tree.bodies.start].rot);
+        // Lists of one length share their bounds checks.
+        let (end, nv, padded) = (tree.links.end, tree.dofs.end, before.len().min(after.len()).min(out.len()));
+        let (layouts, inertias, applied) = (&model.links[..end], &self.inertias[..end], &self.applied[..end]);
+        let (twists, changes, impulses) = (&mut self.twists[..end], &mut self.changes[..end], &mut self.impulses[..end]);
+        let (dofs, axes, direct) = (&model.dofs[..nv], &kinematics.axes[..nv], &self.direct[..nv]);
+        let (before, after, out) = (&before[..padded], &after[..padded], &mut out[..padded]);
+        let (mut first, rot) = (tree.links.start, &kinematics.bodies[tree.bodies.start].rot);
         if tree.is_floating {
             // A free joint shifts along the world's axes, and turns about the body's.
-            let ([v, w], [new_v, new_w]) = (halves(before), halves(after));
-            let (shift, zero) = (links.start, Vector3::zeros());
-            self.twists[shift] = Spatial { angular: zero, linear: scaled(&(new_v + v), 0.5) };
-            self.changes[shift] = Spatial { angular: zero, linear: fall.linear + (new_v - v) };
-            self.impulses[shift] = Spatial::zero();
-            let twist = Spatial { angular: apply(rot, &scaled(&(new_w + w), 0.5)), ..self.twists[shift] };
-            let mut change = Spatial { angular: apply(rot, &(new_w - w)), ..self.changes[shift] };
+            let ([v, w], [new_v, new_w], zero) = (halves(before), halves(after), Vector3::zeros());
+            let twist = Spatial { angular: apply(rot, &scaled(&(new_w + w), 0.5)), linear: scaled(&(new_v + v), 0.5) };
+            let mut change = Spatial { angular: apply(rot, &(new_w - w)), linear: fall.linear + (new_v - v) };
+            (twists[first], changes[first]) = (Spatial { angular: zero, ..twist }, Spatial { angular: zero, ..change });
             if let Some(d) = duration {
                 change.linear += twist.linear.cross(&twist.angular) * d;
             }
-            self.move_link(shift + 1, twist, change, duration);
-            links.start += 2;
+            (twists[first + 1], changes[first + 1]) = (twist, change);
+            impulses[first + 1] = own_impulse(&inertias[first + 1], &applied[first + 1], &twist, &change, duration);
+            first += 2;
         }
-        for index in links.clone() {
-            let link = &model.links[index];
-            let (carried, mut change) = match link.parent {
-                Some(parent) => (self.twists[parent], self.changes[parent]),
-                None => (Spatial::zero(), fall),
-            };
-            let mut own = Spatial::zero();
-            for dof in link.dofs.clone() {
-                let at = model.dofs[dof].padded;
+        for index in first..end {
+            let link = &layouts[index];
+            let (carried, mut change) = link.parent.map_or((Spatial::zero(), fall), |at| (twists[at], changes[at]));
+            let at = dofs[link.dofs.start].padded;
+            let mut own = axes[link.dofs.start] * ((after[at] + before[at]) * 0.5);
+            change += axes[link.dofs.start] * (after[at] - before[at]);
+            for dof in link.dofs.start + 1..link.dofs.end {
+                let at = dofs[dof].padded;
                 own += axes[dof] * ((after[at] + before[at]) * 0.5);
                 change += axes[dof] * (after[at] - before[at]);
             }
             if let (Some(d), Some(_)) = (duration, link.parent) {
                 change += carried.cross_twist(&own) * d;
             }
-            if link.has_body {
-                self.move_link(index, carried + own, change, duration);
-            } else {
-                (self.twists[index], self.changes[index], self.impulses[index]) =
-                    (carried + own, change, Spatial::zero());
-            }
+            let twist = carried + own;
+            (twists[index], changes[index]) = (twist, change);
+            impulses[index] = match link.has_body {
+                true => own_impulse(&inertias[index], &applied[index], &twist, &change, duration),
+                false => Spatial::zero(),
+            };
         }
         if let (Some(d), Some(drags)) = (duration, self.drags.get(tree.bodies.clone())) {
             for (drag, body) in drags.iter().zip(&model.bodies[tree.bodies.clone()]) {
                 let (Some(drag), Some(link)) = (drag, body.link) else { continue };
-                self.impulses[link] += drag.wrench(&self.twists[link]) * d;
+                impulses[link] += drag.wrench(&twists[link]) * d;
             }
         }
-        for index in links.rev() {
-            let (link, impulse) = (&model.links[index], self.impulses[index]);
+        for index in (first..end).rev() {
+            let (link, impulse) = (&layouts[index], impulses[index]);
             for dof in link.dofs.clone() {
-                let at = model.dofs[dof].padded;
-                out[at] = axes[dof].dot(&impulse) + self.direct[dof].impulse(before[at], after[at], duration);
+                let at = dofs[dof].padded;
+                out[at] = axes[dof].dot(&impulse) + direct[dof].impulse(before[at], after[at], duration);
             }
             if let Some(parent) = link.parent {
-                self.impulses[parent] += impulse;
+                impulses[parent] += impulse;
             }
         }
         if tree.is_floating {
-            let impulse = self.impulses[tree.links.start + 1];
-            self.impulses[tree.links.start] = impulse;
-            let (parts, direct) =
-                ([impulse.linear, apply_transposed(rot, &impulse.angular)], &self.direct[tree.dofs.start..][..6]);
+            let impulse = impulses[first - 1];
+            impulses[first - 2] = impulse;
+            let (parts, direct) = ([impulse.linear, apply_transposed(rot, &impulse.angular)], &direct[tree.dofs.start..][..6]);
             (0..6).for_each(|at| out[at] = parts[at / 3][at % 3] + direct[at].impulse(before[at], after[at], duration));
         }
-    }
-
-    /// Notes a link's motion, and the impulse that its own bodies need for it.
-    #[inline(always)]
-    fn move_link(&mut self, link: usize, twist: Spatial<T>, change: Spatial<T>, duration: Option<T>) {
-        let inertia = &self.inertias[link];
-        let mut impulse = inertia.times(&change);
-        if let Some(d) = duration {
-            impulse += (twist.cross_wrench(&inertia.times(&twist)) - self.applied[link]) * d;
-        }
-        (self.twists[link], self.changes[link], self.impulses[link]) = (twist, change, impulse);
     }
 
     /// A tree's kinetic energy, from the twists in `kinematics`.

@@ -5,13 +5,17 @@
 
 /// Evaluates an expression, whose functions should be marked `#[inline(always)]`, with AVX2 if the processor has it.
 ///
-/// The form `|fused| expression` is also told whether [`multiply_add`] may fuse, as a constant.
+/// The form `|fused| expression` is also told whether [`multiply_add`] may fuse, as a constant. The form
+/// `if plain T => expression` widens only where `T` is `f64`, so that the other scalars are compiled once.
 macro_rules! widely {
     (|$fused:ident| $kernel:expr) => {
         $crate::math::wide::dispatch(
             #[inline(always)]
             |$fused| $kernel,
         )
+    };
+    (if plain $scalar:ty => $kernel:expr) => {
+        if std::any::TypeId::of::<$scalar>() == std::any::TypeId::of::<f64>() { widely!($kernel) } else { $kernel }
     };
     ($kernel:expr) => {
         widely!(|_fused| $kernel)

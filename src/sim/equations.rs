@@ -88,22 +88,20 @@ impl<T: Real> Builder<'_, T> {
         let mut next = model.last_dof(body);
         while let Some(first) = next {
             let node = model.dofs[first].node;
-            let block = family.block(self.first_nodes[index] + node - tree.nodes.start);
+            let place = self.first_nodes[index] + node - tree.nodes.start;
             if tree.is_floating && node == tree.nodes.start {
                 // A free joint shifts along the world's axes, and turns about the body's.
                 let rot = &self.kinematics.bodies[tree.bodies.start].rot;
-                for (k, row) in block.iter_mut().enumerate() {
+                let mut rows = [[T::zero(); WIDTH]; D];
+                for (k, row) in rows.iter_mut().enumerate() {
                     let axis = &axes[k % 3];
-                    let turn = apply_transposed(rot, &if k < 3 { arm.cross(axis) } else { *axis });
-                    for i in 0..3 {
-                        row[i + 3] += turn[i];
-                        if k < 3 {
-                            row[i] += axis[i];
-                        }
-                    }
+                    let (shift, turn) = if k < 3 { (*axis, arm.cross(axis)) } else { (Vector3::zeros(), *axis) };
+                    let turn = apply_transposed(rot, &turn);
+                    *row = [shift.x, shift.y, shift.z, turn.x, turn.y, turn.z];
                 }
-                return;
+                return family.add_block(place, rows);
             }
+            let block = family.block(place);
             while let Some(dof) = next.filter(|&dof| model.dofs[dof].node == node) {
                 let twist = &self.kinematics.axes[dof];
                 let velocity = twist.velocity_at(&arm);
@@ -262,6 +260,7 @@ impl<T: Real> Builder<'_, T> {
 
 impl<T: Real> Stage<T> {
     /// Builds the problem of an island whose trees are placed and numbered.
+    #[inline(always)]
     pub(super) fn build_rows(&mut self, world: World<T>, purpose: Purpose, rows: &[Row]) {
         let mut fade = T::zero();
         if purpose == Purpose::Expand {

@@ -10,6 +10,7 @@ use crate::contact::Problem;
 use crate::dynamics::{Forces, Gauge, Kinematics, drift};
 use crate::math::Real;
 use crate::math::block::Part;
+use crate::math::wide::widely;
 use crate::model::memory::PairImpulse;
 use crate::model::{Model, Params, State};
 
@@ -140,8 +141,10 @@ impl<T: Real> Stage<T> {
             placed_qpos.copy_from_slice(qpos);
             self.placed[index] = true;
         }
-        self.kinematics.update(world.model, world.params, tree, &self.qpos);
-        self.place_geoms(world, tree.geoms.clone());
+        widely!(if plain T => {
+            self.kinematics.update(world.model, world.params, tree, &self.qpos);
+            self.place_geoms(world, tree.geoms.clone());
+        });
     }
 
     /// Brings a tree's poses and twists up to date.

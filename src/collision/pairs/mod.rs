@@ -167,7 +167,11 @@ fn largest(values: &Vector3<f64>) -> usize {
 /// The two axes that follow one, in right-handed order.
 #[inline(always)]
 fn others(axis: usize) -> [usize; 2] {
-    [[1, 2], [2, 0], [0, 1]][axis]
+    match axis {
+        0 => [1, 2],
+        1 => [2, 0],
+        _ => [0, 1],
+    }
 }
 
 /// A vector along one axis.

@@ -2,7 +2,8 @@
 
 use nalgebra::Vector3;
 
-use super::{Pair, Sink, along, box_vertex, over_plane};
+use super::{Candidate, Pair, Sink, along, box_vertex, over_plane};
+use crate::collision::{Point, Touch};
 use crate::math::vector::{apply_transposed, column};
 
 pub(super) fn sphere(pair: Pair, sink: Sink) {
@@ -26,7 +27,10 @@ fn vertices(pair: Pair, vertices: impl Iterator<Item = Vector3<f64>>, sink: Sink
         let distance = height + slopes.dot(&vertex);
         if distance <= pair.reach() {
             let kind = over_plane(Vector3::zeros(), Vector3::z(), vertex);
-            pair.offer(&pair.candidate(&Vector3::zeros(), &vertex, kind, distance), sink);
+            let Candidate { id, feature, .. } = pair.candidate(&Vector3::zeros(), &vertex, kind, distance);
+            let gap = distance - pair.b.radius;
+            let point = pair.b.pos + pair.b.arm(&vertex) - normal * (pair.b.radius + 0.5 * gap);
+            sink(Point { id, feature, touch: Touch { gap, normal: if pair.swapped { -normal } else { normal }, point } });
         }
     }
 }

@@ -84,7 +84,9 @@ impl Runner {
             let travel = &self.travels[geom];
             let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &self.stage.frames[geom].pos);
             let change = (motion.linear - travel.velocity).norm() + motion.angular.norm() * travel.radius;
-            excess = excess.max(change - travel.spread);
+            if change - travel.spread > excess {
+                excess = change - travel.spread;
+            }
         }
         if excess > 0.0 {
             let extra = excess * (1.0 + SPEED_SLACK);
@@ -188,7 +190,7 @@ impl Runner {
             }
         }
         let same_point = SAME_POINT * smaller.inner_radius() as f32;
-        for point in points.iter() {
+        found.extend(points.iter().map(|point| {
             let touch = &point.touch;
             let speed = touch.normal.dot(&relative_velocity(point));
             let local = apply_transposed(&smaller.frame.rot, &(touch.point - smaller.frame.pos)).map(|x| x as f32);
@@ -206,9 +208,8 @@ impl Runner {
                 }
                 () => Firmness::Rigid,
             };
-            let subject = Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 };
-            found.push(Found {
-                row: Row { subject, firmness, held, allowance: slop(params.timestep) + sag },
+            Found {
+                row: Row { subject: Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 }, firmness, held, allowance: slop(params.timestep) + sag },
                 memory: Remembered {
                     origin,
                     feature: point.id,
@@ -222,8 +223,8 @@ impl Runner {
                 speed,
                 is_fast: !is_compliant && !held && speed < -SLOW,
                 has_restitution,
-            });
-        }
+            }
+        }));
     }
 }
 

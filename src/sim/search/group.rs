@@ -113,8 +113,7 @@ impl Runner {
     /// Goes to the end of the step, or to the first impact or pause before it.
     fn advance_part(&mut self, world: World<f64>, group: Group, caution: Caution, halvings: &mut usize) -> End {
         let (stage, checkpoint) = (&self.stage, &mut self.checkpoint);
-        let trees = group.trees.iter().copied();
-        copy_trees(world.model, trees, (&stage.qpos, &stage.qvel), (&mut checkpoint.qpos, &mut checkpoint.qvel));
+        copy_trees(world.model, group.trees, (&stage.qpos, &stage.qvel), (&mut checkpoint.qpos, &mut checkpoint.qvel));
         (checkpoint.remaining, checkpoint.pair_impulses) = (stage.remaining, stage.pair_impulses.len());
         (checkpoint.mark, checkpoint.report) = (self.trace.mark(), self.report);
         let (remaining, is_last) = (self.stage.remaining, caution == Caution::Exhausted);
@@ -162,7 +161,7 @@ impl Runner {
 
     /// Goes back to the checkpoint, and takes the first drift of a part that lasts `duration`.
     pub(super) fn lead(&mut self, world: World<f64>, group: Group, duration: f64, caution: Caution) {
-        let (stage, checkpoint, trees) = (&mut self.stage, &self.checkpoint, group.trees.iter().copied());
+        let (stage, checkpoint, trees) = (&mut self.stage, &self.checkpoint, group.trees);
         copy_trees(world.model, trees, (&checkpoint.qpos, &checkpoint.qvel), (&mut stage.qpos, &mut stage.qvel));
         stage.remaining = checkpoint.remaining;
         stage.pair_impulses.truncate(checkpoint.pair_impulses);

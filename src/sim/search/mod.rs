@@ -156,13 +156,15 @@ impl Runner {
 /// Copies the positions and velocities of some trees.
 fn copy_trees(
     model: &Model,
-    trees: impl IntoIterator<Item = usize>,
+    trees: &[usize],
     from: (&[f64], &[f64]),
     to: (&mut [f64], &mut [f64]),
 ) {
-    for tree in trees.into_iter().map(|tree| &model.trees[tree]) {
-        to.0[tree.qpos.clone()].copy_from_slice(&from.0[tree.qpos.clone()]);
-        to.1[tree.dofs.clone()].copy_from_slice(&from.1[tree.dofs.clone()]);
+    for run in trees.chunk_by(|a, b| a + 1 == *b) {
+        let (first, last) = (&model.trees[run[0]], &model.trees[run[run.len() - 1]]);
+        let (qpos, dofs) = (first.qpos.start..last.qpos.end, first.dofs.start..last.dofs.end);
+        to.0[qpos.clone()].copy_from_slice(&from.0[qpos]);
+        to.1[dofs.clone()].copy_from_slice(&from.1[dofs]);
     }
 }
 

@@ -66,7 +66,7 @@ impl Runner {
     /// Takes over what `other` knows of some trees.
     fn take_trees(&mut self, model: &Model, other: &Self, trees: &[usize]) {
         let (from, to) = (&other.stage, &mut self.stage);
-        copy_trees(model, trees.iter().copied(), (&from.qpos, &from.qvel), (&mut to.qpos, &mut to.qvel));
+        copy_trees(model, trees, (&from.qpos, &from.qvel), (&mut to.qpos, &mut to.qvel));
         for &index in trees {
             let tree = &model.trees[index];
             self.surprises[index] = other.surprises[index];

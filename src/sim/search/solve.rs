@@ -102,8 +102,10 @@ impl Runner {
         self.island_trees.clear();
         self.island_trees.extend(self.islands.members(index).iter().map(|&place| group.trees[place]));
         self.island_rows.clear();
-        let rows = self.islands.edges(index).iter().map(|&found| self.found[found].row);
-        self.island_rows.extend(rows.filter(|row| purpose == Purpose::Kick || row.firmness != Firmness::Compliant));
+        self.island_rows.extend(self.islands.edges(index).iter().map(|&found| self.found[found].row));
+        if purpose != Purpose::Kick {
+            self.island_rows.retain(|row| row.firmness != Firmness::Compliant);
+        }
         let mut outcome = self.attempt(world, index, purpose);
         if purpose == Purpose::Kick && self.is_wedged(world, outcome) {
             // No velocity closes all of a wedge's overlaps, but one that makes none worse always exists.

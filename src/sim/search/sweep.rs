@@ -56,7 +56,6 @@ impl Runner {
     /// Adds to the suspects the watched origins that meet before `end`, and returns the earliest time.
     fn sweep_watched(&mut self, world: World<f64>, group: Group, end: f64) -> Option<f64> {
         let (mut first, mut has_moved, clock) = (None::<f64>, false, self.stage.clock);
-        let trees = || group.trees.iter().copied();
         for index in 0..self.watched.len() {
             let (origin, gap) = self.watched[index];
             if gap > self.approach(world, origin).speed * 0.5 * end {
@@ -65,7 +64,7 @@ impl Runner {
             if !std::mem::replace(&mut has_moved, true) {
                 copy_trees(
                     world.model,
-                    trees(),
+                    group.trees,
                     (&self.stage.qpos, &self.stage.qvel),
                     (&mut self.kicked.0, &mut self.kicked.1),
                 );
@@ -78,12 +77,12 @@ impl Runner {
         if has_moved {
             copy_trees(
                 world.model,
-                trees(),
+                group.trees,
                 (&self.kicked.0, &self.kicked.1),
                 (&mut self.stage.qpos, &mut self.stage.qvel),
             );
             self.stage.set_clock(world, clock);
-            trees().for_each(|tree| self.stage.place_moving(world, tree));
+            group.trees.iter().for_each(|&tree| self.stage.place_moving(world, tree));
         }
         first.map(|time| time.max(SHORTEST * world.params.timestep).min(end))
     }
@@ -91,7 +90,7 @@ impl Runner {
     /// Puts a tree where a part that lasted `time` would leave it, if the acceleration were that of the last kick.
     fn place_on_path(&mut self, world: World<f64>, tree: usize, time: f64) {
         let (stage, start) = (&mut self.stage, &self.checkpoint);
-        copy_trees(world.model, [tree], (&start.qpos, &start.qvel), (&mut stage.qpos, &mut stage.qvel));
+        copy_trees(world.model, &[tree], (&start.qpos, &start.qvel), (&mut stage.qpos, &mut stage.qvel));
         stage.drift(world.model, tree, 0.5 * time);
         for dof in world.model.trees[tree].dofs.clone() {
             stage.qvel[dof] += (self.kicked.1[dof] - start.qvel[dof]) * (time / stage.duration);
