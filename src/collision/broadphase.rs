@@ -56,7 +56,8 @@ impl Broadphase {
         for &plane in &self.planes {
             let (normal, origin) = (column(&frames[plane].rot, 2), frames[plane].pos);
             for bounds in &self.boxes {
-                let lowest = |k: usize| normal[k] * (if normal[k] > 0.0 { bounds.low[k] } else { bounds.high[k] } - origin[k]);
+                let lowest =
+                    |k: usize| normal[k] * (if normal[k] > 0.0 { bounds.low[k] } else { bounds.high[k] } - origin[k]);
                 if lowest(0) + lowest(1) + lowest(2) <= reach(plane) {
                     offer(plane, bounds.geom, out);
                 }

@@ -290,8 +290,10 @@ impl Solver {
         nodes: &mut [Part<T>],
         impulses: &mut Vec<T>,
     ) {
-        generic.subtract_impulses(&self.impulses, nodes);
-        generic.velocities(velocity, impulses);
+        widely!(for T => {
+            generic.subtract_impulses(&self.impulses, nodes);
+            generic.velocities(velocity, impulses);
+        });
         each_family!(let family = (&generic); let locals = (&self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let rows = family.rows_mut(constraint, impulses);

@@ -202,7 +202,8 @@ impl<T: Real> Forces<T> {
         // Lists of one length share their bounds checks.
         let (end, nv, padded) = (tree.links.end, tree.dofs.end, before.len().min(after.len()).min(out.len()));
         let (layouts, inertias, applied) = (&model.links[..end], &self.inertias[..end], &self.applied[..end]);
-        let (twists, changes, impulses) = (&mut self.twists[..end], &mut self.changes[..end], &mut self.impulses[..end]);
+        let (twists, changes, impulses) =
+            (&mut self.twists[..end], &mut self.changes[..end], &mut self.impulses[..end]);
         let (dofs, axes, direct) = (&model.dofs[..nv], &kinematics.axes[..nv], &self.direct[..nv]);
         let (before, after, out) = (&before[..padded], &after[..padded], &mut out[..padded]);
         let (mut first, rot) = (tree.links.start, &kinematics.bodies[tree.bodies.start].rot);
@@ -259,7 +260,8 @@ impl<T: Real> Forces<T> {
         if tree.is_floating {
             let impulse = impulses[first - 1];
             impulses[first - 2] = impulse;
-            let (parts, direct) = ([impulse.linear, apply_transposed(rot, &impulse.angular)], &direct[tree.dofs.start..][..6]);
+            let (parts, direct) =
+                ([impulse.linear, apply_transposed(rot, &impulse.angular)], &direct[tree.dofs.start..][..6]);
             (0..6).for_each(|at| out[at] = parts[at / 3][at % 3] + direct[at].impulse(before[at], after[at], duration));
         }
     }

@@ -1,4 +1,4 @@
-//! Several numbers that a linear map acts on together, as many as a vector register holds.
+//! Several numbers that a linear map acts on together, in vector registers.
 
 use std::ops::{Add, AddAssign, Mul, Neg, Sub, SubAssign};
 
@@ -114,5 +114,5 @@ batch!(
     /// For any processor.
     Portable, 4, 32, ALWAYS_FUSED, as_built
 );
-batch!(Avx2, 4, 32, true, with_avx2);
+batch!(Avx2, 8, 32, true, with_avx2);
 batch!(Avx512, 8, 64, true, with_avx512);

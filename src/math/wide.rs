@@ -6,7 +6,7 @@
 /// Evaluates an expression, whose functions should be marked `#[inline(always)]`, with AVX2 if the processor has it.
 ///
 /// The form `|fused| expression` is also told whether [`multiply_add`] may fuse, as a constant. The form
-/// `if plain T => expression` widens only where `T` is `f64`, so that the other scalars are compiled once.
+/// `for T => expression` is for code that is generic over the scalar `T`.
 macro_rules! widely {
     (|$fused:ident| $kernel:expr) => {
         $crate::math::wide::dispatch(
@@ -14,14 +14,19 @@ macro_rules! widely {
             |$fused| $kernel,
         )
     };
-    (if plain $scalar:ty => $kernel:expr) => {
-        if std::any::TypeId::of::<$scalar>() == std::any::TypeId::of::<f64>() { widely!($kernel) } else { $kernel }
+    (for $scalar:ty => $kernel:expr) => {
+        if const { $crate::math::wide::is_worth_widening::<$scalar>() } { widely!($kernel) } else { $kernel }
     };
     ($kernel:expr) => {
         widely!(|_fused| $kernel)
     };
 }
 pub(crate) use widely;
+
+/// Whether a scalar is a plain number, or has enough directions to fill a register. The others are compiled only once.
+pub(crate) const fn is_worth_widening<T>() -> bool {
+    size_of::<T>() == size_of::<f64>() || size_of::<T>() > 4 * size_of::<f64>()
+}
 
 /// Whether every processor that the build runs on can fuse.
 pub(super) const ALWAYS_FUSED: bool = cfg!(any(target_arch = "aarch64", target_feature = "fma"));

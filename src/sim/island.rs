@@ -90,13 +90,13 @@ impl<T: Real> Stage<T> {
         for &index in island.trees {
             let (tree, first) = (&model.trees[index], self.before.len());
             self.place(world, index);
-            widely!(if plain T => self.forces.load(model, world.params, world.start, &self.kinematics, tree, &self.qpos));
+            widely!(for T => self.forces.load(model, world.params, world.start, &self.kinematics, tree, &self.qpos));
             self.first_nodes[index] = first;
             self.before.resize(first + tree.nodes.len(), [T::zero(); WIDTH]);
             let before = self.before[first..].as_flattened_mut();
             tree.dofs.clone().for_each(|dof| before[model.dofs[dof].padded] = self.qvel[dof]);
         }
-        widely!(if plain T => self.build_rows(world, island.purpose, island.rows));
+        widely!(for T => self.build_rows(world, island.purpose, island.rows));
         match island.purpose {
             // A shift is solved for as the velocity that would make it in one timestep.
             Purpose::Shift => {

@@ -12,6 +12,7 @@ use crate::contact::Solver;
 use crate::dynamics::Composites;
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
+use crate::math::wide::widely;
 use crate::model::Model;
 
 /// The step in plain numbers, which runs beside the derivatives and supplies each solve's factorisation.
@@ -148,7 +149,7 @@ impl<T: Real> Replay<'_, T> {
         let (problem, mut balance) = self.stage.equations(self.world, island);
         let velocity: Vec<Part<T>> = solver.velocity.iter().map(|part| part.map(T::constant)).collect();
         let (mut nodes, mut impulses) = (vec![[T::zero(); WIDTH]; velocity.len()], Vec::new());
-        balance.evaluate(&velocity, &mut nodes);
+        widely!(for T => balance.evaluate(&velocity, &mut nodes));
         solver.differentiate(&plain.problem, problem, &velocity, &mut nodes, &mut impulses);
         self.stage.finish(self.world, island, &nodes, &impulses);
         plain.finish(self.plain, island, &solver.velocity, &solver.impulses);

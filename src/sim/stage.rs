@@ -141,7 +141,7 @@ impl<T: Real> Stage<T> {
             placed_qpos.copy_from_slice(qpos);
             self.placed[index] = true;
         }
-        widely!(if plain T => {
+        widely!(for T => {
             self.kinematics.update(world.model, world.params, tree, &self.qpos);
             self.place_geoms(world, tree.geoms.clone());
         });

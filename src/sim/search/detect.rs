@@ -209,7 +209,12 @@ impl Runner {
                 () => Firmness::Rigid,
             };
             Found {
-                row: Row { subject: Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 }, firmness, held, allowance: slop(params.timestep) + sag },
+                row: Row {
+                    subject: Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 },
+                    firmness,
+                    held,
+                    allowance: slop(params.timestep) + sag,
+                },
                 memory: Remembered {
                     origin,
                     feature: point.id,

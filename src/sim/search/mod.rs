@@ -154,12 +154,7 @@ impl Runner {
 }
 
 /// Copies the positions and velocities of some trees.
-fn copy_trees(
-    model: &Model,
-    trees: &[usize],
-    from: (&[f64], &[f64]),
-    to: (&mut [f64], &mut [f64]),
-) {
+fn copy_trees(model: &Model, trees: &[usize], from: (&[f64], &[f64]), to: (&mut [f64], &mut [f64])) {
     for run in trees.chunk_by(|a, b| a + 1 == *b) {
         let (first, last) = (&model.trees[run[0]], &model.trees[run[run.len() - 1]]);
         let (qpos, dofs) = (first.qpos.start..last.qpos.end, first.dofs.start..last.dofs.end);
