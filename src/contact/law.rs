@@ -15,7 +15,7 @@ use crate::math::{Lanes, Real};
 const FRICTION_ROWS: [usize; 4] = [1, 3, 4, 6];
 
 /// Slip (m/s or rad/s) that the solve's tolerance cannot tell from none.
-const NO_SLIP: f64 = 1e-9;
+pub(super) const NO_SLIP: f64 = 1e-9;
 
 /// Impulse for each kilogram (m/s) that rounding cannot tell from none.
 const NO_LOAD: f64 = 1e-12;

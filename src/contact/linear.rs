@@ -61,6 +61,9 @@ pub(super) struct Local<const D: usize> {
     /// What the next linearisation adds to the regulariser of the first row and of each friction group.
     pub proximal: [f64; 4],
     pub doubt: Doubt,
+    /// At a solution: its mode taken alone, and whether it touches without a load.
+    pub settled: Mode,
+    pub is_idle: bool,
     /// Whether its first row is dry friction, which has no compliance of its own.
     is_rubbing: bool,
     /// Whether its impulse responds to velocity. If not, `by_impulse` and `inverse` are the identity and are not stored.
@@ -178,6 +181,8 @@ impl<const D: usize> Local<D> {
         mode: Mode::UNKNOWN,
         proximal: [0.0; 4],
         doubt: Doubt::NONE,
+        settled: Mode::UNKNOWN,
+        is_idle: false,
         is_rubbing: false,
         active: false,
         by_impulse: [[0.0; D]; D],

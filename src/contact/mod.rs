@@ -7,6 +7,7 @@ pub(crate) mod impact;
 mod interior;
 mod law;
 mod linear;
+mod locks;
 mod problem;
 mod recover;
 mod relax;

@@ -5,7 +5,7 @@ use super::solver::{Momentum, Solver, TOLERANCE};
 
 /// Damped steps for a small island, and at most for a large one, whose steps times nodes are bounded too.
 const DAMPED_STEPS: [usize; 2] = [80, 500];
-const DAMPED_WORK: usize = 60_000;
+const DAMPED_WORK: usize = 300_000;
 
 /// The factors on the regulariser of stuck rows in the last tries at a small island.
 const FINENESSES: [f64; 2] = [1e-2, 1e-4];

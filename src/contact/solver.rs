@@ -268,13 +268,8 @@ impl Solver {
 
     /// Factorises the exact slope at the solution that has just been found or resumed.
     pub fn linearize_solution(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
-        each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
-            for (constraint, local) in family.constraints.iter().zip(locals) {
-                let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
-                local.mode = constraint.mode(p, u, &local.scales, true);
-            }
-        });
         momentum.slope(true, &mut self.system.slope);
+        self.settle_modes(problem);
         self.system.linearize(problem, &self.impulses, &self.speeds, 1.0);
     }
 

@@ -225,6 +225,11 @@ impl fmt::Display for CheckEntry {
                 "is at a kink: the slope is {below:.6e} below and {above:.6e} above; move off it, or try smoothing."
             ),
             Verdict::Jump => write!(f, "is at a jump in the value itself; move off it, or try smoothing."),
+            Verdict::Inconclusive => write!(
+                f,
+                "misses its difference, {difference:.6e}, but the differences at other step sizes are as far apart; try a \
+                 shorter run, or smoothing."
+            ),
             Verdict::Wrong => write!(f, "disagrees with its difference, {difference:.6e}, and no kink explains it."),
             Verdict::NotFinite => write!(f, "cannot pass: it, the value or every difference is not finite."),
         }

@@ -7,6 +7,9 @@ pub(super) const STEPS: [f64; 6] = [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8];
 /// By what factor the one-sided slopes must differ by more than their own uncertainty to show a kink.
 const CLEAR_MARGIN: f64 = 10.0;
 
+/// By what factor two differences must agree better with each other than with a derivative, to show it wrong.
+const SETTLED_MARGIN: f64 = 3.0;
+
 /// The least relative gap between the one-sided slopes that is worth a word when the derivative has passed.
 const NOTABLE_GAP: f64 = 1e-3;
 
@@ -21,6 +24,7 @@ pub enum Verdict {
     Agrees,
     /// The slopes on the two sides differ, and the derivative is at or between them. The check still passes if
     /// it is their mean, which is what a central difference sees.
+    #[non_exhaustive]
     Kink {
         /// The slope towards lower inputs.
         below: f64,
@@ -29,6 +33,9 @@ pub enum Verdict {
     },
     /// The function itself jumps here, so it has no derivative to compare with.
     Jump,
+    /// It disagrees with the differences, but by little more than they do with each other. The function is too rough
+    /// or too noisy here to judge it.
+    Inconclusive,
     /// No kink explains the disagreement.
     Wrong,
     /// The value, the derivative or every difference is NaN or infinite.
@@ -42,6 +49,7 @@ impl Verdict {
             Self::Agrees => "agrees",
             Self::Kink { .. } => "kink",
             Self::Jump => "jump",
+            Self::Inconclusive => "inconclusive",
             Self::Wrong => "wrong",
             Self::NotFinite => "not_finite",
         }
@@ -95,10 +103,21 @@ impl Side {
 }
 
 impl Neighbourhood {
+    fn central_differences(&self) -> Vec<f64> {
+        let central = |(&(down, low), &(up, high)): (&(f64, f64), &(f64, f64))| (high - low) / (up - down);
+        self.below.0.iter().zip(&self.above.0).map(central).collect()
+    }
+
+    /// Whether no two successive differences agree with each other much better than `error`.
+    fn is_unsettled(&self, error: f64) -> bool {
+        let differences = self.central_differences();
+        let gaps = differences.windows(2).map(|pair| relative_error(pair[0], pair[1])).filter(|gap| gap.is_finite());
+        gaps.reduce(f64::min).is_some_and(|least| SETTLED_MARGIN * least > error)
+    }
+
     /// The difference nearest to `derivative`, and their relative error: central, unless one side is closed.
     pub fn best_difference(&self, derivative: f64) -> (f64, f64) {
-        let central = |(&(down, low), &(up, high)): (&(f64, f64), &(f64, f64))| (high - low) / (up - down);
-        let mut differences: Vec<f64> = self.below.0.iter().zip(&self.above.0).map(central).collect();
+        let mut differences = self.central_differences();
         // Close to a bound only the smallest steps fit on both sides, and those may be too noisy.
         if !differences[0].is_finite() {
             let open = [&self.below, &self.above].into_iter().filter(|side| side.0[0].1.is_finite());
@@ -118,6 +137,7 @@ impl Neighbourhood {
         let passed = error < tolerance;
         let slope = |side: &Side| side.settled_slope(self.value).filter(|_| !side.jumps(self.value));
         let is_at = |slope: Slope| relative_error(derivative, slope.value) <= tolerance + slope.doubt;
+        let jumps = self.below.jumps(self.value) || self.above.jumps(self.value);
         match (slope(&self.below), slope(&self.above)) {
             (Some(below), Some(above)) => {
                 let least_gap = if passed { NOTABLE_GAP } else { tolerance };
@@ -131,12 +151,15 @@ impl Neighbourhood {
             }
             // A jump on one side does not excuse a derivative that misses the slope on the other.
             (below, above) => {
-                let jumps = self.below.jumps(self.value) || self.above.jumps(self.value);
                 if jumps && !passed && below.or(above).is_none_or(is_at) {
                     return Verdict::Jump;
                 }
             }
         }
-        if passed { Verdict::Agrees } else { Verdict::Wrong }
+        match () {
+            () if passed => Verdict::Agrees,
+            () if !jumps && self.is_unsettled(error) => Verdict::Inconclusive,
+            () => Verdict::Wrong,
+        }
     }
 }

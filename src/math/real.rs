@@ -63,6 +63,7 @@ pub trait Real:
     fn is_all_finite(self) -> bool;
 
     /// Whether the number is zero and is known to have no derivative, so that a term in it may be skipped.
+    #[doc(hidden)]
     #[inline]
     fn is_nothing(self) -> bool {
         false

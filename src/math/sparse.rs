@@ -1,5 +1,7 @@
 //! Block-sparse matrices with a symmetric pattern, and their LU factorisation.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::Linear;
@@ -68,6 +70,8 @@ pub(crate) struct SparseLu {
     /// Scratch for the analysis: a row of bits for each node, and its degree.
     adjacency: Vec<u64>,
     degrees: Vec<usize>,
+    /// The nodes by degree, with those degrees that they have had before.
+    queue: BinaryHeap<(Reverse<usize>, usize)>,
 }
 
 impl SparseLu {
@@ -110,9 +114,11 @@ impl SparseLu {
         self.order.clear();
         self.neighbours.clear();
         refill(&mut self.starts, 1, 0);
-        while let Some(pivot) =
-            (0..size).rev().filter(|&node| self.degrees[node] != DONE).min_by_key(|&node| self.degrees[node])
-        {
+        self.queue.extend(self.degrees.iter().enumerate().map(|(node, &degree)| (Reverse(degree), node)));
+        while let Some((Reverse(degree), pivot)) = self.queue.pop() {
+            if degree != self.degrees[pivot] {
+                continue;
+            }
             let first = self.neighbours.len();
             for word in 0..words {
                 let mut bits = self.adjacency[pivot * words + word];
@@ -129,7 +135,10 @@ impl SparseLu {
                 let row = &mut self.adjacency[node * words..][..words];
                 row[node / 64] &= !(1 << (node % 64));
                 row[pivot / 64] &= !(1 << (pivot % 64));
-                self.degrees[node] = row.iter().map(|bits| bits.count_ones() as usize).sum();
+                let degree = row.iter().filter(|&&bits| bits != 0).map(|bits| bits.count_ones() as usize).sum();
+                if std::mem::replace(&mut self.degrees[node], degree) != degree {
+                    self.queue.push((Reverse(degree), node));
+                }
             }
             self.degrees[pivot] = DONE;
             self.rank[pivot] = self.order.len();

@@ -99,6 +99,7 @@ pub struct Summary {
 }
 
 /// One instant of a run, as an observer sees it.
+#[derive(Debug)]
 pub struct Sample<'a> {
     scene: &'a Scene,
     report: Option<&'a StepReport>,

@@ -286,7 +286,9 @@ fn the_check_fails_on_a_nan() {
 fn the_check_tells_a_kink_and_a_jump_from_a_wrong_derivative() {
     let (bent, at): (fn(f64) -> f64, _) = (|x| x.abs() + x.exp(), || Variable::new("x", 0.0));
     for (claimed, passes) in [(0.0, false), (0.5, false), (1.0, true), (2.0, false)] {
-        let (passed, Verdict::Kink { below, above }) = check_slope(bent, at(), claimed) else { panic!("{claimed}") };
+        let (passed, Verdict::Kink { below, above, .. }) = check_slope(bent, at(), claimed) else {
+            panic!("{claimed}")
+        };
         assert_eq!(passed, passes);
         assert_near(&[below, above], &[0.0, 2.0], 0.0, 1e-6);
     }
@@ -295,6 +297,15 @@ fn the_check_tells_a_kink_and_a_jump_from_a_wrong_derivative() {
     assert_eq!(check_slope(bent, Variable::new("x", 1e-5), 1.0 + 1e-5f64.exp()), (true, Verdict::Agrees));
     assert_eq!(check_slope(|x| x + x.floor(), at(), 1.0), (false, Verdict::Jump));
     assert_eq!(check_slope(|x| x + x.floor(), at(), 3.0), (false, Verdict::Wrong));
+}
+
+#[test]
+fn the_check_does_not_blame_a_derivative_for_noisy_differences() {
+    let (noisy, at): (fn(f64) -> f64, _) = (|x| x + 2e-7 * (1e13 * x).sin(), || Variable::new("x", 0.7));
+    assert_eq!(check_slope(noisy, at(), 1.0), (false, Verdict::Inconclusive));
+    let faint: fn(f64) -> f64 = |x| x + 1e-10 * (1e13 * x).sin();
+    assert_eq!(check_slope(faint, at(), 1.0), (true, Verdict::Agrees));
+    assert_eq!(check_slope(faint, at(), 1.001), (false, Verdict::Wrong));
 }
 
 #[test]

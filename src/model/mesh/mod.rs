@@ -98,7 +98,7 @@ impl fmt::Debug for Mesh {
 
 impl Mesh {
     /// The most triangles in one mesh or height field.
-    pub const MAX_TRIANGLES: usize = 10_000_000;
+    pub(crate) const MAX_TRIANGLES: usize = 10_000_000;
 
     /// A mesh from vertices (m) and triangles of their indices. With no triangles it is the vertices' convex hull.
     ///

@@ -155,7 +155,7 @@ class CheckEntry:
     derivative: float
     difference: float
     error: float
-    #: `agrees`, `kink`, `jump`, `wrong` or `not_finite`.
+    #: `agrees`, `kink`, `jump`, `inconclusive`, `wrong` or `not_finite`.
     verdict: str
 
 

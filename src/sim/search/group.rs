@@ -1,5 +1,7 @@
 //! Steps one group: drift, kick and drift, cut short at each impact.
 
+use nalgebra::Vector3;
+
 use super::{Found, Group, Runner, TOUCHING, copy_trees, entries_of, trees_of};
 use crate::contact::impact::SLOW;
 use crate::model::memory::{Origin, Remembered};
@@ -34,6 +36,10 @@ const LOCAL_SHIFT: f64 = 1e-7;
 /// The angle (rad) that a body may turn through in one part of a step. Beyond it the contacts at mid-part say little
 /// about the ends, and the midpoint rule may have no solution.
 const LARGEST_TURN: f64 = 0.5;
+
+/// The angle (rad) by which a kick may change a joint's turn over its part. A light link that carries a heavy one can
+/// be whipped round at almost no cost, and the drifts then give the heavy one energy, by the square of this.
+const LARGEST_WHIP: f64 = 0.1;
 
 /// The shortest part that a turn can call for, as a share of the timestep.
 const FINEST: f64 = 1.0 / 32.0;
@@ -130,7 +136,8 @@ impl Runner {
             }
             self.kick(world, group, caution);
             // The kick itself may have set something spinning.
-            let is_too_long = self.longest_part(world, group, self.stage.duration) < 0.4 * self.stage.duration;
+            let is_too_long = self.longest_part(world, group, self.stage.duration) < 0.4 * self.stage.duration
+                || self.has_whipped(world, group);
             let has_failed = !self.report.converged && self.checkpoint.report.converged;
             if !(is_too_long || has_failed) || *halvings == 0 {
                 break early;
@@ -157,6 +164,16 @@ impl Runner {
         }
         let longest = (LARGEST_TURN / squared.sqrt()).max(FINEST * world.params.timestep);
         remaining / (remaining / longest).ceil()
+    }
+
+    /// Whether the last kick changed the spin of a joint in a chain too much for one part.
+    fn has_whipped(&self, World { model, .. }: World<f64>, group: Group) -> bool {
+        let (stage, most) = (&self.stage, LARGEST_WHIP / self.stage.duration);
+        let chains = group.trees.iter().map(|&tree| &model.trees[tree]).filter(|tree| tree.joints.len() > 1);
+        chains.flat_map(|tree| tree.dofs.clone()).any(|dof| {
+            (stage.qvel[dof] - self.checkpoint.qvel[dof]).abs() > most
+                && stage.kinematics.axes[dof].angular != Vector3::zeros()
+        })
     }
 
     /// Goes back to the checkpoint, and takes the first drift of a part that lasts `duration`.

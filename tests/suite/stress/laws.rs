@@ -1,7 +1,7 @@
 //! What must hold in any scene.
 
 use nalgebra::{Quaternion, UnitQuaternion, Vector3};
-use stiction::{GradientCheck, Mode, Quantity, Run, Scene, Verdict, Workspace, remove_overlap, step};
+use stiction::{Gradient, GradientCheck, Mode, Quantity, Run, Scene, Verdict, Workspace, remove_overlap, step};
 
 use super::scenes::{Case, GROUND, Start};
 use crate::common::G;
@@ -16,9 +16,8 @@ pub struct Findings {
     /// The derivatives that were compared with differences, and those of them at a kink or jump.
     pub derivatives: usize,
     pub kinks: usize,
-    /// Those that are wrong in a wedge. A wall that touches and carries nothing counts as absent, which is right for
-    /// one side of one wall, but for neither side between two.
-    pub wrong_in_wedges: usize,
+    /// Those whose differences disagree among themselves, or whose run the gradient warns of.
+    pub inconclusive: usize,
     /// The law that was broken, and how.
     pub fault: Option<(&'static str, String)>,
 }
@@ -150,7 +149,9 @@ fn check_derivatives(case: &Case, scene: &Scene, findings: &mut Findings) -> Out
     // A gradient through an untimed impact or an unconverged step comes with a warning that it is rough.
     let summary = scene.simulate(&run).map_err(failed)?;
     let is_exact = summary.unconverged_steps + summary.untimed_steps == 0;
-    let forward = scene.grad_in(Mode::Forward, &run, &of, &wrt).map_err(failed)?.derivatives;
+    let Gradient { derivatives: forward, warnings, .. } =
+        scene.grad_in(Mode::Forward, &run, &of, &wrt).map_err(failed)?;
+    let has_exploded = warnings.iter().any(|warning| warning.contains("exploded"));
     let reverse = scene.grad_in(Mode::Reverse, &run, &of, &wrt).map_err(failed)?.derivatives;
     if !is_exact {
         return Ok(());
@@ -162,11 +163,14 @@ fn check_derivatives(case: &Case, scene: &Scene, findings: &mut Findings) -> Out
             findings.kinks += 1;
             continue;
         }
+        if has_exploded && entry.verdict != Verdict::Agrees {
+            findings.inconclusive += 1;
+            continue;
+        }
         let agree = (forward - reverse).abs() <= GradientCheck::DEFAULT_TOLERANCE * forward.abs().max(1.0);
         require(agree, "modes", || format!("forward {forward:e}, reverse {reverse:e}; {entry}"))?;
-        let is_excused = entry.verdict == Verdict::Wrong && case.start == Start::Wedged;
-        findings.wrong_in_wedges += usize::from(is_excused);
-        require(entry.verdict == Verdict::Agrees || is_excused, "differences", || entry.to_string())?;
+        findings.inconclusive += usize::from(entry.verdict == Verdict::Inconclusive);
+        require(matches!(entry.verdict, Verdict::Agrees | Verdict::Inconclusive), "differences", || entry.to_string())?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Random scenes of every kind, held to the laws that must hold in all of them.
 //!
-//! `STRESS_SCENES=10000 cargo test --release --test suite stress -- --nocapture` runs more than the quick sample.
+//! `STRESS_SCENES=10000 cargo test --release --test suite stress -- --nocapture` runs more than the quick sample, and
+//! `STRESS_SEEDS=17,402` only those scenes.
 
 mod laws;
 mod scenes;
@@ -15,22 +16,23 @@ const DERIVATIVE_STRIDE: usize = 10;
 #[test]
 fn random_scenes_obey_the_laws_under_stress() {
     let count: usize = std::env::var("STRESS_SCENES").map_or(200, |text| text.parse().unwrap());
-    let examine = |seed: usize| laws::examine(&scenes::generate(seed as u64), seed.is_multiple_of(DERIVATIVE_STRIDE));
-    let all: Vec<Findings> = (0..count).into_par_iter().with_max_len(1).map(examine).collect();
+    let listed = |text: String| Vec::from_iter(text.split(',').map(|seed| seed.trim().parse().unwrap()));
+    let seeds: Vec<usize> = std::env::var("STRESS_SEEDS").map_or_else(|_| (0..count).collect(), listed);
+    let examine = |&seed: &usize| laws::examine(&scenes::generate(seed as u64), seed.is_multiple_of(DERIVATIVE_STRIDE));
+    let all: Vec<Findings> = seeds.par_iter().with_max_len(1).map(examine).collect();
     let total = |of: fn(&Findings) -> usize| all.iter().map(of).sum::<usize>();
     let (steps, unconverged) = (total(|own| own.steps), total(|own| own.unconverged_steps));
     let (derivatives, kinks) = (total(|own| own.derivatives), total(|own| own.kinks));
-    println!(
-        "{count} scenes, {unconverged} of {steps} steps unconverged, {kinks} of {derivatives} derivatives at a kink"
-    );
-    println!("{} derivatives are wrong in wedges", total(|own| own.wrong_in_wedges));
-    let describe = |(seed, own): (usize, &Findings)| {
+    let inconclusive = total(|own| own.inconclusive);
+    println!("{} scenes, {unconverged} of {steps} steps unconverged", seeds.len());
+    println!("{derivatives} derivatives, {kinks} at a kink, {inconclusive} inconclusive");
+    let describe = |(&seed, own): (&usize, &Findings)| {
         let (law, how) = own.fault.as_ref()?;
         let path = format!("{}/stress-{seed}.xml", env!("CARGO_TARGET_TMPDIR"));
         std::fs::write(&path, scenes::generate(seed as u64).xml).unwrap();
         Some(format!("{path}: {law}: {how}"))
     };
-    let faults = Vec::from_iter(all.iter().enumerate().filter_map(describe));
+    let faults = Vec::from_iter(seeds.iter().zip(&all).filter_map(describe));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    assert!(derivatives > kinks && 1000 * unconverged <= steps);
+    assert!(derivatives > kinks + inconclusive && 1000 * unconverged <= steps);
 }

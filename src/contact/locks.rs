@@ -1,0 +1,72 @@
+//! Finds the constraints that touch and carry nothing, yet can never open, as the two walls of an exact fit do.
+//!
+//! A derivative takes an unloaded constraint for open, which is right on one side of it. Between opposed ones it
+//! would be right on neither. Those show when all are asked to open at once: their compliance takes up the demand.
+
+use super::law::{Grip, Law, Mode, NO_SLIP};
+use super::problem::{Problem, each_family};
+use super::solver::Solver;
+use crate::math::block::WIDTH;
+
+/// The share of the demand that a locked row's compliance takes up, at least. Walls within 0.3° of parallel lock.
+const LOCKED: f64 = 0.05;
+
+const OPEN: Mode = Mode { bound: Some(0), grips: [Grip::Idle; 3] };
+const CLOSED: Mode = Mode { bound: None, ..OPEN };
+
+impl Solver {
+    /// Gives every constraint the mode that a derivative at the solution should take.
+    pub(super) fn settle_modes(&mut self, problem: &Problem<f64>) {
+        let mut idle = self.classify(problem);
+        // Each round lets go of those that could open, until only locked ones are left.
+        while idle > 1 {
+            let left = self.keep_locked(problem);
+            if left == std::mem::replace(&mut idle, left) {
+                break;
+            }
+        }
+        each_family!(let locals = (&mut self.system.locals); {
+            for local in locals {
+                local.mode = if local.is_idle && idle > 1 { CLOSED } else { local.settled };
+            }
+        });
+    }
+
+    /// Notes each constraint's own mode and whether it touches without a load, and returns how many do.
+    fn classify(&mut self, problem: &Problem<f64>) -> usize {
+        let mut idle = 0;
+        each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
+            for (own, local) in family.constraints.iter().zip(locals) {
+                let (p, u) = (family.rows(own, &self.impulses), family.rows(own, &self.speeds));
+                local.settled = own.mode(p, u, &local.scales, true);
+                local.is_idle = local.settled.bound.is_some()
+                    && matches!(own.law, Law::Rigid { bias, .. } if (u[0] + bias).abs() < NO_SLIP);
+                idle += usize::from(local.is_idle);
+            }
+        });
+        idle
+    }
+
+    /// Asks all the idle constraints to open at unit speed, and returns how many of them cannot. Those stay idle.
+    #[cold]
+    fn keep_locked(&mut self, problem: &Problem<f64>) -> usize {
+        self.imbalance.fill([0.0; WIDTH]);
+        self.mismatch.fill(0.0);
+        each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
+            for (own, local) in family.constraints.iter().zip(locals) {
+                local.mode = if local.is_idle { CLOSED } else { OPEN };
+                self.mismatch[own.row] = if local.is_idle { -local.scales.masses[0] } else { 0.0 };
+            }
+        });
+        self.system.linearize(problem, &self.impulses, &self.speeds, 1.0);
+        self.system.correct(problem, &mut self.imbalance, &mut self.mismatch);
+        let mut left = 0;
+        each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
+            for (own, local) in family.constraints.iter().zip(locals) {
+                local.is_idle &= self.mismatch[own.row] * local.scales.compliance > LOCKED;
+                left += usize::from(local.is_idle);
+            }
+        });
+        left
+    }
+}
