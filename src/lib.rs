@@ -27,7 +27,7 @@
 //! | Fit it to recordings | [`identify`] |
 //! | Optimise a trajectory | [`Task`] |
 //!
-//! Items that are hidden from this reference serve the command and the benchmarks, and may change in any release.
+//! Items that are hidden from this reference serve the command, tests and benchmarks, and may change in any release.
 
 mod cli;
 mod collision;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::forward::{self, Differentiable, Directions};
 use super::growth::Growth;
-use super::reverse::{self, Options, Term, Terms};
+use super::reverse::{self, Term, Terms};
 use super::zeros::{self, Activity};
 use crate::error::{Error, Result};
 use crate::model::quantity::{Domain, Role, Target};
@@ -80,7 +80,7 @@ impl Rollout<'_> {
         let sweep = |of: &Quantity| {
             let term = [Term::new(run.steps, of.clone(), 1.0)];
             let cost = Terms::new(&scene.model, run.steps, &term)?;
-            reverse::sweep(scene, run, &cost, wrt, Options::default(), &mut |_, _| ())
+            reverse::sweep(scene, run, &cost, wrt, &mut |_, _| ())
         };
         let (mut derivatives, mut growth) = (Array2::zeros((of.len(), wrt.len())), Growth::backwards(run.steps));
         for (mut row, swept) in derivatives.outer_iter_mut().zip(of.par_iter().map(sweep).collect::<Vec<_>>()) {

@@ -5,7 +5,7 @@ use ndarray::{Array2, s};
 use super::fast::{FastStep, Matrices, Rows, ordinary_kicks};
 use super::tangent::Local;
 use crate::error::{Result, input_error};
-use crate::sim::{World, search};
+use crate::sim::{Taken, World, search};
 use crate::{Model, Params, Quantity, Scene, State, StepReport, Workspace};
 
 /// How the state after one step follows what came before it.
@@ -66,6 +66,12 @@ impl Linearizer {
         }
     }
 
+    /// For tests: the same, as on a processor without wide vector instructions.
+    #[doc(hidden)]
+    pub fn portable(model: &Model) -> Self {
+        Self { rows: Rows::portable(model), ..Self::new(model) }
+    }
+
     /// Takes one step from `state`, and differentiates it by that state, the controls and the quantities `wrt`.
     pub fn jacobians(
         &mut self,
@@ -97,7 +103,8 @@ impl Linearizer {
             return Ok(&self.result);
         }
         let skipped = if is_done { states + controls } else { 0 };
-        let all = Local { world, skipped, controls, wrt, steps: true, of: None }.jacobian()?;
+        let step = Some(Taken { trace: self.work.stepper.trace(), end: &self.result.next });
+        let all = Local { world, skipped, controls, wrt, step, of: None }.jacobian()?;
         if !is_done {
             self.result.by_state.assign(&all.slice(s![.., ..states]));
             self.result.by_control.assign(&all.slice(s![.., states..states + controls]));

@@ -6,8 +6,8 @@ use ndarray::Array2;
 use super::forward::{self, Differentiable};
 use crate::error::Result;
 use crate::math::rotation::Quat;
-use crate::sim::World;
-use crate::{Model, Params, Quantity, Real, Scene, State, Workspace, perturb, read, step};
+use crate::sim::{Stepper, Taken, World, search};
+use crate::{Model, Params, Quantity, Real, Scene, State, Workspace, perturb, read};
 
 /// A function of changes in the state, perhaps the controls, and `wrt`.
 pub(super) struct Local<'a> {
@@ -17,8 +17,8 @@ pub(super) struct Local<'a> {
     /// How many controls are among the inputs: all or none.
     pub controls: usize,
     pub wrt: &'a [Quantity],
-    /// Whether a step is taken before the outputs are read.
-    pub steps: bool,
+    /// The step that is taken before the outputs are read, if any.
+    pub step: Option<Taken<'a>>,
     /// The outputs; the change of the state if there are none.
     pub of: Option<&'a [Quantity]>,
 }
@@ -36,7 +36,7 @@ impl Differentiable for Local<'_> {
             (self.world, [&vec![T::zero(); self.skipped], amounts].concat());
         let (positions, rest) = amounts.split_at(model.nv());
         let (rates, quantities) = rest.split_at(model.nv() + model.na() + self.controls);
-        let (mut params, mut state, mut work) = (params.cast(), start.cast(), Workspace::new(model));
+        let (mut params, mut state) = (params.cast(), start.cast());
         perturb(
             model,
             &mut params,
@@ -47,11 +47,11 @@ impl Differentiable for Local<'_> {
         for (slot, &amount) in state.qvel.iter_mut().chain(&mut state.act).chain(&mut state.ctrl).zip(rates) {
             *slot = (*slot + amount).with_value(slot.value());
         }
-        if self.steps {
-            step(model, &params, &mut state, &mut work)?;
+        if let Some(step) = self.step {
+            step.repeat(self.world, &params, &mut state)?;
         }
         if let Some(of) = self.of {
-            return read(model, &params, &state, &mut work, of);
+            return read(model, &params, &state, &mut Workspace::new(model), of);
         }
         let mut change = Vec::new();
         state_change(model, &state.cast(), &state, &mut change);
@@ -68,13 +68,21 @@ pub(crate) fn reading_jacobian(
     wrt: &[Quantity],
     steps: bool,
 ) -> Result<Array2<f64>> {
-    Local { world: World { model, params, start }, skipped: 0, controls: 0, wrt, steps, of: Some(of) }.jacobian()
+    let world = World { model, params, start };
+    let local = Local { world, skipped: 0, controls: 0, wrt, step: None, of: Some(of) };
+    if !steps {
+        return local.jacobian();
+    }
+    let (mut stepper, mut end) = (Stepper::new(model), start.clone());
+    search(&mut stepper, world, true)?;
+    stepper.commit(model, params.timestep, &mut end);
+    Local { step: Some(Taken { trace: stepper.trace(), end: &end }), ..local }.jacobian()
 }
 
 /// The Jacobian of the scene's state by `wrt`.
 pub(crate) fn start_jacobian(Scene { model, params, state, .. }: &Scene, wrt: &[Quantity]) -> Result<Array2<f64>> {
     let (world, skipped) = (World { model, params, start: state }, 2 * model.nv() + model.na());
-    Local { world, skipped, controls: 0, wrt, steps: false, of: None }.jacobian()
+    Local { world, skipped, controls: 0, wrt, step: None, of: None }.jacobian()
 }
 
 /// Appends the change that leads from one state to another.

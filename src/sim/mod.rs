@@ -28,6 +28,6 @@ pub(crate) use {
     rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, Subject, tolerated_overlap},
     search::Stepper,
     stage::{Stage, World, advance_inputs},
-    step::{check_parts, search},
+    step::{Taken, check_parts, search},
     trace::{Operation, Solved, Span, Trace},
 };

@@ -25,6 +25,9 @@ pub struct Run {
     pub steps: usize,
     /// The inputs that change during it. The others hold as they are in the scene.
     pub controls: Controls,
+    /// For tests: the bytes that a reverse sweep may record before it checkpoints.
+    #[doc(hidden)]
+    pub sweep_memory: Option<usize>,
     pub(crate) stop: Stop,
 }
 

@@ -5,6 +5,7 @@ use std::any::Any;
 use super::replay::{Replay, Shadow};
 use super::search::Stepper;
 use super::stage::{Stage, World, advance_inputs};
+use super::trace::Trace;
 use crate::error::{Error, Result, input_error};
 use crate::math::Real;
 use crate::model::layout::Kind;
@@ -189,11 +190,27 @@ pub fn step<T: Real>(
     let plain = World { model, params: &plain_params, start: &plain_state };
     let report = search(&mut work.stepper, plain, true)?;
     work.replay(plain, World { model, params, start: state });
-    check_finite(model, &work.stage, state.time, "derivative")?;
     work.stepper.commit(model, params.timestep, &mut plain_state);
-    advance_inputs(model, params.timestep, state);
-    work.stage.adopt(plain_state, state);
+    work.stage.conclude(model, params.timestep, plain_state, state)?;
     Ok(report)
+}
+
+/// A step that has been taken in plain numbers, and recorded.
+#[derive(Clone, Copy)]
+pub(crate) struct Taken<'a> {
+    pub trace: &'a Trace,
+    pub end: &'a State,
+}
+
+impl Taken<'_> {
+    /// The same as [`step`] without its search, from a `state` that has the values of `plain`.
+    pub fn repeat<T: Real>(self, plain: World<f64>, params: &Params<T>, state: &mut State<T>) -> Result<()> {
+        let (Self { trace, end }, model) = (self, plain.model);
+        let (shadow, stage) = (&mut Shadow::new(model), &mut Stage::new(model));
+        Replay { trace, plain, shadow, world: World { model, params, start: state }, stage }
+            .run(0..trace.operations.len());
+        stage.conclude(model, params.timestep, end.clone(), state)
+    }
 }
 
 /// Moves the positions out of any overlap, as the first step would by itself, and returns the depth removed (m).
@@ -224,7 +241,9 @@ fn take_values<T: Real>(out: &mut [T], tangents: &[T], values: &[f64]) {
 
 impl<T: Real> Stage<T> {
     /// Moves `state` to the end of a replayed step, with the values of `end`.
-    pub(crate) fn adopt(&self, end: State, state: &mut State<T>) {
+    fn conclude(&self, model: &Model, timestep: f64, end: State, state: &mut State<T>) -> Result<()> {
+        check_finite(model, self, state.time, "derivative")?;
+        advance_inputs(model, timestep, state);
         take_values(&mut state.qpos, &self.qpos, &end.qpos);
         take_values(&mut state.qvel, &self.qvel, &end.qvel);
         let mocaps =
@@ -236,5 +255,6 @@ impl<T: Real> Stage<T> {
             pair.total = pair.total.zip_map(&plain.total, T::with_value);
         }
         (state.time, state.memory) = (end.time, end.memory);
+        Ok(())
     }
 }

@@ -431,3 +431,21 @@ fn smoothed_contact() {
     });
     assert!(Findings::of(cases).count(|report| report.contacts > 0) >= 20);
 }
+
+#[test]
+fn the_portable_batches_agree_with_the_widest() {
+    let mut scene = Scene::from_xml(
+        r#"<mujoco><worldbody><geom type="plane" size="1 1 1"/>
+          <body name="block" pos="0 0 0.1"><freejoint/><geom type="box" size=".1 .1 .1"/>
+            <body><joint axis="0 1 0"/><geom size="0.02" pos="0.02 0 0.2"/></body>
+          </body></worldbody></mujoco>"#,
+    )
+    .unwrap();
+    scene.set("block.vx", 1.0).unwrap();
+    let Scene { model, params, state, .. } = &mut scene;
+    step(model, params, state, &mut Workspace::new(model)).unwrap();
+    let [portable, widest] = [Linearizer::portable(model), Linearizer::new(model)]
+        .map(|mut linearizer| linearizer.jacobians(model, params, state, &[]).unwrap().by_state.clone());
+    assert!(portable[(7, 7)] > 0.5);
+    assert!(portable.iter().zip(widest).all(|(a, b)| (a - b).abs() < TOLERANCE));
+}

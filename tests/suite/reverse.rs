@@ -178,3 +178,29 @@ fn runs_of_no_steps_work_and_bad_costs_are_refused() {
     let huge = [0, 0].map(|_| Term::new(5, named(&scene, "ball.z"), f64::MAX));
     assert!(matches!(scene.reverse(&Run::steps(5), &huge, &[]), Err(Error::Run(_))));
 }
+
+#[test]
+fn checkpoints_change_no_bit() {
+    let scene = Scene::from_xml(
+        r#"<mujoco><worldbody><geom name="floor" type="plane" size="1 1 1"/>
+          <body name="box" pos="0 0 0.15" euler="20 10 0"><freejoint/><geom type="box" size=".1 .08 .05"/></body>
+          <body pos="-0.2 0 0.06"><joint name="j" type="slide" axis="1 0 0"/><geom size="0.05"/></body>
+        </worldbody><actuator><motor name="m" joint="j"/></actuator></mujoco>"#,
+    )
+    .unwrap();
+    let quantity = |name| Quantity::parse(&scene.model, name).unwrap();
+    let push = Controls::new(&scene.model, [0.0, 0.101], [(quantity("m.u"), vec![1.0, 3.0])]).unwrap();
+    let cost = [Term::new(203, quantity("box.x"), 1.0), Term::new(196, quantity("box+floor.force"), 0.1)];
+    for wrt in ["box.vx", "friction,m.u"] {
+        let bits = |memory| {
+            let mut run = Run::steps(203).controls(push.clone());
+            run.sweep_memory = Some(memory);
+            let got = scene.reverse(&run, &cost, &scene.quantities(wrt).unwrap()).unwrap();
+            assert!(got.by_quantity.iter().all(|&x| x != 0.0));
+            let all = got.by_state.iter().chain(&got.by_control).chain(&got.by_quantity).chain([&got.value]);
+            Vec::from_iter(all.map(|x| x.to_bits()))
+        };
+        assert_eq!(bits(0), bits(usize::MAX));
+        assert_eq!(bits(30_000), bits(usize::MAX));
+    }
+}

@@ -36,8 +36,12 @@ impl Rows {
         match () {
             () if has_avx512() => Self::Avx512(Scratch::new(model)),
             () if has_avx2() => Self::Avx2(Scratch::new(model)),
-            () => Self::Portable(Scratch::new(model)),
+            () => Self::portable(model),
         }
+    }
+
+    pub fn portable(model: &Model) -> Self {
+        Self::Portable(Scratch::new(model))
     }
 
     /// Writes the rows of the velocities of the island that `fast` has linearised.
@@ -129,40 +133,5 @@ impl Matrices<'_> {
                 }
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::diff::fast::ordinary_kicks;
-    use crate::sim::search;
-    use crate::{Blueprint, Body, BodyId, Geom, Joint, Workspace};
-
-    #[test]
-    fn the_portable_batches_agree_with_the_widest() {
-        let mut blueprint = Blueprint::new();
-        blueprint.world().geoms.push(Geom::plane("floor"));
-        let block = Body::new("block").pos([0.0, 0.0, 0.1]).joint(Joint::free()).geom(Geom::cuboid("", [0.1; 3]));
-        let block = blueprint.add(BodyId::WORLD, block);
-        let arm = Body::new("arm").joint(Joint::hinge("arm", [0.0, 1.0, 0.0]));
-        blueprint.add(block, arm.geom(Geom::sphere("", 0.02).pos([0.02, 0.0, 0.2])));
-        let mut scene = blueprint.build().unwrap();
-        scene.set("block.vx", 1.0).unwrap();
-        let (model, mut work) = (&scene.model, Workspace::<f64>::new(&scene.model));
-        let (world, mut fast) = (World { model, params: &scene.params, start: &scene.state }, FastStep::new(model));
-        search(&mut work.stepper, world, true).unwrap();
-        let trace = work.stepper.trace();
-        let solved = ordinary_kicks(world, trace, 0..trace.operations.len()).unwrap().next().unwrap();
-        fast.begin(world);
-        assert!(fast.linearize(world, trace, solved));
-        let [portable, widest] = [Rows::Portable(Scratch::new(model)), Rows::new(model)].map(|mut rows| {
-            let mut by_state = vec![0.0; 4 * 7 * 7];
-            let mut out = Matrices { by_state: &mut by_state, by_control: &mut [], by_held: &mut [], held: &[] };
-            rows.write_velocities(world, &fast, &[0], &mut out);
-            by_state
-        });
-        assert!(portable.iter().any(|&x| x > 0.5));
-        assert!(portable.iter().zip(widest).all(|(a, b)| (a - b).abs() < 1e-7));
     }
 }

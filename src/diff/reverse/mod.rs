@@ -13,7 +13,7 @@ use ndarray::{Array1, Array2};
 pub(crate) use self::cost::Seeds;
 pub use self::cost::Term;
 pub(super) use self::cost::Terms;
-pub(super) use self::sweep::{Options, sweep};
+pub(super) use self::sweep::sweep;
 use super::gradient::doubts;
 use crate::error::{Error, Result};
 use crate::{Quantity, Run, Scene};
@@ -56,7 +56,7 @@ impl Scene {
     /// # Ok::<(), stiction::Error>(())
     /// ```
     pub fn reverse(&self, run: &Run, cost: &[Term], wrt: &[Quantity]) -> Result<Sensitivity> {
-        self.reverse_with(run, &Terms::new(&self.model, run.steps, cost)?, wrt, None, Options::default())
+        self.reverse_with(run, &Terms::new(&self.model, run.steps, cost)?, wrt, None)
     }
 
     /// As [`reverse`](Self::reverse), with a column of `by_control` for each of these controls and applied forces.
@@ -70,7 +70,7 @@ impl Scene {
     ) -> Result<Sensitivity> {
         let mut cost = Terms::new(&self.model, run.steps, cost)?;
         cost.seeds = Seeds { states: seeds.states.as_ref().map(|own| own.view()), are_assigned: seeds.are_assigned };
-        self.reverse_with(run, &cost, wrt, Some(inputs), Options::default())
+        self.reverse_with(run, &cost, wrt, Some(inputs))
     }
 
     fn reverse_with(
@@ -79,7 +79,6 @@ impl Scene {
         cost: &Terms,
         wrt: &[Quantity],
         inputs: Option<&[Quantity]>,
-        options: Options,
     ) -> Result<Sensitivity> {
         Run::check_length(run.steps as f64)?;
         let nu = inputs.map_or(self.model.nu(), <[_]>::len);
@@ -87,7 +86,7 @@ impl Scene {
         let length = run.steps.checked_mul(nu).filter(|&length| rows.try_reserve_exact(length).is_ok());
         let too_many = || Error::Run(format!("there is no memory for the controls of {} steps; take fewer", run.steps));
         rows.resize(length.ok_or_else(too_many)?, 0.0);
-        let swept = sweep(self, run, cost, wrt, options, &mut |step, covector| {
+        let swept = sweep(self, run, cost, wrt, &mut |step, covector| {
             for (column, sum) in rows[step * nu..][..nu].iter_mut().enumerate() {
                 *sum += match inputs {
                     Some(inputs) => *covector.input_mut(&self.model, &inputs[column].target),
@@ -112,41 +111,5 @@ impl Scene {
             unconverged_steps: swept.unconverged_steps,
             warnings,
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn checkpoints_change_no_bit() -> Result<()> {
-        let scene = Scene::from_xml(
-            r#"<mujoco><worldbody><geom name="floor" type="plane" size="1 1 1"/>
-              <body name="box" pos="0 0 0.15" euler="20 10 0"><freejoint/><geom type="box" size=".1 .08 .05"/></body>
-              <body pos="-0.2 0 0.06"><joint name="j" type="slide" axis="1 0 0"/><geom size="0.05"/></body>
-            </worldbody><actuator><motor name="m" joint="j"/></actuator></mujoco>"#,
-        )?;
-        let quantity = |name| Quantity::parse(&scene.model, name);
-        let push = crate::Controls::new(&scene.model, [0.0, 0.101], [(quantity("m.u")?, vec![1.0, 3.0])])?;
-        let run = Run::steps(203).controls(push);
-        let cost = [Term::new(203, quantity("box.x")?, 1.0), Term::new(196, quantity("box+floor.force")?, 0.1)];
-        for wrt in ["box.vx", "friction,m.u"] {
-            let bits = |memory| -> Result<Vec<u64>> {
-                let got = scene.reverse_with(
-                    &run,
-                    &Terms::new(&scene.model, run.steps, &cost)?,
-                    &scene.quantities(wrt)?,
-                    None,
-                    Options { memory },
-                )?;
-                assert!(got.by_quantity.iter().all(|&x| x != 0.0));
-                let all = got.by_state.iter().chain(&got.by_control).chain(&got.by_quantity).chain([&got.value]);
-                Ok(all.map(|x| x.to_bits()).collect())
-            };
-            assert_eq!(bits(0)?, bits(usize::MAX)?);
-            assert_eq!(bits(30_000)?, bits(usize::MAX)?);
-        }
-        Ok(())
     }
 }

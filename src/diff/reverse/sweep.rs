@@ -19,19 +19,9 @@ use crate::sim::{Replay, Trace, World, advance_inputs, check_parts};
 use crate::stop::Stop;
 use crate::{Controls, Params, Quantity, Run, Scene, State, Workspace, assign, read};
 
-/// How to sweep.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Options {
-    /// The bytes of recorded steps beyond which the rest of a run is checkpointed, and so taken twice. The last
-    /// growth of a list may pass it.
-    pub memory: usize,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { memory: 32 << 20 }
-    }
-}
+/// The bytes of recorded steps beyond which the rest of a run is checkpointed, and so taken twice. The last growth of a
+/// list may pass it.
+const MEMORY: usize = 32 << 20;
 
 /// What a sweep found. It may not be finite.
 pub(crate) struct Swept {
@@ -52,7 +42,6 @@ pub(in crate::diff) fn sweep(
     run: &Run,
     cost: &Terms,
     wrt: &[Quantity],
-    options: Options,
     credit: Credit,
 ) -> Result<Swept> {
     let (model, controls) = (&scene.model, &run.controls.starting_at(scene.state.time));
@@ -68,7 +57,7 @@ pub(in crate::diff) fn sweep(
     }
 
     let mut recorder = Recorder { scene, controls, stop: &run.stop, work: Workspace::new(model) };
-    let history = recorder.run(run.steps, options.memory)?;
+    let history = recorder.run(run.steps, run.sweep_memory.unwrap_or(MEMORY))?;
     let is_mocap =
         |quantity: &Quantity| matches!(quantity.target, Target::Frame(..)) && quantity.role(model) == Role::Input;
     let mut sweep = Sweep {
