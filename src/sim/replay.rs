@@ -108,7 +108,7 @@ impl<T: Real> Replay<'_, T> {
                 Operation::Lead { span, .. } => {
                     let duration = match span {
                         Span::Rest => self.stage.remaining.with_value(self.shadow.stage.remaining),
-                        Span::Fixed(time) => T::constant(*time),
+                        Span::Share(time) => self.stage.remaining.chain(*time, time / self.shadow.stage.remaining),
                         Span::Located(time, hits) => self.impact_time(next, trees, *time, hits),
                     };
                     next = self.run_part(next, trees, duration);

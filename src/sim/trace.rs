@@ -14,8 +14,8 @@ use crate::math::block::Part;
 pub(crate) enum Span {
     /// To the end of the step.
     Rest,
-    /// A time (s) that does not depend on anything.
-    Fixed(f64),
+    /// A time (s) that is a fixed share of the rest, and so moves with an earlier impact.
+    Share(f64),
     /// The time (s) at which the mean gap of these rows is zero.
     Located(f64, Range<usize>),
 }

@@ -186,7 +186,7 @@ impl Runner {
         self.report = checkpoint.report.with_work_of(&self.report);
         stage.lead(world, group.trees, duration, caution.lead());
         if self.records {
-            let span = if duration == stage.remaining { Span::Rest } else { Span::Fixed(duration) };
+            let span = if duration == stage.remaining { Span::Rest } else { Span::Share(duration) };
             self.trace.operations.push(Operation::Lead { span, lead: caution.lead() });
         }
         // Only the first lead of a step finds a tree surveyed, and it goes to mid-step.

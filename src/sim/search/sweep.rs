@@ -32,6 +32,11 @@ fn earliest<'a>(found: impl Iterator<Item = &'a Found>) -> Option<&'a Found> {
     found.filter(|found| found.is_fast).min_by(|a, b| (a.gap / -a.speed).total_cmp(&(b.gap / -b.speed)))
 }
 
+/// The next number that has only eight bits after its first.
+fn rounded_up(x: f64) -> f64 {
+    f64::from_bits((x.to_bits() | (u64::MAX >> 20)) + 1)
+}
+
 impl Runner {
     /// When a swift pair would first meet during the first drift, which no solve guards.
     pub(super) fn sweep_first_drift(&mut self, world: World<f64>, group: Group) -> Option<f64> {
@@ -139,11 +144,14 @@ impl Runner {
         for trial in 1..=MOST_TRIALS {
             // An impact at the very end is left to the next step, where it can move either way.
             time = if time > remaining - shortest { remaining } else { time.max(shortest) };
-            self.lead(world, group, time, caution);
-            self.kick(world, group, caution);
-            self.trail(world, group, caution);
-            self.probe_suspects(world, remaining);
-            let Some(&Found { gap, speed, .. }) = earliest(self.found.iter()) else { break };
+            self.try_part(world, group, time, caution);
+            let Some(&Found { gap, speed, .. }) = earliest(self.found.iter()) else {
+                // A false alarm has no equation for its time, so the derivative is exact only if that stands still.
+                if shortest < time && time < remaining {
+                    self.try_part(world, group, remaining * rounded_up(time / remaining).min(1.0), caution);
+                }
+                break;
+            };
             let is_pinned = if gap > 0.0 { time == remaining } else { time == shortest };
             if gap.abs() <= ROOT || is_pinned || trial == MOST_TRIALS {
                 self.report.untimed_impacts |= !is_pinned && gap.abs() > TOUCHING;
@@ -179,15 +187,18 @@ impl Runner {
         is_cut
     }
 
-    /// Writes to `found` the constraints of the suspects that could close within `time`.
-    fn probe_suspects(&mut self, world: World<f64>, time: f64) {
+    /// Takes a part that lasts `time`, and writes to `found` the constraints of the suspects that could then close.
+    fn try_part(&mut self, world: World<f64>, group: Group, time: f64, caution: Caution) {
+        self.lead(world, group, time, caution);
+        self.kick(world, group, caution);
+        self.trail(world, group, caution);
         self.suspects.sort_unstable();
         self.suspects.dedup();
         self.found.clear();
         for index in 0..self.suspects.len() {
             let origin = self.suspects[index];
             trees_of(world.model, origin).for_each(|tree| self.stage.place_moving(world, tree));
-            self.probe(world, origin, self.approach(world, origin).speed * time + NEAR);
+            self.probe(world, origin, self.approach(world, origin).speed * self.checkpoint.remaining + NEAR);
             self.found.extend_from_slice(&self.probe.found);
         }
     }
