@@ -301,7 +301,7 @@ fn the_check_tells_a_kink_and_a_jump_from_a_wrong_derivative() {
 
 #[test]
 fn the_check_does_not_blame_a_derivative_for_noisy_differences() {
-    let (noisy, at): (fn(f64) -> f64, _) = (|x| x + 2e-7 * (1e13 * x).sin(), || Variable::new("x", 0.7));
+    let (noisy, at): (fn(f64) -> f64, _) = (|x| x + 4e-8 * (2e13 * x).sin(), || Variable::new("x", 0.7));
     assert_eq!(check_slope(noisy, at(), 1.0), (false, Verdict::Inconclusive));
     let faint: fn(f64) -> f64 = |x| x + 1e-10 * (1e13 * x).sin();
     assert_eq!(check_slope(faint, at(), 1.0), (true, Verdict::Agrees));

@@ -44,7 +44,7 @@ const LARGEST_WHIP: f64 = 0.1;
 /// The shortest part that a turn can call for, as a share of the timestep.
 const FINEST: f64 = 1.0 / 32.0;
 
-/// How often in a step a small group's kick that did not converge, or began too fast a turn, is tried again over half the time.
+/// How often in a step a small group's kick is tried again over half the time, for not converging or for too fast a turn.
 const HALVINGS: usize = 6;
 
 /// How a part of a step ended.

@@ -17,11 +17,15 @@ const DERIVATIVE_STRIDE: usize = 10;
 /// 2.9, where the least push one way jams it.
 const KNOWN: [(usize, &str); 1] = [(110, "differences")];
 
+/// Scenes beyond the quick sample, whose derivatives need the length of a part that follows an impact or a false alarm.
+const PICKED: [usize; 3] = [240, 300, 830];
+
 #[test]
 fn random_scenes_obey_the_laws_under_stress() {
     let count: usize = std::env::var("STRESS_SCENES").map_or(200, |text| text.parse().unwrap());
     let listed = |text: String| Vec::from_iter(text.split(',').map(|seed| seed.trim().parse().unwrap()));
-    let seeds: Vec<usize> = std::env::var("STRESS_SEEDS").map_or_else(|_| (0..count).collect(), listed);
+    let sample = |_| (0..count).chain(PICKED.into_iter().filter(|&seed| seed >= count)).collect();
+    let seeds: Vec<usize> = std::env::var("STRESS_SEEDS").map_or_else(sample, listed);
     let examine = |&seed: &usize| laws::examine(&scenes::generate(seed as u64), seed.is_multiple_of(DERIVATIVE_STRIDE));
     let all: Vec<Findings> = seeds.par_iter().with_max_len(1).map(examine).collect();
     let total = |of: fn(&Findings) -> usize| all.iter().map(of).sum::<usize>();
