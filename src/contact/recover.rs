@@ -7,7 +7,7 @@ use super::solver::{Momentum, Solver, TOLERANCE};
 const DAMPED_STEPS: [usize; 2] = [80, 500];
 const DAMPED_WORK: usize = 300_000;
 
-/// The factors on the regulariser of stuck rows in the last tries at a small island.
+/// The factors on the regulariser of stuck rows in the last tries.
 const FINENESSES: [f64; 2] = [1e-2, 1e-4];
 
 /// Rounds of the convex sequence.
@@ -50,7 +50,8 @@ impl Solver {
         if is_large && self.least_residual > LOST && self.relax(problem, momentum, ROUNDS / 5) {
             return true;
         }
-        if !is_large && self.refine(problem, momentum) {
+        let is_affordable = (1 + FINENESSES.len()) * most * self.velocity.len() <= DAMPED_WORK;
+        if (!is_large || is_affordable) && self.refine(problem, momentum) {
             return true;
         }
         self.best.recall(&mut self.velocity, &mut self.impulses);

@@ -42,6 +42,14 @@ pub(crate) struct Remembered {
     pub slipping: bool,
 }
 
+impl Remembered {
+    /// What a memory is sorted by.
+    #[inline]
+    pub fn key(&self) -> (Origin, u64) {
+        (self.origin, self.feature)
+    }
+}
+
 /// The warm start of the next step. It carries no derivatives: a converged solve does not depend on it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {

@@ -261,3 +261,17 @@ fn a_pile_and_a_field_have_the_same_bits_on_any_number_of_threads() {
         assert!(one.max_penetration < 1e-3 && one.energy.last < one.energy.initial);
     }
 }
+
+#[test]
+fn a_ball_that_meets_a_crowd_early_in_a_step_does_not_sink_in() {
+    let row = (0..12).map(|i| (Geom::cuboid("", [0.05; 3]), [0.1001 * f64::from(i), 0.0, 0.05]));
+    let ball = (Geom::sphere("ball", 0.04), [0.5, 0.0, 0.1407]);
+    let values = [("friction", 0.5), ("ball.vy", 0.35), ("ball.vz", -3.0)];
+    let crowd = scene([Geom::plane("floor")], row.chain([ball]), &values);
+    // Half a step at that speed would take it 2.3 mm in.
+    assert!(simulate(&crowd, 0.05).max_penetration < 1e-4);
+    assert_near(&final_values(&crowd, 0.05, "ball.z,ball.vy,ball.vz"), &[0.14, 0.35 * 5.0 / 7.0, 0.0], 0.0, 1e-6);
+    let [of, wrt] = ["ball.y,ball.vy", "ball.vy,ball.vz,ball.z"].map(|names| crowd.quantities(names).unwrap());
+    let report = GradientCheck::new().scene(&crowd, &Run::steps(25), &of, &wrt).unwrap();
+    assert!(report.passed, "{report}");
+}

@@ -17,9 +17,12 @@ const MOST_EVENTS: usize = 40;
 /// Trees above which a group takes its inelastic impacts within the kick, since each event costs its solve.
 const LARGE_GROUP: usize = 8;
 
-/// The overlap, as a share of the trusted depth, at which even a large group locates an impact. That happens when a
-/// body joins it at speed, with no earlier kick to guard its first drift.
+/// The overlap, as a share of the trusted depth, at which a large group shortens its part so as to kick in time. That
+/// happens when a body joins it at speed, with no earlier kick to guard its first drift.
 const UNGUARDED: f64 = 0.005;
+
+/// Such a part lasts a whole number of these shares of the rest of the step, so that its length has no derivative.
+const TICK: f64 = 1.0 / 64.0;
 
 /// How often a kick is tried again because it threw something at a contact that it did not know of.
 const RETRIES: usize = 4;
@@ -74,8 +77,12 @@ impl Caution {
 }
 
 impl Runner {
-    /// Takes a group through the whole step.
-    pub(super) fn advance(&mut self, world: World<f64>, group: Group) {
+    /// Takes a group through the whole step. `tried` holds the loads of an earlier try at the step, if there was one.
+    pub(super) fn advance(&mut self, world: World<f64>, group: Group, tried: &[Remembered]) {
+        self.tried.clear();
+        if group.trees.len() > LARGE_GROUP {
+            group.origins.iter().for_each(|&origin| self.tried.extend_from_slice(&tried[entries_of(tried, origin)]));
+        }
         let memory = &world.start.memory;
         self.loads.clear();
         for &origin in group.origins {
@@ -95,12 +102,13 @@ impl Runner {
             };
             self.report.untimed_impacts |= caution == Caution::Exhausted;
             let end = self.advance_part(world, group, caution, &mut halvings);
-            self.next_loads.sort_unstable_by_key(|entry| (entry.origin, entry.feature));
+            self.next_loads.sort_unstable_by_key(Remembered::key);
             std::mem::swap(&mut self.loads, &mut self.next_loads);
             if end == End::Step {
                 break;
             }
             events += usize::from(end == End::Impact);
+            self.tried.clear();
             self.impact(world, group);
             // Only the contacts of the last part are counted.
             (self.report.contacts, self.report.sticking, self.report.slipping) = counts;
@@ -125,6 +133,7 @@ impl Runner {
         let (remaining, is_last) = (self.stage.remaining, caution == Caution::Exhausted);
         self.lead(world, group, remaining, caution);
         let mut duration = self.longest_part(world, group, remaining);
+        let mut is_hurried = false;
         let early = loop {
             if duration < remaining {
                 self.lead(world, group, duration, caution);
@@ -134,7 +143,16 @@ impl Runner {
             if let Some(time) = early {
                 self.lead(world, group, time, caution);
             }
-            self.kick(world, group, caution);
+            let is_deep = self.detect(world, group, caution);
+            if caution == Caution::Crowd && self.intrusion > 0.0 && early.is_none() && !is_hurried {
+                let tick = TICK * remaining;
+                let timely = tick * ((duration - 2.0 * self.intrusion) / tick).ceil().max(1.0);
+                if timely < duration {
+                    (duration, is_hurried) = (timely, true);
+                    continue;
+                }
+            }
+            self.kick_detected(world, group, caution, is_deep);
             // The kick itself may have set something spinning.
             let is_too_long = self.longest_part(world, group, self.stage.duration) < 0.4 * self.stage.duration
                 || self.has_whipped(world, group);
@@ -149,7 +167,11 @@ impl Runner {
             Some(_) => End::Step,
             None => {
                 self.trail(world, group, caution);
-                if duration < remaining { End::Pause } else { End::Step }
+                match () {
+                    () if is_hurried => End::Impact,
+                    () if duration < remaining => End::Pause,
+                    () => End::Step,
+                }
             }
         }
     }
@@ -206,10 +228,17 @@ impl Runner {
 
     /// Removes overlap and solves for the new velocity, after a lead.
     pub(super) fn kick(&mut self, world: World<f64>, group: Group, caution: Caution) {
+        let is_deep = self.detect(world, group, caution);
+        self.kick_detected(world, group, caution, is_deep);
+    }
+
+    /// The same, once [`detect`](Self::detect) has answered `is_deep`.
+    fn kick_detected(&mut self, world: World<f64>, group: Group, caution: Caution, is_deep: bool) {
+        let mut known = Some(is_deep);
         for retry in 0..=RETRIES {
             let mut islands = 0;
             for shift in 1..=SHIFTS {
-                let is_deep = self.detect(world, group, caution);
+                let is_deep = known.take().unwrap_or_else(|| self.detect(world, group, caution));
                 islands = self.find_islands(world, group);
                 self.shift(world, group, islands);
                 if !is_deep || shift == SHIFTS {
@@ -222,6 +251,10 @@ impl Runner {
                 self.solve(world, group, island, Purpose::Kick);
                 self.remember_kick(world, island);
             }
+            if group.trees.len() > LARGE_GROUP {
+                self.tried.clone_from(&self.next_loads);
+                self.tried.sort_unstable_by_key(Remembered::key);
+            }
             if !self.missed_a_contact(world, group) || retry == RETRIES {
                 return;
             }
@@ -233,15 +266,14 @@ impl Runner {
     /// whether a shift will move them too far to trust.
     fn detect(&mut self, world: World<f64>, group: Group, caution: Caution) -> bool {
         self.watched.clear();
+        self.intrusion = 0.0;
         self.probe_group(world, group.origins);
         let (mut next, mut kept, mut least_shift, mut excess) = (0, 0, f64::INFINITY, 0.0_f64);
         for (&origin, approach) in group.origins.iter().zip(&self.approaches) {
             let is_left_to_kick = |found: &Found| match caution {
                 _ if !found.is_fast || found.row.firmness == Firmness::Smoothed => true,
                 Caution::Events => false,
-                Caution::Crowd => {
-                    !found.has_restitution && !approach.is_swift && found.gap > -UNGUARDED * approach.depth
-                }
+                Caution::Crowd => !found.has_restitution && !approach.is_swift,
                 Caution::Exhausted => true,
             };
             let is_guarded = caution == Caution::Exhausted || world.params.smoothing > 0.0;
@@ -254,6 +286,9 @@ impl Runner {
                 }
                 if !is_left {
                     continue;
+                }
+                if found.is_fast && found.row.firmness == Firmness::Rigid && found.gap < -UNGUARDED * approach.depth {
+                    self.intrusion = self.intrusion.max(found.gap / found.speed);
                 }
                 if found.is_contact() && found.row.firmness != Firmness::Compliant {
                     self.report.penetration = self.report.penetration.max(-found.gap);
@@ -335,7 +370,7 @@ impl Runner {
         self.loads.retain(|entry| !entry.held);
         let resting = self.found.iter().filter(|found| found.speed < SLOW);
         self.loads.extend(resting.map(|found| Remembered { held: true, ..found.memory }));
-        self.loads.sort_unstable_by_key(|entry| (entry.origin, entry.feature, !entry.held));
+        self.loads.sort_unstable_by_key(|entry| (entry.key(), !entry.held));
     }
 
     /// One round of removing all the overlap of a state that was set. Returns the deepest that it met (m).

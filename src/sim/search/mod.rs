@@ -100,6 +100,9 @@ struct Runner {
     /// The memory that the groups so far leave for the next step.
     remembered: Vec<Remembered>,
     kick: Vec<f64>,
+    /// The loads of a large group's last try at the present kick, whose change of velocity is still in `kick`. They
+    /// are a far better guess than the last step's. Sorted.
+    tried: Vec<Remembered>,
     /// The constraints of the next solves.
     found: Vec<Found>,
     /// For one origin, and for a whole group.
@@ -110,6 +113,8 @@ struct Runner {
     /// The origins that may have an impact in the present part, each with its least gap.
     watched: Vec<(Origin, f64)>,
     suspects: Vec<Origin>,
+    /// For how long (s) a fast point has been inside, if the last lead carried one too deep; otherwise zero.
+    intrusion: f64,
     samples_left: usize,
     islands: Components,
     /// Each tree's place in its group, and the island that is being solved.
@@ -138,12 +143,14 @@ impl Runner {
             next_loads: Vec::new(),
             remembered: Vec::new(),
             kick: vec![0.0; model.nv()],
+            tried: Vec::new(),
             found: Vec::new(),
             probe: Probe::default(),
             probes: Vec::new(),
             approaches: Vec::new(),
             watched: Vec::new(),
             suspects: Vec::new(),
+            intrusion: 0.0,
             samples_left: 0,
             islands: Components::default(),
             places: vec![0; model.trees.len()],

@@ -8,7 +8,7 @@ use crate::collision::Broadphase;
 use crate::contact::Solver;
 use crate::error::{Result, input_error};
 use crate::math::union_find::Components;
-use crate::model::memory::Origin;
+use crate::model::memory::{Origin, Remembered};
 use crate::model::{Model, State};
 use crate::sim::StepReport;
 use crate::sim::rows::SMOOTHING_RANGE;
@@ -90,6 +90,8 @@ pub(crate) struct Stepper {
     start_qpos: Vec<f64>,
     /// For each geom, the speed that the groups allow it (m/s).
     allowed: Vec<f64>,
+    /// The loads that the last try at this step ended with. Sorted.
+    tried: Vec<Remembered>,
     order: Vec<usize>,
 }
 
@@ -103,6 +105,7 @@ impl Stepper {
             groups: Groups::default(),
             start_qpos: Vec::new(),
             allowed: vec![0.0; model.geoms.len()],
+            tried: Vec::new(),
             order: Vec::new(),
         }
     }
@@ -175,6 +178,7 @@ impl Stepper {
         self.start_qpos.clone_from(&self.runner.stage.qpos);
         let (mark, report) = (self.runner.trace.mark(), self.runner.report);
         self.find_pairs(world, 0);
+        self.tried.clear();
         for restart in 0..=RESTARTS {
             let runner = &mut self.runner;
             runner.stage.qpos.copy_from_slice(&self.start_qpos);
@@ -187,6 +191,8 @@ impl Stepper {
                 break;
             }
             self.pairs.swap(0, 1);
+            self.tried.clone_from(&self.runner.remembered);
+            self.tried.sort_unstable_by_key(Remembered::key);
         }
         self.runner.report
     }
@@ -197,7 +203,7 @@ impl Stepper {
         let (runner, groups, most) = (&mut self.runner, &self.groups, count / GROUPS_FOR_A_THREAD);
         let threads = if most < 2 || runner.records { 1 } else { most.min(rayon::current_num_threads()) };
         if threads == 1 {
-            return (0..count).for_each(|index| runner.advance(world, groups.get(index)));
+            return (0..count).for_each(|index| runner.advance(world, groups.get(index), &self.tried));
         }
         let share =
             |thread: usize| (thread * count / threads..(thread + 1) * count / threads).map(|index| groups.get(index));
@@ -209,7 +215,7 @@ impl Stepper {
             helper.report = StepReport::default();
             for group in share(thread) {
                 helper.take_trees(world.model, runner, group.trees);
-                helper.advance(world, group);
+                helper.advance(world, group, &self.tried);
             }
         });
         for (thread, helper) in self.helpers.iter().enumerate() {
@@ -276,6 +282,6 @@ impl Stepper {
         state.memory.settled = true;
         state.memory.add_kicks(&runner.kick);
         state.memory.constraints.clone_from(&runner.remembered);
-        state.memory.constraints.sort_unstable_by_key(|entry| (entry.origin, entry.feature));
+        state.memory.constraints.sort_unstable_by_key(Remembered::key);
     }
 }

@@ -185,14 +185,21 @@ impl Runner {
             let share = stage.duration / world.params.timestep;
             for &tree in island.trees {
                 let guess = &mut solver.velocity.as_flattened_mut()[stage.first_nodes[tree] * WIDTH..];
-                let add = |dof: usize, kick: f64| guess[world.model.dofs[dof].padded] += share * kick;
-                world.start.memory.guess_kicks(world.model.trees[tree].dofs.clone(), add);
+                let mut add = |dof: usize, kick: f64| guess[world.model.dofs[dof].padded] += share * kick;
+                match world.model.trees[tree].dofs.clone() {
+                    dofs if self.tried.is_empty() => world.start.memory.guess_kicks(dofs, add),
+                    dofs => dofs.for_each(|dof| add(dof, self.kick[dof])),
+                }
             }
             if stage.problem.rows > 0 && solver.velocity.as_flattened().iter().all(|v| v.abs() < STILL) {
                 solver.velocity.fill([0.0; WIDTH]);
             }
             for (&found, attachment) in self.islands.edges(index).iter().zip(&stage.attachments) {
-                attachment.recall(&self.found[found].memory.impulse, share, &mut solver.impulses);
+                let (memory, tried) = (&self.found[found].memory, &self.tried);
+                let retried = || tried.binary_search_by_key(&memory.key(), Remembered::key).ok().map(|at| &tried[at]);
+                if let Some(known) = if tried.is_empty() { Some(memory) } else { retried() } {
+                    attachment.recall(&known.impulse, share, &mut solver.impulses);
+                }
             }
         }
         let (problem, balance) = stage.equations(world, island);
