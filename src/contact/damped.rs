@@ -33,6 +33,9 @@ const STUCK_DOUBT: f64 = 40.0;
 const SLIPPING_DOUBT: f64 = 4.0;
 const FORGETTING: f64 = 0.75;
 
+/// What the first row of a contact with friction gets besides, in overall compliances, for its count of releases.
+const NORMAL_DOUBT: f64 = 30.0;
+
 /// How much firmer across its slip an impulse outside its disc is taken to be. Its distance from the disc would
 /// otherwise count as slip, which in a jam is far the smaller.
 const FIRMING: f64 = 15.0;
@@ -68,10 +71,12 @@ pub(super) struct Doubt {
     grips: [Grip; 3],
     /// How often it has lately stopped being stuck.
     escapes: f64,
+    /// How often it has lately let go altogether.
+    releases: f64,
 }
 
 impl Doubt {
-    pub const NONE: Self = Self { grips: [Grip::Idle; 3], escapes: 0.0 };
+    pub const NONE: Self = Self { grips: [Grip::Idle; 3], escapes: 0.0, releases: 0.0 };
 }
 
 /// What sets the compliances of one step.
@@ -94,10 +99,11 @@ impl Damping {
         local: &Local<D>,
         [p, u, mismatch]: [&[f64; D]; 3],
     ) -> [f64; 4] {
-        let (mobilities, escapes) = (&local.scales.mobilities, local.doubt.escapes);
+        let (mobilities, Doubt { escapes, releases, .. }) = (&local.scales.mobilities, local.doubt);
         // The change of impulse that the constraint may well need.
         let by_error = self.factor / (p[0].abs() + self.load * local.scales.masses[0]);
-        let mut give = [mobilities[0] * (self.overall + f64::min(by_error * mismatch[0].abs(), 1.0)), 0.0, 0.0, 0.0];
+        let normal = self.overall * (1.0 + NORMAL_DOUBT * releases) + f64::min(by_error * mismatch[0].abs(), 1.0);
+        let mut give = [mobilities[0] * normal, 0.0, 0.0, 0.0];
         for (group, rows) in friction_groups::<D>().filter(|&(group, _)| own.friction[group] > 0.0) {
             let (mobility, is_stuck) = (mobilities[group + 1], local.mode.grips[group] == Grip::Stuck);
             let (errors, scale) = if is_stuck { (u, 1.0) } else { (mismatch, SLIPPING_ERROR * mobility) };
@@ -188,9 +194,11 @@ impl Solver {
 impl<const D: usize> Local<D> {
     #[inline(always)]
     fn note_doubt(&mut self) {
-        let (Doubt { grips: old, escapes }, grips) = (self.doubt, self.mode.grips);
+        let (Doubt { grips: old, escapes, releases }, grips) = (self.doubt, self.mode.grips);
         let has_escaped =
             friction_groups::<D>().any(|(group, _)| old[group] == Grip::Stuck && grips[group] != Grip::Stuck);
-        self.doubt = Doubt { grips, escapes: if has_escaped { escapes + 1.0 } else { escapes * FORGETTING } };
+        let has_let_go = old[0] != Grip::Idle && grips[0] == Grip::Idle;
+        let count = |before: f64, is_again: bool| if is_again { before + 1.0 } else { before * FORGETTING };
+        self.doubt = Doubt { grips, escapes: count(escapes, has_escaped), releases: count(releases, has_let_go) };
     }
 }
