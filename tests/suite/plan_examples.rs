@@ -49,7 +49,7 @@ fn the_hopper_stands_on_the_step() {
 }
 
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "is the slowest example by far"]
 fn the_quadruped_moves_half_a_metre() {
     assert_near(&replayed("quadruped", "trunk.x,trunk.y,trunk.z,trunk.ry").1, &[0.5, 0.0, 0.3, 0.0], 0.0, 0.05);
 }
