@@ -169,7 +169,10 @@ def test_bad_input_says_what_was_expected(call, words):
         lambda: stiction.identify(block(), {"time": [0, 5000, 10000], "block.x": [0, 1, 2]}, "friction"),
     ],
 )
-def test_long_calls_let_other_threads_run_and_stop_on_ctrl_c(call):
+def test_long_calls_let_other_threads_run_and_stop_on_ctrl_c(call, request):
+    # A shell's background job starts with SIGINT ignored, and Python then installs no handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     # The timer's thread needs the GIL to send the signal.
     threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
