@@ -16,15 +16,18 @@ use super::by_rows::ByRows;
 use super::damped::Doubt;
 use super::law::{Constraint, Law, Mode, Scales, Slopes, friction_groups};
 use super::problem::{Family, Problem, each_family};
-use crate::math::Linear;
 use crate::math::block::{self, Part, Sign, WIDTH};
 use crate::math::chains::Chains;
 use crate::math::sparse::{BlockMatrix, SparseLu, refill};
 use crate::math::wide::widely;
+use crate::math::{Linear, nearest_power_of_two};
 
 /// The compliance of rigid rows, as a share of the island's smallest inverse mass. It picks the even load among
 /// redundant contacts, and a resting body sinks by about this times `g h²`.
 const COMPLIANCE: f64 = 1e-6;
+
+/// The least share of the island's mass that its compliance goes by.
+const LEAST_SHARE: f64 = 1e-3;
 
 /// The regulariser of stuck rows, as a share of the compliance. Where friction and normal loads can trade against
 /// each other, the iteration contracts by this factor.
@@ -228,10 +231,11 @@ impl System {
         });
         // A row that can hardly move would otherwise take the compliance of all the others to zero.
         let heaviest = heaviest.min(mass.max(lightest));
+        // Light rows may bear a heavy body, which would sink into them.
+        let heaviest = heaviest.max(LEAST_SHARE * mass);
         // The compliance has no derivative, yet it sets a load that friction has locked in. So it must not follow the
         // pose, and goes by the nearest power of two.
-        let rounded = f64::from_bits((heaviest * std::f64::consts::SQRT_2).to_bits() & f64::INFINITY.to_bits());
-        self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / rounded };
+        self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / nearest_power_of_two(heaviest) };
         (self.unevenness, self.fineness) = (heaviest / lightest, 1.0);
         each_family!(let locals = (&mut self.locals); {
             locals.iter_mut().for_each(|local| local.scales.compliance = self.compliance);

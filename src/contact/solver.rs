@@ -103,6 +103,11 @@ impl Solver {
         self.system.compliance
     }
 
+    /// The diagonal of the last problem's mass matrix, at a place in its padded velocity.
+    pub fn inertia(&self, place: usize) -> f64 {
+        self.system.weights.as_flattened()[place].recip()
+    }
+
     /// Solves from the guess that is in place.
     pub fn solve(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> Outcome {
         self.prepare(problem, momentum);

@@ -61,12 +61,13 @@ fn own_impulse<T: Real>(
     applied: &Spatial<T>,
     twist: &Spatial<T>,
     change: &Spatial<T>,
-    duration: Option<T>,
+    durations: [Option<T>; 2],
 ) -> Spatial<T> {
     let impulse = inertia.times(change);
-    match duration {
-        Some(d) => impulse + (twist.cross_wrench(&inertia.times(twist)) - *applied) * d,
-        None => impulse,
+    match durations {
+        [_, Some(d)] => impulse + (twist.cross_wrench(&inertia.times(twist)) - *applied) * d,
+        [Some(d), None] => impulse - *applied * d,
+        [None, None] => impulse,
     }
 }
 
@@ -82,6 +83,8 @@ pub(crate) struct Forces<T: Real> {
     pub drags: Vec<Option<Drag<T>>>,
     /// The time (s) that activations are averaged over.
     pub horizon: f64,
+    /// Whether carries keep the momenta of the chains through their drifts, in place of the Coriolis and gyroscopic terms.
+    pub is_carried: bool,
     /// For each link, from the last [`balance`](Self::balance): the twist at the mean velocity, the change of
     /// twist that gravity does not explain, and the impulse that the link and all behind it need.
     pub twists: Vec<Spatial<T>>,
@@ -116,11 +119,18 @@ impl<T: Real> Forces<T> {
             ],
             drags: vec![None; if model.has_fluid() { model.bodies.len() } else { 0 }],
             horizon: 0.0,
+            is_carried: false,
             applied: per_link.clone(),
             twists: per_link.clone(),
             changes: per_link.clone(),
             impulses: per_link,
         }
+    }
+
+    /// Whether a tree's kick has the Coriolis and gyroscopic terms.
+    #[inline(always)]
+    pub fn has_coriolis(&self, tree: &Tree) -> bool {
+        !(self.is_carried && tree.is_chain())
     }
 
     /// Gathers a tree's inertias and forces at `qpos`. Only the inputs of `inputs` are read.
@@ -199,6 +209,7 @@ impl<T: Real> Forces<T> {
     ) {
         let fall =
             Spatial { angular: Vector3::zeros(), linear: duration.map_or_else(Vector3::zeros, |d| gravity * -d) };
+        let durations @ [_, turning] = [duration, duration.filter(|_| self.has_coriolis(tree))];
         // Lists of one length share their bounds checks.
         let (end, nv, padded) = (tree.links.end, tree.dofs.end, before.len().min(after.len()).min(out.len()));
         let (layouts, inertias, applied) = (&model.links[..end], &self.inertias[..end], &self.applied[..end]);
@@ -213,11 +224,11 @@ impl<T: Real> Forces<T> {
             let twist = Spatial { angular: apply(rot, &scaled(&(new_w + w), 0.5)), linear: scaled(&(new_v + v), 0.5) };
             let mut change = Spatial { angular: apply(rot, &(new_w - w)), linear: fall.linear + (new_v - v) };
             (twists[first], changes[first]) = (Spatial { angular: zero, ..twist }, Spatial { angular: zero, ..change });
-            if let Some(d) = duration {
+            if let Some(d) = turning {
                 change.linear += twist.linear.cross(&twist.angular) * d;
             }
             (twists[first + 1], changes[first + 1]) = (twist, change);
-            impulses[first + 1] = own_impulse(&inertias[first + 1], &applied[first + 1], &twist, &change, duration);
+            impulses[first + 1] = own_impulse(&inertias[first + 1], &applied[first + 1], &twist, &change, durations);
             first += 2;
         }
         for index in first..end {
@@ -231,13 +242,13 @@ impl<T: Real> Forces<T> {
                 own += axes[dof] * ((after[at] + before[at]) * 0.5);
                 change += axes[dof] * (after[at] - before[at]);
             }
-            if let (Some(d), Some(_)) = (duration, link.parent) {
+            if let (Some(d), Some(_)) = (turning, link.parent) {
                 change += carried.cross_twist(&own) * d;
             }
             let twist = carried + own;
             (twists[index], changes[index]) = (twist, change);
             impulses[index] = match link.has_body {
-                true => own_impulse(&inertias[index], &applied[index], &twist, &change, duration),
+                true => own_impulse(&inertias[index], &applied[index], &twist, &change, durations),
                 false => Spatial::zero(),
             };
         }

@@ -238,6 +238,7 @@ impl Composites {
                 }
             }
         }
+        let scale = if forces.has_coriolis(tree) { scale } else { 0.0 };
         for index in tree.links.clone() {
             let (link, inertia, twist) = (&model.links[index], &forces.inertias[index], forces.twists[index] * scale);
             let both = link.parent.map_or(twist, |parent| twist + forces.twists[parent] * scale);

@@ -10,6 +10,7 @@ mod forces;
 mod kinematics;
 mod lines;
 mod matrix;
+mod transport;
 
 pub(crate) use actuation::{Drive, advance_activations, control_gain, needs_row};
 pub(crate) use energy::potential_energy;
@@ -17,3 +18,4 @@ pub(crate) use forces::Forces;
 pub(crate) use kinematics::{Kinematics, Pose, drift};
 pub(crate) use lines::Gauge;
 pub(crate) use matrix::{Composites, Source};
+pub(crate) use transport::{Bend, Moving, Transport};

@@ -17,3 +17,10 @@ pub(crate) mod wide;
 pub(crate) use lanes::Lanes;
 pub(crate) use real::Linear;
 pub use real::Real;
+
+/// The power of two that is nearest in ratio to the magnitude of `x`, or zero. It is constant nearby, so a scale that
+/// goes by it needs no derivative.
+#[inline]
+pub(crate) fn nearest_power_of_two(x: f64) -> f64 {
+    f64::from_bits((x * std::f64::consts::SQRT_2).to_bits() & f64::INFINITY.to_bits())
+}

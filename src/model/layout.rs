@@ -155,6 +155,14 @@ pub(crate) struct Tree {
     pub actuators: Vec<usize>,
 }
 
+impl Tree {
+    /// Whether it has several joints, so that its mass matrix changes with its pose.
+    #[inline]
+    pub fn is_chain(&self) -> bool {
+        self.joints.len() > 1
+    }
+}
+
 /// The kinds of thing that have names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {

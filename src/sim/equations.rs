@@ -159,6 +159,9 @@ impl<T: Real> Builder<'_, T> {
                 // Under smoothing it creeps, at up to the speed that a contact does.
                 Law::Rubbing { give: most.recip() * (params.smoothing / params.timestep), bounds: [-most, most] }
             }
+            Duty::Stiffen(inertia) => {
+                Law::Driven { impulse: T::zero(), slope: T::constant(inertia), bounds: Law::unbounded() }
+            }
             Duty::Drive => {
                 let drive = Drive::along(model, params, start, line, params.timestep);
                 // At the mean speed, and the mean of the lengths at the ends of the part.
@@ -184,7 +187,7 @@ impl<T: Real> Builder<'_, T> {
             Purpose::Shift => ((error - within(tolerated)) / h, T::zero()),
             Purpose::Kick => (within(tolerated + row.allowance) / h, T::zero()),
             Purpose::Compress => (T::zero(), self.compression[first_row]),
-            Purpose::Rehearse | Purpose::Expand => (T::zero(), T::zero()),
+            Purpose::Bend | Purpose::Carry | Purpose::Rehearse | Purpose::Expand => (T::zero(), T::zero()),
         };
         Law::Rigid { bias, anchor, bounds: Law::unbounded() }
     }
@@ -207,7 +210,7 @@ impl<T: Real> Builder<'_, T> {
                 Law::one_sided(gap.larger(-tolerated_overlap(row, speed(), h) - row.allowance) / h)
             }
             Purpose::Kick => Law::one_sided(gap / h),
-            Purpose::Rehearse => Law::one_sided(T::zero()),
+            Purpose::Bend | Purpose::Carry | Purpose::Rehearse => Law::one_sided(T::zero()),
             Purpose::Compress => {
                 Law::Rigid { bias: T::zero(), anchor: self.compression[first_row], bounds: Law::pushing() }
             }

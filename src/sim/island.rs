@@ -3,7 +3,7 @@
 use super::rows::{Purpose, Row, Subject};
 use super::stage::{Stage, World, add_pair_impulse};
 use crate::contact::{Momentum, Problem, Slope, impact};
-use crate::dynamics::{Composites, Forces, Kinematics, Source, drift};
+use crate::dynamics::{Composites, Forces, Kinematics, Moving, Source, Transport, drift};
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::wide::widely;
@@ -31,6 +31,8 @@ pub(crate) struct Balance<'a, T: Real> {
     kinematics: &'a Kinematics<T>,
     forces: &'a mut Forces<T>,
     before: &'a [Part<T>],
+    /// The impulses of a carry, on its one tree.
+    given: &'a [T],
     /// Whether its slope takes the form of chains.
     pub is_chained: bool,
 }
@@ -46,6 +48,7 @@ impl<T: Real> Balance<'_, T> {
             self.forces.balance(model, &params.gravity, self.kinematics, tree, self.duration, velocities, out);
             first += tree.nodes.len();
         }
+        out.as_flattened_mut().iter_mut().zip(self.given).for_each(|(needed, &given)| *needed -= given);
     }
 }
 
@@ -86,6 +89,9 @@ impl<T: Real> Stage<T> {
     /// Gathers an island's forces, velocity and constraints at the present positions.
     pub fn prepare(&mut self, world: World<T>, island: Island) {
         let model = world.model;
+        if island.purpose.is_transport() {
+            self.prepare_carry(world, island.trees[0]);
+        }
         self.before.clear();
         for &index in island.trees {
             let (tree, first) = (&model.trees[index], self.before.len());
@@ -105,17 +111,46 @@ impl<T: Real> Stage<T> {
             }
             Purpose::Compress => self.problem.velocities(&self.before, &mut self.speeds[0]),
             Purpose::Expand => self.problem.velocities(&self.before, &mut self.speeds[1]),
-            Purpose::Kick | Purpose::Rehearse => {}
+            Purpose::Bend | Purpose::Carry | Purpose::Kick | Purpose::Rehearse => {}
+        }
+    }
+
+    /// Compares a tree's momenta at its departure with those that the same velocities give it here.
+    #[inline(never)]
+    fn prepare_carry(&mut self, world: World<T>, index: usize) {
+        let (World { model, params, .. }, tree) = (world, &world.model.trees[index]);
+        for look in [Transport::depart, Transport::arrive] {
+            self.qpos[tree.qpos.clone()].swap_with_slice(&mut self.departure[tree.qpos.clone()]);
+            self.place_bodies(world, index);
+            look(&mut self.transport, Moving { model, params, kinematics: &self.kinematics, tree, qvel: &self.qvel });
+        }
+    }
+
+    /// Moves a tree to where it would be if its last drift had sped up evenly to `velocity`.
+    fn bend(&mut self, World { model, .. }: World<T>, tree: usize, velocity: &[T]) {
+        let change = |dof: usize| velocity[model.dofs[dof].padded] - self.qvel[dof];
+        drift(model, &model.trees[tree], &mut self.qpos, |dof| change(dof) * self.drifted * 0.5);
+    }
+
+    /// Takes off any energy that a carry has added.
+    #[inline(never)]
+    fn finish_carry(&mut self, World { model, params, .. }: World<T>, index: usize) {
+        let tree = &model.trees[index];
+        self.kinematics.update_twists(model, tree, &self.qvel);
+        let moving = Moving { model, params, kinematics: &self.kinematics, tree, qvel: &self.qvel };
+        if let Some(factor) = self.transport.restraint(moving) {
+            self.qvel[tree.dofs.clone()].iter_mut().for_each(|velocity| *velocity *= factor);
         }
     }
 
     /// The equations of the prepared island.
     pub fn equations<'a>(&'a mut self, world: World<'a, T>, island: Island<'a>) -> (&'a Problem<T>, Balance<'a, T>) {
         let duration = (island.purpose == Purpose::Kick).then_some(self.duration);
-        let Self { problem, kinematics, forces, before, .. } = self;
+        let Self { problem, kinematics, forces, before, transport, .. } = self;
+        let given = if island.purpose.is_transport() { &transport.impulses[..] } else { &[] };
         let is_deep = || island.trees.iter().any(|&tree| world.model.trees[tree].depth >= DEEP);
         let is_chained = before.len() >= DEEP && problem.rows < WIDTH * before.len() && is_deep();
-        (problem, Balance { world, trees: island.trees, duration, kinematics, forces, before, is_chained })
+        (problem, Balance { world, trees: island.trees, duration, kinematics, forces, before, given, is_chained })
     }
 
     /// Applies the solution of the prepared island.
@@ -123,6 +158,7 @@ impl<T: Real> Stage<T> {
         let mut share = None;
         match island.purpose {
             Purpose::Shift => return self.shift(world, island, velocity),
+            Purpose::Bend => return self.bend(world, island.trees[0], velocity.as_flattened()),
             Purpose::Rehearse => return impulses.clone_into(&mut self.compression),
             Purpose::Compress => impulses.clone_into(&mut self.compression),
             Purpose::Expand => {
@@ -130,7 +166,7 @@ impl<T: Real> Stage<T> {
                 share =
                     impact::affordable_share([&self.compression, impulses], self.speeds.each_ref().map(Vec::as_slice));
             }
-            Purpose::Kick => {}
+            Purpose::Carry | Purpose::Kick => {}
         }
         for &tree in island.trees {
             let after = velocity[self.first_nodes[tree]..].as_flattened();
@@ -138,6 +174,9 @@ impl<T: Real> Stage<T> {
                 let (old, new) = (self.qvel[dof], after[world.model.dofs[dof].padded]);
                 self.qvel[dof] = share.map_or(new, |share| old + (new - old) * share);
             }
+        }
+        if island.purpose == Purpose::Carry {
+            return self.finish_carry(world, island.trees[0]);
         }
         let first = self.pair_impulses.len();
         for (row, attachment) in island.rows.iter().zip(&self.attachments) {
@@ -153,6 +192,7 @@ impl<T: Real> Stage<T> {
 
     fn shift(&mut self, world: World<T>, island: Island, velocity: &[Part<T>]) {
         let model = world.model;
+        self.depart(model, island.trees);
         let along = |tree: usize, dof: usize| velocity[self.first_nodes[tree]..].as_flattened()[model.dofs[dof].padded];
         let dofs = island.trees.iter().flat_map(|&tree| model.trees[tree].dofs.clone().map(move |dof| (tree, dof)));
         let turning = dofs.filter(|&(_, dof)| self.kinematics.axes[dof].angular.iter().any(|x| x.value() != 0.0));

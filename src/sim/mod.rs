@@ -27,7 +27,7 @@ pub(crate) use {
     replay::{Replay, Shadow},
     rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, Subject, tolerated_overlap},
     search::Stepper,
-    stage::{Stage, World, advance_inputs},
+    stage::{Gait, Stage, World, advance_inputs},
     step::{Taken, check_parts, search},
     trace::{Operation, Solved, Span, Trace},
 };

@@ -105,7 +105,7 @@ impl<T: Real> Replay<'_, T> {
                     self.shadow.stage.remaining = self.plain.params.timestep;
                     self.stage.remaining = T::constant(self.plain.params.timestep);
                 }
-                Operation::Lead { span, .. } => {
+                Operation::Lead(span, _) => {
                     let duration = match span {
                         Span::Rest => self.stage.remaining.with_value(self.shadow.stage.remaining),
                         Span::Share(time) => self.stage.remaining.chain(*time, time / self.shadow.stage.remaining),
@@ -114,7 +114,7 @@ impl<T: Real> Replay<'_, T> {
                     next = self.run_part(next, trees, duration);
                 }
                 Operation::Solve(solved) => self.solve(solved),
-                Operation::Trail { .. } => {}
+                Operation::Trail(_) => {}
             }
             next += 1;
         }
@@ -125,14 +125,14 @@ impl<T: Real> Replay<'_, T> {
         let trace = self.trace;
         for (index, operation) in trace.operations.iter().enumerate().skip(first) {
             match operation {
-                Operation::Lead { lead, .. } => {
-                    self.shadow.stage.lead(self.plain, trees, duration.value(), *lead);
-                    self.stage.lead(self.world, trees, duration, *lead);
+                Operation::Lead(_, gait) => {
+                    self.shadow.stage.lead(self.plain, trees, duration.value(), *gait);
+                    self.stage.lead(self.world, trees, duration, *gait);
                 }
                 Operation::Solve(solved) => self.solve(solved),
-                Operation::Trail { lead } => {
-                    self.shadow.stage.trail(self.plain, trees, *lead);
-                    self.stage.trail(self.world, trees, *lead);
+                Operation::Trail(gait) => {
+                    self.shadow.stage.trail(self.plain, trees, *gait);
+                    self.stage.trail(self.world, trees, *gait);
                     return index;
                 }
                 Operation::Group(_) => break,

@@ -17,6 +17,10 @@ pub(crate) const STANDARD_GRAVITY: f64 = 9.81;
 pub(crate) enum Purpose {
     /// Moves positions out of overlap, by the least displacement that the mass matrix measures.
     Shift,
+    /// Bends the last drift of one chain to the path on which its bodies keep their momenta, to second order.
+    Bend,
+    /// Gives the bodies of one chain back the momenta that a shift or a drift has changed, as nearly as its joints allow.
+    Carry,
     /// Changes the velocity by the forces of one part of a step.
     Kick,
     /// A first try at the inelastic stage of an impact, which changes nothing.
@@ -25,6 +29,14 @@ pub(crate) enum Purpose {
     Compress,
     /// The rebound, and friction on it.
     Expand,
+}
+
+impl Purpose {
+    /// Whether it compares the momenta of one tree before and after a move, with no constraints.
+    #[inline]
+    pub fn is_transport(self) -> bool {
+        matches!(self, Self::Bend | Self::Carry)
+    }
 }
 
 /// What a constraint acts on.
@@ -66,6 +78,8 @@ pub(crate) enum Duty {
     Friction,
     /// An actuator, or a tendon's spring and damper.
     Drive,
+    /// Adds this inertia to a joint's velocity in a shift.
+    Stiffen(f64),
 }
 
 /// How a constraint resists.

@@ -7,7 +7,7 @@ use nalgebra::Vector3;
 use super::rows::Attachment;
 use crate::collision::Frame;
 use crate::contact::Problem;
-use crate::dynamics::{Forces, Gauge, Kinematics, drift};
+use crate::dynamics::{Forces, Gauge, Kinematics, Transport, drift};
 use crate::math::Real;
 use crate::math::block::Part;
 use crate::math::wide::widely;
@@ -23,6 +23,19 @@ pub(crate) struct World<'a, T: Real> {
     pub start: &'a State<T>,
 }
 
+/// How a part of a step drifts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Gait {
+    /// The share of it that comes before the kick.
+    pub lead: f64,
+    /// Whether a carry follows each drift of a chain.
+    pub is_carried: bool,
+}
+
+impl Gait {
+    pub const USUAL: Self = Self { lead: 0.5, is_carried: false };
+}
+
 /// Positions and velocities part-way through a step, with what has been worked out from them.
 ///
 /// Arrays cover the whole model, but each operation touches only the trees that it is given.
@@ -33,6 +46,11 @@ pub(crate) struct Stage<T: Real> {
     pub kinematics: Kinematics<T>,
     pub frames: Vec<Frame<T>>,
     pub forces: Forces<T>,
+    /// The positions before the last shift or carried drift, and the scratch of the carry that follows it.
+    pub departure: Vec<T>,
+    pub transport: Transport<T>,
+    /// How long the last carried drift lasted (s).
+    pub drifted: T,
     /// The positions that each tree was last placed at, and whether it has been since the parameters were known.
     placed_qpos: Vec<T>,
     placed: Vec<bool>,
@@ -62,6 +80,9 @@ impl<T: Real> Stage<T> {
             kinematics: Kinematics::new(model),
             frames: vec![Frame::unplaced(); model.geoms.len()],
             forces: Forces::new(model),
+            departure: Vec::new(),
+            transport: Transport::new(T::zero()),
+            drifted: T::zero(),
             placed_qpos: vec![T::zero(); model.nq()],
             placed: vec![false; model.trees.len()],
             remaining: T::zero(),
@@ -92,7 +113,7 @@ impl<T: Real> Stage<T> {
         self.qvel.copy_from_slice(&world.start.qvel);
         self.placed.fill(false);
         self.pair_impulses.clear();
-        (self.clock, self.forces.horizon) = (T::zero(), world.params.timestep);
+        (self.clock, self.forces.horizon, self.forces.is_carried) = (T::zero(), world.params.timestep, false);
         self.place_geoms(world, world.model.bodies[0].geoms.clone());
         world.model.fixed_bodies[1..].iter().for_each(|&body| self.place_fixed(world, body));
     }
@@ -167,15 +188,31 @@ impl<T: Real> Stage<T> {
         drift(model, &model.trees[tree], &mut self.qpos, |dof| self.qvel[dof] * time);
     }
 
-    /// Starts a part of the step, and drifts through the share `lead` of it.
-    pub fn lead(&mut self, world: World<T>, trees: &[usize], duration: T, lead: f64) {
-        self.duration = duration;
+    /// Notes where some trees are, for the carries after their next move.
+    pub fn depart(&mut self, model: &Model, trees: &[usize]) {
+        self.departure.resize(model.nq(), T::zero());
+        for own in trees.iter().map(|&tree| &model.trees[tree].qpos) {
+            self.departure[own.clone()].copy_from_slice(&self.qpos[own.clone()]);
+        }
+    }
+
+    /// Starts a part of the step, and drifts to its kick.
+    pub fn lead(&mut self, world: World<T>, trees: &[usize], duration: T, Gait { lead, is_carried }: Gait) {
+        (self.duration, self.forces.is_carried) = (duration, is_carried);
+        if is_carried {
+            self.drifted = duration * lead;
+            self.depart(world.model, trees);
+        }
         trees.iter().for_each(|&tree| self.drift(world.model, tree, duration * lead));
         self.set_clock(world, duration * lead - self.remaining + world.params.timestep);
     }
 
-    /// Drifts through the rest of the part that was started with the share `lead`.
-    pub fn trail(&mut self, world: World<T>, trees: &[usize], lead: f64) {
+    /// Drifts through the rest of the part.
+    pub fn trail(&mut self, world: World<T>, trees: &[usize], Gait { lead, is_carried }: Gait) {
+        if is_carried {
+            self.drifted = self.duration * (1.0 - lead);
+            self.depart(world.model, trees);
+        }
         trees.iter().for_each(|&tree| self.drift(world.model, tree, self.duration * (1.0 - lead)));
         self.remaining -= self.duration;
         self.set_clock(world, -self.remaining + world.params.timestep);

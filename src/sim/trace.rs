@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::island::Island;
 use super::rows::{Purpose, Row};
+use super::stage::Gait;
 use crate::math::block::Part;
 
 /// How long a part of a step lasts.
@@ -25,16 +26,11 @@ pub(crate) enum Span {
 pub(crate) enum Operation {
     /// The trees that the following drifts move, which have the whole step before them.
     Group(Range<usize>),
-    /// The first drift of a part, through the share `lead` of it.
-    Lead {
-        span: Span,
-        lead: f64,
-    },
+    /// The first drift of a part.
+    Lead(Span, Gait),
     Solve(Solved),
     /// The last drift of a part.
-    Trail {
-        lead: f64,
-    },
+    Trail(Gait),
 }
 
 /// An island and its solution.
@@ -94,10 +90,10 @@ impl Trace {
         let moved = |range: &Range<usize>, by: usize| range.start + by..range.end + by;
         self.operations.extend(other.operations.iter().map(|operation| match operation {
             Operation::Group(range) => Operation::Group(moved(range, trees)),
-            Operation::Lead { span: Span::Located(time, hits), lead } => {
-                Operation::Lead { span: Span::Located(*time, moved(hits, rows)), lead: *lead }
+            Operation::Lead(Span::Located(time, hits), gait) => {
+                Operation::Lead(Span::Located(*time, moved(hits, rows)), *gait)
             }
-            Operation::Lead { .. } | Operation::Trail { .. } => operation.clone(),
+            Operation::Lead(..) | Operation::Trail(_) => operation.clone(),
             Operation::Solve(solved) => Operation::Solve(Solved {
                 purpose: solved.purpose,
                 trees: moved(&solved.trees, trees),

@@ -23,7 +23,7 @@ use crate::contact::Multipliers;
 use crate::math::Linear;
 use crate::model::Model;
 use crate::model::quantity::Target;
-use crate::sim::{Operation, Purpose, Shadow, Solved, Span, Stepper, Trace, World};
+use crate::sim::{Gait, Operation, Purpose, Shadow, Solved, Span, Stepper, Trace, World};
 
 /// A covector on a state and its inputs. That on positions is in their tangent space, laid out like the velocities.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,8 +76,8 @@ pub(super) fn ordinary_kicks<'a>(
 ) -> Option<impl Iterator<Item = &'a Solved> + use<'a>> {
     let operations = &trace.operations[operations];
     let is_ordinary = |operation: &Operation| match operation {
-        Operation::Group(_) | Operation::Trail { .. } => true,
-        Operation::Lead { span, lead } => matches!(span, Span::Rest) && *lead == 0.5,
+        Operation::Group(_) | Operation::Trail(_) => true,
+        Operation::Lead(span, gait) => matches!(span, Span::Rest) && *gait == Gait::USUAL,
         Operation::Solve(solved) => {
             solved.purpose == Purpose::Kick && trace.island(solved).rows.iter().all(|row| kick::covers_row(world, row))
         }
@@ -119,7 +119,7 @@ impl FastStep {
     pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved) -> bool {
         let (model, island, h) = (world.model, trace.island(solved), world.params.timestep);
         self.shadow.stage.remaining = h;
-        self.shadow.stage.lead(world, island.trees, h, 0.5);
+        self.shadow.stage.lead(world, island.trees, h, Gait::USUAL);
         self.shadow.linearize(world, trace, solved);
         for &index in island.trees {
             let after = self.shadow.solver.velocity[self.shadow.stage.first_nodes[index]..].as_flattened();

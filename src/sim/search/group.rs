@@ -1,12 +1,11 @@
 //! Steps one group: drift, kick and drift, cut short at each impact.
 
-use nalgebra::Vector3;
-
-use super::{Found, Group, Runner, TOUCHING, copy_trees, entries_of, trees_of};
+use super::bends::Fit;
+use super::{Found, Group, Runner, copy_trees, entries_of, trees_of};
 use crate::contact::impact::SLOW;
 use crate::model::memory::{Origin, Remembered};
-use crate::sim::rows::{Firmness, Purpose, Row, Subject};
-use crate::sim::stage::World;
+use crate::sim::rows::{Firmness, Purpose, Subject};
+use crate::sim::stage::{Gait, World};
 use crate::sim::trace::{Operation, Span};
 
 /// Impacts that one body may have in a step; tumbling boxes need up to five. A larger group gets one more for
@@ -40,14 +39,13 @@ const LOCAL_SHIFT: f64 = 1e-7;
 /// about the ends, and the midpoint rule may have no solution.
 const LARGEST_TURN: f64 = 0.5;
 
-/// The angle (rad) by which a kick may change a joint's turn over its part. A light link that carries a heavy one can
-/// be whipped round at almost no cost, and the drifts then give the heavy one energy, by the square of this.
-const LARGEST_WHIP: f64 = 0.1;
+/// The same where the kick comes first, and guards only the points that are nearest before the whole turn.
+const LARGEST_BLIND_TURN: f64 = 0.1;
 
 /// The shortest part that a turn can call for, as a share of the timestep.
 const FINEST: f64 = 1.0 / 32.0;
 
-/// How often in a step a small group's kick is tried again over half the time, for not converging or for too fast a turn.
+/// How often in a step a small group's kick is tried again over half the time, for not converging or for a poor fit.
 const HALVINGS: usize = 6;
 
 /// How a part of a step ended.
@@ -68,12 +66,6 @@ pub(super) enum Caution {
     Crowd,
     /// All. The kick comes before any drift, so that it guards the whole part.
     Exhausted,
-}
-
-impl Caution {
-    fn lead(self) -> f64 {
-        if self == Self::Exhausted { 0.0 } else { 0.5 }
-    }
 }
 
 impl Runner {
@@ -131,17 +123,19 @@ impl Runner {
         (checkpoint.remaining, checkpoint.pair_impulses) = (stage.remaining, stage.pair_impulses.len());
         (checkpoint.mark, checkpoint.report) = (self.trace.mark(), self.report);
         let (remaining, is_last) = (self.stage.remaining, caution == Caution::Exhausted);
-        self.lead(world, group, remaining, caution);
+        // The Coriolis terms of a kick make up only for drifts on both sides of it.
+        self.gait = if is_last { Gait { lead: 0.0, is_carried: true } } else { Gait::USUAL };
+        self.lead(world, group, remaining);
         let mut duration = self.longest_part(world, group, remaining);
-        let mut is_hurried = false;
+        let (mut is_hurried, mut is_led) = (false, duration >= remaining);
         let early = loop {
-            if duration < remaining {
-                self.lead(world, group, duration, caution);
+            if !std::mem::take(&mut is_led) {
+                self.lead(world, group, duration);
             }
             self.suspects.clear();
             let early = if is_last { None } else { self.sweep_first_drift(world, group) };
             if let Some(time) = early {
-                self.lead(world, group, time, caution);
+                self.lead(world, group, time);
             }
             let is_deep = self.detect(world, group, caution);
             if caution == Caution::Crowd && self.intrusion > 0.0 && early.is_none() && !is_hurried {
@@ -154,19 +148,27 @@ impl Runner {
             }
             self.kick_detected(world, group, caution, is_deep);
             // The kick itself may have set something spinning.
-            let is_too_long = self.longest_part(world, group, self.stage.duration) < 0.4 * self.stage.duration
-                || self.has_whipped(world, group);
-            let has_failed = !self.report.converged && self.checkpoint.report.converged;
-            if !(is_too_long || has_failed) || *halvings == 0 {
-                break early;
+            let is_too_long = self.longest_part(world, group, self.stage.duration) < 0.4 * self.stage.duration;
+            let fit = self.fit(world, group);
+            if fit == Fit::Lost || fit == Fit::Poor && *halvings == 0 {
+                self.gait.is_carried = true;
+                continue;
             }
-            (duration, *halvings) = (0.5 * duration, *halvings - 1);
+            let has_failed = !self.report.converged && self.checkpoint.report.converged;
+            // The shortest part bounds the halvings that a turn calls for.
+            if !is_too_long || group.trees.len() > LARGE_GROUP {
+                if !(has_failed || fit != Fit::Good) || *halvings == 0 {
+                    break early;
+                }
+                *halvings -= 1;
+            }
+            duration *= 0.5;
         };
         match self.sweep_part(world, group).or(early) {
-            Some(time) if self.locate(world, group, time, caution) => End::Impact,
+            Some(time) if self.locate(world, group, [time, duration], caution) => End::Impact,
             Some(_) => End::Step,
             None => {
-                self.trail(world, group, caution);
+                self.trail(world, group);
                 match () {
                     () if is_hurried => End::Impact,
                     () if duration < remaining => End::Pause,
@@ -181,35 +183,30 @@ impl Runner {
         let twists =
             group.trees.iter().flat_map(|&tree| &self.stage.kinematics.twists[world.model.trees[tree].links.clone()]);
         let squared = twists.map(|twist| twist.angular.norm_squared()).fold(0.0, |a, b| if b > a { b } else { a });
-        if squared * remaining * remaining <= LARGEST_TURN * LARGEST_TURN {
+        let most =
+            if self.gait.lead == 0.0 && group.trees.len() <= LARGE_GROUP { LARGEST_BLIND_TURN } else { LARGEST_TURN };
+        if squared * remaining * remaining <= most * most {
             return remaining;
         }
-        let longest = (LARGEST_TURN / squared.sqrt()).max(FINEST * world.params.timestep);
+        let longest = (most / squared.sqrt()).max(FINEST * world.params.timestep);
         remaining / (remaining / longest).ceil()
     }
 
-    /// Whether the last kick changed the spin of a joint in a chain too much for one part.
-    fn has_whipped(&self, World { model, .. }: World<f64>, group: Group) -> bool {
-        let (stage, most) = (&self.stage, LARGEST_WHIP / self.stage.duration);
-        let chains = group.trees.iter().map(|&tree| &model.trees[tree]).filter(|tree| tree.joints.len() > 1);
-        chains.flat_map(|tree| tree.dofs.clone()).any(|dof| {
-            (stage.qvel[dof] - self.checkpoint.qvel[dof]).abs() > most
-                && stage.kinematics.axes[dof].angular != Vector3::zeros()
-        })
-    }
-
     /// Goes back to the checkpoint, and takes the first drift of a part that lasts `duration`.
-    pub(super) fn lead(&mut self, world: World<f64>, group: Group, duration: f64, caution: Caution) {
+    pub(super) fn lead(&mut self, world: World<f64>, group: Group, duration: f64) {
         let (stage, checkpoint, trees) = (&mut self.stage, &self.checkpoint, group.trees);
         copy_trees(world.model, trees, (&checkpoint.qpos, &checkpoint.qvel), (&mut stage.qpos, &mut stage.qvel));
         stage.remaining = checkpoint.remaining;
         stage.pair_impulses.truncate(checkpoint.pair_impulses);
         self.trace.rewind(checkpoint.mark);
         self.report = checkpoint.report.with_work_of(&self.report);
-        stage.lead(world, group.trees, duration, caution.lead());
+        stage.lead(world, group.trees, duration, self.gait);
         if self.records {
             let span = if duration == stage.remaining { Span::Rest } else { Span::Share(duration) };
-            self.trace.operations.push(Operation::Lead { span, lead: caution.lead() });
+            self.trace.operations.push(Operation::Lead(span, self.gait));
+        }
+        if self.gait.is_carried && self.gait.lead > 0.0 {
+            self.carry_group(world, group);
         }
         // Only the first lead of a step finds a tree surveyed, and it goes to mid-step.
         for &tree in group.trees {
@@ -219,10 +216,13 @@ impl Runner {
         }
     }
 
-    pub(super) fn trail(&mut self, world: World<f64>, group: Group, caution: Caution) {
-        self.stage.trail(world, group.trees, caution.lead());
+    pub(super) fn trail(&mut self, world: World<f64>, group: Group) {
+        self.stage.trail(world, group.trees, self.gait);
         if self.records {
-            self.trace.operations.push(Operation::Trail { lead: caution.lead() });
+            self.trace.operations.push(Operation::Trail(self.gait));
+        }
+        if self.gait.is_carried {
+            self.carry_group(world, group);
         }
     }
 
@@ -240,7 +240,7 @@ impl Runner {
             for shift in 1..=SHIFTS {
                 let is_deep = known.take().unwrap_or_else(|| self.detect(world, group, caution));
                 islands = self.find_islands(world, group);
-                self.shift(world, group, islands);
+                self.shift(world, group, islands, true);
                 if !is_deep || shift == SHIFTS {
                     break;
                 }
@@ -258,7 +258,7 @@ impl Runner {
             if !self.missed_a_contact(world, group) || retry == RETRIES {
                 return;
             }
-            self.lead(world, group, self.stage.duration, caution);
+            self.lead(world, group, self.stage.duration);
         }
     }
 
@@ -312,20 +312,6 @@ impl Runner {
         excess > least_shift
     }
 
-    /// Shifts the islands that overlap, and returns the deepest excess (m).
-    fn shift(&mut self, world: World<f64>, group: Group, islands: usize) -> f64 {
-        let mut deepest = 0.0_f64;
-        for island in 0..islands {
-            let excess =
-                self.found_in(island).map(|found| found.excess_overlap(world.params.timestep)).fold(0.0, f64::max);
-            if excess > 0.0 {
-                self.solve(world, group, island, Purpose::Shift);
-            }
-            deepest = deepest.max(excess);
-        }
-        deepest
-    }
-
     /// Whether the kick has sent something at a contact that was out of reach before it.
     fn missed_a_contact(&mut self, world: World<f64>, group: Group) -> bool {
         let mut widened = false;
@@ -371,23 +357,5 @@ impl Runner {
         let resting = self.found.iter().filter(|found| found.speed < SLOW);
         self.loads.extend(resting.map(|found| Remembered { held: true, ..found.memory }));
         self.loads.sort_unstable_by_key(|entry| (entry.key(), !entry.held));
-    }
-
-    /// One round of removing all the overlap of a state that was set. Returns the deepest that it met (m).
-    pub(super) fn separate(&mut self, world: World<f64>, group: Group, margin: f64) -> f64 {
-        self.loads.clear();
-        self.found.clear();
-        for &origin in group.origins {
-            trees_of(world.model, origin).for_each(|tree| self.stage.place(world, tree));
-            self.probe(world, origin, margin);
-            self.found.extend(
-                self.probe.found.iter().map(|found| Found { row: Row { allowance: 0.0, ..found.row }, ..*found }),
-            );
-        }
-        if self.found.iter().all(|found| found.excess_overlap(0.0) <= 0.1 * TOUCHING) {
-            return 0.0;
-        }
-        let islands = self.find_islands(world, group);
-        self.shift(world, group, islands)
     }
 }

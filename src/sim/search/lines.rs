@@ -120,7 +120,7 @@ impl Runner {
                 Duty::Limit(stop) if stop.gap(value) > margin => return,
                 Duty::Limit(stop) => (stop.gap(value), stop.sign * speed, Firmness::Rigid),
                 Duty::Tie => (value, speed, Firmness::Bilateral),
-                Duty::Elastic(_) | Duty::Friction | Duty::Drive => (0.0, speed, Firmness::Compliant),
+                Duty::Elastic(_) | Duty::Friction | Duty::Drive | Duty::Stiffen(_) => (0.0, speed, Firmness::Compliant),
             };
             let last = known.binary_search_by_key(&(part as u64), |entry| entry.feature).map(|at| known[at]);
             let memory = last.unwrap_or(Remembered {

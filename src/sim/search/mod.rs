@@ -2,10 +2,12 @@
 //!
 //! It moves a [`Stage`] by the same operations that a replay uses, and writes them to a [`Trace`].
 
+mod bends;
 mod detect;
 mod group;
 mod lines;
 mod scene;
+mod shift;
 mod solve;
 mod sweep;
 
@@ -18,10 +20,11 @@ pub(super) use self::lines::for_each_duty;
 pub(crate) use self::scene::Stepper;
 use super::StepReport;
 use super::rows::Row;
-use super::stage::Stage;
+use super::stage::{Gait, Stage};
 use super::trace::{Mark, Trace};
 use crate::contact::Solver;
 use crate::dynamics::Composites;
+use crate::math::spatial::Spatial;
 use crate::math::union_find::Components;
 use crate::model::Model;
 use crate::model::memory::{Origin, Remembered};
@@ -92,6 +95,10 @@ struct Runner {
     /// For each tree, whether its twists and travels are still those at mid-step from the search for pairs.
     surveyed: Vec<bool>,
     checkpoint: Checkpoint,
+    /// How the present part drifts.
+    gait: Gait,
+    /// For each link, its twist before the last kick.
+    twists: Vec<Spatial<f64>>,
     /// The positions at the last kick and the velocities after it, while a sweep has moved the stage.
     kicked: (Vec<f64>, Vec<f64>),
     /// The group's loaded constraints before the present part, and after it. Sorted by origin.
@@ -138,6 +145,8 @@ impl Runner {
             surprises: vec![0.0; model.trees.len()],
             surveyed: vec![false; model.trees.len()],
             checkpoint: Checkpoint { qpos, qvel, ..Checkpoint::default() },
+            gait: Gait::USUAL,
+            twists: Vec::new(),
             kicked: state(),
             loads: Vec::new(),
             next_loads: Vec::new(),

@@ -18,6 +18,10 @@ use crate::sim::trace::{Mark, Trace};
 /// Rounds of shifting that a state which was set may need. Each is linear, and may cause new overlaps.
 const SEPARATION_ROUNDS: usize = 50;
 
+/// The share by which a round must change the deepest overlap to be worth another. A wedge is at an unstable balance
+/// then, and further rounds only magnify its rounding.
+const STALLED: f64 = 1e-3;
+
 /// How often a step starts again because an impact threw something into the reach of another group.
 const RESTARTS: usize = 16;
 
@@ -150,6 +154,7 @@ impl Stepper {
     pub fn separate(&mut self, world: World<f64>, records: bool) -> f64 {
         self.begin(world, records);
         let (model, mut first, mut margin) = (world.model, None, TOUCHING);
+        let mut last = f64::INFINITY;
         for _ in 0..SEPARATION_ROUNDS {
             (0..model.trees.len()).for_each(|tree| self.runner.stage.place_moving(world, tree));
             self.broadphase.find(model, &self.runner.stage.frames, |_| 0.5 * margin, &mut self.pairs[0]);
@@ -160,10 +165,10 @@ impl Stepper {
             let deepest =
                 groups.map(|index| self.runner.separate(world, self.groups.get(index), margin)).fold(0.0, f64::max);
             first.get_or_insert(deepest);
-            if deepest == 0.0 {
+            if deepest == 0.0 || (deepest - last).abs() < STALLED * deepest {
                 break;
             }
-            margin = margin.max(2.0 * deepest);
+            (margin, last) = (margin.max(2.0 * deepest), deepest);
         }
         first.unwrap_or(0.0)
     }

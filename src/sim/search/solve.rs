@@ -1,12 +1,14 @@
 //! Splits the constraints that were found into islands, and solves each.
 
+use std::f64::consts::SQRT_2;
+
 use nalgebra::Vector3;
 
 use super::{Found, Group, Runner, TOUCHING, trees_of};
-use crate::collision::Solid;
 use crate::contact::impact::SLOW;
 use crate::contact::{Grip, Outcome};
 use crate::math::block::WIDTH;
+use crate::math::nearest_power_of_two;
 use crate::math::sparse::refill;
 use crate::math::vector::dot;
 use crate::model::memory::{Origin, Remembered};
@@ -28,9 +30,6 @@ const WEDGED: f64 = 1e-6;
 
 /// The work that a kick may do in closing overlaps, as a share of `m g² h²`: a quarter of the integrator's own bound.
 const MOST_WORK: f64 = 1.0 / 32.0;
-
-/// How many times the sum of its overlaps a shift may move a free body.
-const FLUNG: f64 = 30.0;
 
 impl Found {
     /// How far it overlaps beyond what a kick may close (m).
@@ -111,11 +110,14 @@ impl Runner {
             // No velocity closes all of a wedge's overlaps, but one that makes none worse always exists.
             self.island_rows.iter_mut().for_each(|row| (row.held, row.allowance) = (false, 0.0));
             outcome = self.attempt(world, index, purpose);
-        } else if purpose == Purpose::Shift && (!outcome.converged || self.is_flung(world, index)) {
-            let contacts = self.island_rows.iter_mut().filter(|row| matches!(row.subject, Subject::Contact { .. }));
-            contacts.for_each(|row| row.firmness = Firmness::Eased);
-            outcome = self.attempt(world, index, purpose);
+        } else if purpose == Purpose::Shift {
+            outcome = self.tame_shift(world, index, outcome);
         }
+        self.accept(world, purpose, outcome);
+    }
+
+    /// Applies and records the last attempt.
+    pub(super) fn accept(&mut self, world: World<f64>, purpose: Purpose, outcome: Outcome) {
         let (island, (stage, solver)) =
             (Island { purpose, trees: &self.island_trees, rows: &self.island_rows }, (&mut self.stage, &self.solver));
         stage.finish(world, island, &solver.velocity, &solver.impulses);
@@ -149,27 +151,8 @@ impl Runner {
         rows.map(|row| 0.5 * solver.impulses[row] * (scratch[row] + solver.speeds[row])).sum::<f64>() > most
     }
 
-    /// Whether the shift that was just solved moves a free body far more than its overlaps account for. Between
-    /// nearly opposite normals, the linear way out is a long one.
-    fn is_flung(&self, world: World<f64>, index: usize) -> bool {
-        let (World { model, params, .. }, mut total) = (world, 0.0);
-        for found in self.found_in(index) {
-            match found.excess_overlap(params.timestep) {
-                excess if excess > 0.0 && !found.is_contact() => return false,
-                excess => total += excess.max(0.0),
-            }
-        }
-        self.island_trees.iter().filter(|&&tree| model.trees[tree].is_floating).any(|&tree| {
-            let [x, y, z, turn @ ..] = self.solver.velocity[self.stage.first_nodes[tree]];
-            let geoms = model.bodies[model.trees[tree].bodies.start].geoms.clone();
-            let radius =
-                geoms.map(|geom| Solid::new(model, &self.stage.frames, geom).spin_radius()).fold(0.0, f64::max);
-            (Vector3::new(x, y, z).norm() + Vector3::from(turn).norm() * radius) * params.timestep > FLUNG * total
-        })
-    }
-
     /// Solves the island whose trees and rows are in place, from its warm start.
-    fn attempt(&mut self, world: World<f64>, index: usize, purpose: Purpose) -> Outcome {
+    pub(super) fn attempt(&mut self, world: World<f64>, index: usize, purpose: Purpose) -> Outcome {
         let island = Island { purpose, trees: &self.island_trees, rows: &self.island_rows };
         let Self { stage, solver, .. } = self;
         stage.prepare(world, island);
@@ -224,7 +207,10 @@ impl Runner {
             let found = &self.found[found];
             self.next_loads.push(Remembered {
                 impulse: attachment.memorize(&solver.impulses, scale),
-                sag: h * solver.compliance() * scale * solver.impulses[attachment.first_row].abs(),
+                // It has no derivative, so it must not follow the load smoothly.
+                sag: nearest_power_of_two(
+                    SQRT_2 * h * solver.compliance() * scale * solver.impulses[attachment.first_row],
+                ),
                 held: matches!(found.row.firmness, Firmness::Rigid | Firmness::Bilateral),
                 slipping: found.is_contact() && grip != Grip::Stuck,
                 ..found.memory

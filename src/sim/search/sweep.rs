@@ -3,6 +3,7 @@
 //! Conservative advancement along an approximate path tells whether there is one, and about when. The time is then
 //! made exact as the root of the gap after a real, shortened step.
 
+use super::bends::Fit;
 use super::group::Caution;
 use super::{Found, Group, Runner, TOUCHING, copy_trees, entries_of, trees_of};
 use crate::model::memory::Origin;
@@ -136,23 +137,35 @@ impl Runner {
         None
     }
 
-    /// Takes a part that ends at the first impact of the suspects, which is near `time`. Returns false if there is
-    /// none after all, and the part ran to the end of the step.
-    pub(super) fn locate(&mut self, world: World<f64>, group: Group, mut time: f64, caution: Caution) -> bool {
+    /// Takes a part that ends at the first impact of the suspects, which is near `time`, or else after `longest`.
+    /// Returns false if there is none after all, and the part ran to the end of the step.
+    pub(super) fn locate(
+        &mut self,
+        world: World<f64>,
+        group: Group,
+        [mut time, longest]: [f64; 2],
+        caution: Caution,
+    ) -> bool {
+        let mut swept = self.stage.duration;
         let (shortest, remaining) = (SHORTEST * world.params.timestep, self.checkpoint.remaining);
         let (mut low, mut high, mut previous) = (None, None, None::<(f64, f64)>);
         for trial in 1..=MOST_TRIALS {
             // An impact at the very end is left to the next step, where it can move either way.
-            time = if time > remaining - shortest { remaining } else { time.max(shortest) };
-            self.try_part(world, group, time, caution);
+            time = if time > longest - shortest { longest } else { time.max(shortest) };
+            let gait = self.gait;
+            self.try_part(world, group, time, &mut swept, caution);
+            if self.gait != gait {
+                (low, high, previous) = (None, None, None);
+            }
             let Some(&Found { gap, speed, .. }) = earliest(self.found.iter()) else {
                 // A false alarm has no equation for its time, so the derivative is exact only if that stands still.
-                if shortest < time && time < remaining {
-                    self.try_part(world, group, remaining * rounded_up(time / remaining).min(1.0), caution);
+                if shortest < time && time < longest {
+                    let still = (remaining * rounded_up(time / remaining)).min(longest);
+                    self.try_part(world, group, still, &mut swept, caution);
                 }
                 break;
             };
-            let is_pinned = if gap > 0.0 { time == remaining } else { time == shortest };
+            let is_pinned = if gap > 0.0 { time == longest } else { time == shortest };
             if gap.abs() <= ROOT || is_pinned || trial == MOST_TRIALS {
                 self.report.untimed_impacts |= !is_pinned && gap.abs() > TOUCHING;
                 break;
@@ -181,17 +194,27 @@ impl Runner {
             self.trace.rows.extend(hits.map(|found| found.row));
             if first < self.trace.rows.len() {
                 let span = Span::Located(self.stage.duration, first..self.trace.rows.len());
-                self.trace.operations[self.checkpoint.mark.operation()] = Operation::Lead { span, lead: 0.5 };
+                self.trace.operations[self.checkpoint.mark.operation()] = Operation::Lead(span, self.gait);
             }
         }
         is_cut
     }
 
     /// Takes a part that lasts `time`, and writes to `found` the constraints of the suspects that could then close.
-    fn try_part(&mut self, world: World<f64>, group: Group, time: f64, caution: Caution) {
-        self.lead(world, group, time, caution);
+    fn try_part(&mut self, world: World<f64>, group: Group, time: f64, swept: &mut f64, caution: Caution) {
+        self.lead(world, group, time);
         self.kick(world, group, caution);
-        self.trail(world, group, caution);
+        if self.fit(world, group) >= Fit::Poor {
+            self.gait.is_carried = true;
+            self.lead(world, group, time);
+            self.kick(world, group, caution);
+        }
+        if time > *swept {
+            // What has no impact in a shorter part may have one in this.
+            self.sweep_part(world, group);
+            *swept = time;
+        }
+        self.trail(world, group);
         self.suspects.sort_unstable();
         self.suspects.dedup();
         self.found.clear();

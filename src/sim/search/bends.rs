@@ -1,0 +1,89 @@
+//! Judges whether the straight drifts of a part can follow its chains, and carries their momenta where they cannot.
+
+use nalgebra::Vector3;
+
+use super::{Group, Runner};
+use crate::dynamics::Bend;
+use crate::math::spatial::Spatial;
+use crate::math::wide::widely;
+use crate::sim::rows::{Purpose, STANDARD_GRAVITY};
+use crate::sim::stage::World;
+
+/// The angle (rad) by which a kick may change a joint's turn over its part. A light link that carries a heavy one can
+/// be whipped round at almost no cost, and the drifts then give the heavy one energy, by the square of this.
+const LARGEST_WHIP: f64 = 0.1;
+
+/// The share of a chain's energy that the error of one drift may have. An even chain comes to it at about 0.3 rad.
+const LARGEST_ERROR: f64 = 0.02;
+
+/// The share of its energy that the drifts of a part may give a chain, beyond the square of its turn.
+const LARGEST_GAIN: f64 = 1e-4;
+
+/// How the drifts of a part serve, from the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    Good,
+    /// A shorter part would follow the motion better.
+    Rough,
+    /// They would add energy, but not in a part a quarter as long.
+    Poor,
+    Lost,
+}
+
+impl Runner {
+    /// The fit of the part that was just kicked.
+    pub(super) fn fit(&mut self, world: World<f64>, group: Group) -> Fit {
+        let is_carried = self.gait.is_carried;
+        let chains = group.trees.iter().filter(|&&tree| !is_carried && world.model.trees[tree].is_chain());
+        chains.map(|&tree| widely!(self.fit_of(world, tree))).max().unwrap_or(Fit::Good)
+    }
+
+    #[inline(always)]
+    fn fit_of(&mut self, World { model, params, .. }: World<f64>, index: usize) -> Fit {
+        let (tree, d, stage) = (&model.trees[index], self.stage.duration, &mut self.stage);
+        let (after, mean) = (&stage.kinematics.twists, &stage.forces.twists);
+        self.twists.resize(model.links.len(), Spatial::zero());
+        let (mut spin, mut mass) = (0.0_f64, 0.0);
+        for link in tree.links.clone() {
+            self.twists[link] = mean[link] * 2.0 - after[link];
+            spin = spin.max(after[link].angular.norm_squared()).max(self.twists[link].angular.norm_squared());
+            mass += stage.forces.inertias[link].mass;
+        }
+        let [before, mean, after]: [Bend; 3] =
+            [&self.twists, mean, after].map(|twists| stage.transport.bend(model, &stage.forces, tree, twists));
+        let energy = before.energy.max(after.energy) + mass * (STANDARD_GRAVITY * params.timestep).powi(2) / 8.0;
+        let error = 0.25 * d * d * before.error.max(after.error) / LARGEST_ERROR;
+        // The kick makes up for the drifts as if both had the mean velocity.
+        let gain = d * (0.5 * (before.power + after.power) - mean.power) + 0.25 * d * d * (after.error - before.error);
+        let gain = gain / (LARGEST_GAIN + spin * d * d).min(LARGEST_ERROR);
+        let is_whipped = |dof: usize| {
+            (stage.qvel[dof] - self.checkpoint.qvel[dof]).abs() * d > LARGEST_WHIP
+                && stage.kinematics.axes[dof].angular != Vector3::zeros()
+        };
+        match () {
+            () if error > 16.0 * energy || gain > 4.0 * energy => Fit::Lost,
+            () if error.max(gain) > energy => Fit::Poor,
+            () if tree.dofs.clone().any(is_whipped) => Fit::Rough,
+            () => Fit::Good,
+        }
+    }
+
+    /// Follows up a carried drift.
+    pub(super) fn carry_group(&mut self, world: World<f64>, group: Group) {
+        for &tree in group.trees {
+            self.transport(world, tree, Purpose::Bend);
+            self.transport(world, tree, Purpose::Carry);
+        }
+    }
+
+    /// Bends or carries a tree that has just moved, if it is a chain.
+    pub(super) fn transport(&mut self, world: World<f64>, tree: usize, purpose: Purpose) {
+        if world.model.trees[tree].is_chain() {
+            self.island_trees.clear();
+            self.island_trees.push(tree);
+            self.island_rows.clear();
+            let outcome = self.attempt(world, 0, purpose);
+            self.accept(world, purpose, outcome);
+        }
+    }
+}
