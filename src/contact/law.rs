@@ -18,7 +18,7 @@ const FRICTION_ROWS: [usize; 4] = [1, 3, 4, 6];
 pub(super) const NO_SLIP: f64 = 1e-9;
 
 /// Impulse for each kilogram (m/s) that rounding cannot tell from none.
-const NO_LOAD: f64 = 1e-12;
+pub(super) const NO_LOAD: f64 = 1e-12;
 
 /// The friction groups of a constraint with `D` rows.
 #[inline(always)]
@@ -278,11 +278,12 @@ impl Constraint<f64> {
 
     /// The piece of the law that `(p, u)` is on.
     ///
-    /// At a solution, pass `settled` to resolve ties the way a derivative should: a contact that carries nothing
-    /// is open, and one that does not slip is stuck, even if its share of the friction lies on the cone.
+    /// At a solution, pass the `least` load that counts (m/s), to resolve ties the way a derivative should: a contact
+    /// that carries no more is open, and one that does not slip is stuck, even if its share of the friction lies on the
+    /// cone.
     #[inline(always)]
-    pub(super) fn mode<const D: usize>(&self, p: &[f64; D], u: &[f64; D], scales: &Scales, settled: bool) -> Mode {
-        let margin = if settled { NO_LOAD * scales.masses[0] } else { 0.0 };
+    pub(super) fn mode<const D: usize>(&self, p: &[f64; D], u: &[f64; D], scales: &Scales, least: Option<f64>) -> Mode {
+        let (settled, margin) = (least.is_some(), least.map_or(0.0, |least| least * scales.masses[0]));
         let (load, bound) = self.load(p[0], u[0], scales, margin);
         let mut mode = Mode { bound, grips: [Grip::Idle; 3] };
         if bound.is_some() {

@@ -36,6 +36,10 @@ const STUCK_GIVE: f64 = 1e-2;
 /// The least regulariser of any row, as a share of its own inverse mass. It bounds the condition number.
 const LEAST_GIVE: f64 = 1e-13;
 
+/// The same for a row without friction. A limit between a light link and a heavy one acts on a block that is already
+/// ill-conditioned, and a stiffer row would leave no digits in its factors.
+const LEAST_LONE_GIVE: f64 = 1e-8;
+
 type Square<const D: usize> = [[f64; D]; D];
 
 /// The inverse, which is not finite if there is none.
@@ -85,7 +89,8 @@ impl<const D: usize> Local<D> {
         let Scales { masses, mobilities, compliance } = self.scales;
         let [normal, compliance] = if self.is_rubbing { [friction, 0.0] } else { [normal, compliance] };
         let mut give = self.proximal;
-        give[0] += normal.max(LEAST_GIVE * mobilities[0] - compliance);
+        let least = if D == 1 && !self.is_rubbing { LEAST_LONE_GIVE } else { LEAST_GIVE };
+        give[0] += normal.max(least * mobilities[0] - compliance);
         for (group, _) in friction_groups::<D>() {
             give[group + 1] += (friction * masses[1]).max(LEAST_GIVE) * mobilities[group + 1];
         }

@@ -3,13 +3,19 @@
 //! A derivative takes an unloaded constraint for open, which is right on one side of it. Between opposed ones it
 //! would be right on neither. Those show when all are asked to open at once: their compliance takes up the demand.
 
-use super::law::{Grip, Law, Mode, NO_SLIP};
+use super::law::{Grip, Law, Mode, NO_LOAD, NO_SLIP};
 use super::problem::{Problem, each_family};
 use super::solver::Solver;
 use crate::math::block::WIDTH;
 
 /// The share of the demand that a locked row's compliance takes up, at least. Walls within 0.3° of parallel lock.
 const LOCKED: f64 = 0.05;
+
+/// A load is only what the compliance left behind if it changes the speed of the island's lightest row by less than
+/// this (m/s), and than this share of the largest change. The slope with such a contact closed would hold over a change
+/// as tiny, and can be huge.
+const RESIDUE: f64 = 1e-7;
+const RESIDUE_SHARE: f64 = 1e-4;
 
 const OPEN: Mode = Mode { bound: Some(0), grips: [Grip::Idle; 3] };
 const CLOSED: Mode = Mode { bound: None, ..OPEN };
@@ -34,11 +40,19 @@ impl Solver {
 
     /// Notes each constraint's own mode and whether it touches without a load, and returns how many do.
     fn classify(&mut self, problem: &Problem<f64>) -> usize {
-        let mut idle = 0;
+        let (mut largest, mut lightest) = (0.0_f64, f64::INFINITY);
+        each_family!(let family = (&problem); let locals = (&self.system.locals); {
+            for (own, local) in family.constraints.iter().zip(locals) {
+                largest = largest.max(self.impulses[own.row].abs() * local.scales.mobilities[0]);
+                lightest = lightest.min(local.scales.masses[0]);
+            }
+        });
+        let (residue, mut idle) = (lightest * (RESIDUE_SHARE * largest).min(RESIDUE), 0);
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (own, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(own, &self.impulses), family.rows(own, &self.speeds));
-                local.settled = own.mode(p, u, &local.scales, true);
+                let least = (residue * local.scales.mobilities[0]).max(NO_LOAD);
+                local.settled = own.mode(p, u, &local.scales, Some(least));
                 local.is_idle = local.settled.bound.is_some()
                     && matches!(own.law, Law::Rigid { bias, .. } if (u[0] + bias).abs() < NO_SLIP);
                 idle += usize::from(local.is_idle);

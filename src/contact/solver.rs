@@ -1,7 +1,7 @@
 //! Finds an island's velocities and impulses by semismooth Newton, and their derivatives.
 
 use super::interior::Interior;
-use super::law::Grip;
+use super::law::{Grip, NO_LOAD};
 use super::linear::{Local, Slope, System};
 use super::problem::{Family, Problem, each_family};
 use super::relax::Relaxation;
@@ -189,7 +189,7 @@ impl Solver {
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
-                let mode = constraint.mode(p, u, &local.scales, false);
+                let mode = constraint.mode(p, u, &local.scales, None);
                 switched |= std::mem::replace(&mut local.mode, mode) != mode;
                 let mismatch = constraint.mismatch(p, u, mode, &local.scales);
                 largest.offer_rows(&mismatch, &local.scales.mobilities);
@@ -249,7 +249,7 @@ impl Solver {
     fn grip<const D: usize>(&self, family: &Family<f64, D>, local: &Local<D>, index: usize) -> Option<Grip> {
         let constraint = &family.constraints[index];
         let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
-        let mode = constraint.mode(p, u, &local.scales, true);
+        let mode = constraint.mode(p, u, &local.scales, Some(NO_LOAD));
         (mode.bound.is_none() || p[0].abs() > TOLERANCE * local.scales.masses[0]).then_some(mode.grips[0])
     }
 

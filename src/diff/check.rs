@@ -1,8 +1,10 @@
 //! Checks derivatives against finite differences.
 
+use std::cell::OnceCell;
 use std::fmt;
 
 use ndarray::Array2;
+use num_dual::Dual64;
 use rayon::prelude::*;
 
 use super::difference::{Neighbourhood, STEPS, Side, Verdict};
@@ -11,6 +13,9 @@ use super::gradient::{Rollout, natural_scale};
 use crate::error::{Result, input_error};
 use crate::model::quantity::{BodyField, Target};
 use crate::{Quantity, Run, Scene};
+
+/// The derivatives of the outputs by one input, with that input moved by an amount; none if the run fails.
+type Slopes<'a> = &'a (dyn Fn(usize, f64) -> Vec<f64> + Sync);
 
 /// Compares derivatives with central differences, at the best of several step sizes.
 ///
@@ -118,7 +123,13 @@ impl GradientCheck {
         let rollout = Rollout { scene, run, of, wrt };
         // A nudged run that fails gives no difference at its step size; the other sizes may still serve.
         let function = |amounts: &[f64]| rollout.evaluate(amounts).unwrap_or_else(|_| vec![f64::NAN; of.len()]);
-        let mut report = self.compare(&function, &changes, &gradient.derivatives, |row| of[row].to_string())?;
+        let slopes = |column: usize, amount: f64| {
+            let mut amounts = vec![Dual64::from(0.0); wrt.len()];
+            amounts[column] = Dual64::new(amount, 1.0);
+            rollout.evaluate(&amounts).map_or_else(|_| Vec::new(), |outputs| outputs.iter().map(|x| x.eps).collect())
+        };
+        let name = |row: usize| of[row].to_string();
+        let mut report = self.compare(&function, Some(&slopes), &changes, &gradient.derivatives, name)?;
         report.warnings.splice(..0, gradient.warnings);
         Ok(report)
     }
@@ -130,12 +141,13 @@ impl GradientCheck {
         at: &[Variable],
         claimed: &Array2<f64>,
     ) -> Result<CheckReport> {
-        self.compare(&function, at, claimed, |row| format!("output {row}"))
+        self.compare(&function, None, at, claimed, |row| format!("output {row}"))
     }
 
     fn compare(
         &self,
         function: &(dyn Fn(&[f64]) -> Vec<f64> + Sync),
+        slopes: Option<Slopes>,
         at: &[Variable],
         claimed: &Array2<f64>,
         output_name: impl Fn(usize) -> String,
@@ -154,13 +166,22 @@ impl GradientCheck {
         let sample = |column| [-1.0, 1.0].map(|sign| sample_side(function, at, column, sign));
         let samples: Vec<_> = (0..at.len()).into_par_iter().map(sample).collect();
 
+        // Taken only for an input with a derivative that seems wrong.
+        let beside = Vec::from_iter(at.iter().map(|_| OnceCell::new()));
         let entry = |((row, column), &derivative): ((usize, usize), &f64)| {
             let [below, above] = samples[column].each_ref().map(|side| {
                 Side(side.iter().map(|(step, outputs)| (*step, *outputs.get(row).unwrap_or(&f64::NAN))).collect())
             });
             let nearby = Neighbourhood { value: values[row], below, above };
             let (difference, error) = nearby.best_difference(derivative);
-            let verdict = nearby.verdict(derivative, error, self.tolerance);
+            let mut verdict = nearby.verdict(derivative, error, self.tolerance);
+            if let (Verdict::Wrong, Some(slopes)) = (verdict, slopes) {
+                let sides = beside[column]
+                    .get_or_init(|| samples[column].each_ref().map(|side| slopes_on(slopes, column, side)));
+                let own = |outputs: &Vec<f64>| *outputs.get(row).unwrap_or(&f64::NAN);
+                let [below, above] = sides.each_ref().map(|side| Vec::from_iter(side.iter().map(own)));
+                verdict = nearby.review([&below, &above], self.tolerance);
+            }
             CheckEntry { of: output_name(row), wrt: at[column].name.clone(), derivative, difference, error, verdict }
         };
         let entries: Vec<CheckEntry> = claimed.indexed_iter().map(entry).collect();
@@ -187,6 +208,11 @@ fn sample_side(
         (inputs[column] - value, if is_allowed { function(&inputs) } else { Vec::new() })
     };
     STEPS.par_iter().map(sample).collect()
+}
+
+/// The outputs' derivatives at each sample of a side that has values.
+fn slopes_on(slopes: Slopes, column: usize, side: &[(f64, Vec<f64>)]) -> Vec<Vec<f64>> {
+    side.par_iter().map(|(step, outputs)| if outputs.is_empty() { Vec::new() } else { slopes(column, *step) }).collect()
 }
 
 /// The change in a quantity from `value`, as a variable that keeps it within its domain.

@@ -22,8 +22,8 @@ const LEAST_JUMP: f64 = 1e-7;
 pub enum Verdict {
     /// It agrees with the difference.
     Agrees,
-    /// The slopes on the two sides differ, and the derivative is at or between them. The check still passes if
-    /// it is their mean, which is what a central difference sees.
+    /// The slopes on the two sides differ. The derivative is at or between them, or else a scene's derivative is right
+    /// on each side. The check still passes if it is their mean, which is what a central difference sees.
     #[non_exhaustive]
     Kink {
         /// The slope towards lower inputs.
@@ -95,6 +95,17 @@ impl Side {
         estimates.filter(|slope| slope.doubt.is_finite()).min_by(|a, b| a.doubt.total_cmp(&b.doubt))
     }
 
+    /// The slope between two successive steps, where the `derivatives` at both come nearest to it. Its doubt is the
+    /// larger of their misses. It does not rest on the value at the point itself.
+    fn confirmed_slope(&self, derivatives: &[f64]) -> Option<Slope> {
+        let between = |(pair, own): (&[(f64, f64)], &[f64])| {
+            let value = (pair[0].1 - pair[1].1) / (pair[0].0 - pair[1].0);
+            let [far, near] = [own[0], own[1]].map(|derivative| relative_error(derivative, value));
+            (far + near).is_finite().then(|| Slope { value, doubt: far.max(near) })
+        };
+        self.0.windows(2).zip(derivatives.windows(2)).filter_map(between).min_by(|a, b| a.doubt.total_cmp(&b.doubt))
+    }
+
     /// Whether the value stays away from `value` while the step shrinks a hundredfold.
     fn jumps(&self, value: f64) -> bool {
         let [.., (_, far), _, (_, near)] = self.0[..] else { return false };
@@ -160,6 +171,24 @@ impl Neighbourhood {
             () if passed => Verdict::Agrees,
             () if !jumps && self.is_unsettled(error) => Verdict::Inconclusive,
             () => Verdict::Wrong,
+        }
+    }
+
+    /// A second verdict on a derivative that seemed wrong, given the derivatives at each step below and above.
+    ///
+    /// Where several contacts are all about to change, the derivative takes a side of each, and no one direction need
+    /// lead to those sides. It can then miss both slopes, and yet be right wherever there is a slope to find.
+    pub fn review(&self, [lower, upper]: [&[f64]; 2], tolerance: f64) -> Verdict {
+        let (Some(below), Some(above)) = (self.below.confirmed_slope(lower), self.above.confirmed_slope(upper)) else {
+            return Verdict::Wrong;
+        };
+        let doubt = below.doubt + above.doubt;
+        if relative_error(below.value, above.value) > tolerance.max(CLEAR_MARGIN * doubt) {
+            Verdict::Kink { below: below.value, above: above.value }
+        } else if doubt < tolerance && (self.below.jumps(self.value) || self.above.jumps(self.value)) {
+            Verdict::Jump
+        } else {
+            Verdict::Wrong
         }
     }
 }

@@ -13,10 +13,6 @@ use laws::Findings;
 /// Derivatives take fifty runs each, so one scene in this many has them checked.
 const DERIVATIVE_STRIDE: usize = 10;
 
-/// The faults of the quick sample, of kinds that the page on limits lists. This one is an exact fit with a friction of
-/// 2.9, where the least push one way jams it.
-const KNOWN: [(usize, &str); 1] = [(110, "differences")];
-
 /// Scenes beyond the quick sample, whose derivatives need the length of a part that follows an impact or a false alarm.
 const PICKED: [usize; 3] = [240, 300, 830];
 
@@ -35,7 +31,7 @@ fn random_scenes_obey_the_laws_under_stress() {
     println!("{} scenes, {unconverged} of {steps} steps unconverged", seeds.len());
     println!("{derivatives} derivatives, {kinks} at a kink, {inconclusive} inconclusive");
     let describe = |(&seed, own): (&usize, &Findings)| {
-        let (law, how) = own.fault.as_ref().filter(|(law, _)| !KNOWN.contains(&(seed, law)))?;
+        let (law, how) = own.fault.as_ref()?;
         let path = format!("{}/stress-{seed}.xml", env!("CARGO_TARGET_TMPDIR"));
         std::fs::write(&path, scenes::generate(seed as u64).xml).unwrap();
         Some(format!("{path}: {law}: {how}"))
