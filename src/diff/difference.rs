@@ -161,11 +161,14 @@ impl Neighbourhood {
                 }
             }
             // A jump on one side does not excuse a derivative that misses the slope on the other.
-            (below, above) => {
-                if jumps && !passed && below.or(above).is_none_or(is_at) {
-                    return Verdict::Jump;
+            (below, above) if jumps && !passed => match below.or(above).filter(|&slope| !is_at(slope)) {
+                None => return Verdict::Jump,
+                Some(slope) if relative_error(derivative, slope.value) < SETTLED_MARGIN * slope.doubt => {
+                    return Verdict::Inconclusive;
                 }
-            }
+                Some(_) => {}
+            },
+            _ => {}
         }
         match () {
             () if passed => Verdict::Agrees,

@@ -34,4 +34,5 @@ mod stored;
 mod stress;
 mod tasks;
 mod trees;
+mod uneven;
 mod urdf;

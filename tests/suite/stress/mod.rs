@@ -13,8 +13,14 @@ use laws::Findings;
 /// Derivatives take fifty runs each, so one scene in this many has them checked.
 const DERIVATIVE_STRIDE: usize = 10;
 
-/// Scenes beyond the quick sample, whose derivatives need the length of a part that follows an impact or a false alarm.
-const PICKED: [usize; 3] = [240, 300, 830];
+/// Scenes beyond the quick sample, each of a kind that it lacks.
+const PICKED: [usize; 11] = [
+    240, 300, 830, // The length of a part that follows an impact or a false alarm has a derivative.
+    3064, 4162, 6349, 8837, // Light bodies, wedges and long steps strain the shift and the search for impacts.
+    3220, 9240, // A contact bears only a residue of load.
+    4620, // A joint is at its limit between a light link and a heavy one.
+    7170, // A wedge is at a kink.
+];
 
 #[test]
 fn random_scenes_obey_the_laws_under_stress() {
