@@ -4,6 +4,7 @@
 //! transform is needed between links and no accuracy is lost far from the world's origin.
 
 mod actuation;
+mod bend;
 mod energy;
 mod fluid;
 mod forces;
@@ -13,9 +14,10 @@ mod matrix;
 mod transport;
 
 pub(crate) use actuation::{Drive, advance_activations, control_gain, needs_row};
+pub(crate) use bend::Bends;
 pub(crate) use energy::potential_energy;
 pub(crate) use forces::Forces;
 pub(crate) use kinematics::{Kinematics, Pose, drift};
 pub(crate) use lines::Gauge;
 pub(crate) use matrix::{Composites, Source};
-pub(crate) use transport::{Bend, Moving, Transport};
+pub(crate) use transport::{Moving, Transport};

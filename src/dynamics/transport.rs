@@ -5,28 +5,17 @@
 
 use nalgebra::Vector3;
 
-use super::{Forces, Kinematics};
+use super::Kinematics;
 use crate::math::Real;
 use crate::math::spatial::Spatial;
 use crate::math::vector::{apply, apply_transposed, dot};
 use crate::model::layout::Tree;
 use crate::model::{Model, Params};
 
-/// How far the straight drifts of a tree are from free motion, at some velocity.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Bend {
-    /// The links' kinetic energy (J).
-    pub energy: f64,
-    /// The rate at which a drift changes that (W).
-    pub power: f64,
-    /// The kinetic energy of the error that a drift makes in the links' velocities, over the square of its time (J/s²).
-    pub error: f64,
-}
-
 /// The scratch of a carry.
 #[derive(Clone, Debug)]
 pub(crate) struct Transport<T: Real> {
-    /// For each link: the momentum that it and all behind it have lost, or in [`bend`](Self::bend) its acceleration.
+    /// For each link, the momentum that it and all behind it have lost.
     links: Vec<Spatial<T>>,
     /// For each body of the tree, its momentum about its own centre before the move.
     momenta: Vec<Spatial<T>>,
@@ -115,29 +104,5 @@ impl<T: Real> Transport<T> {
     pub fn restraint(&self, moving: Moving<T>) -> Option<T> {
         let energy = moving.energy();
         (energy.value() > self.energy.value() && self.energy.value() > 1e-100).then(|| (self.energy / energy).sqrt())
-    }
-}
-
-impl Transport<f64> {
-    /// The bend of a loaded tree at the given twists of its links.
-    #[inline(always)]
-    pub fn bend(&mut self, model: &Model, forces: &Forces<f64>, tree: &Tree, twists: &[Spatial<f64>]) -> Bend {
-        self.links.resize(model.links.len(), Spatial::zero());
-        let mut bend = Bend::default();
-        for index in tree.links.clone() {
-            let (link, twist, inertia) = (&model.links[index], &twists[index], &forces.inertias[index]);
-            let rate = link.parent.map_or_else(Spatial::zero, |at| self.links[at] + twists[at].cross_twist(twist));
-            self.links[index] = rate;
-            if inertia.mass > 0.0 {
-                let momentum = inertia.times(twist);
-                let force = rate.linear * inertia.mass
-                    + rate.angular.cross(&inertia.moment)
-                    + twist.angular.cross(&momentum.linear);
-                bend.energy += 0.5 * twist.dot(&momentum);
-                bend.power += rate.dot(&momentum);
-                bend.error += 0.5 * force.norm_squared() / inertia.mass;
-            }
-        }
-        bend
     }
 }

@@ -3,8 +3,6 @@
 use nalgebra::Vector3;
 
 use super::{Group, Runner};
-use crate::dynamics::Bend;
-use crate::math::spatial::Spatial;
 use crate::math::wide::widely;
 use crate::sim::rows::{Purpose, STANDARD_GRAVITY};
 use crate::sim::stage::World;
@@ -40,22 +38,14 @@ impl Runner {
 
     #[inline(always)]
     fn fit_of(&mut self, World { model, params, .. }: World<f64>, index: usize) -> Fit {
-        let (tree, d, stage) = (&model.trees[index], self.stage.duration, &mut self.stage);
-        let (after, mean) = (&stage.kinematics.twists, &stage.forces.twists);
-        self.twists.resize(model.links.len(), Spatial::zero());
-        let (mut spin, mut mass) = (0.0_f64, 0.0);
-        for link in tree.links.clone() {
-            self.twists[link] = mean[link] * 2.0 - after[link];
-            spin = spin.max(after[link].angular.norm_squared()).max(self.twists[link].angular.norm_squared());
-            mass += stage.forces.inertias[link].mass;
-        }
-        let [before, mean, after]: [Bend; 3] =
-            [&self.twists, mean, after].map(|twists| stage.transport.bend(model, &stage.forces, tree, twists));
+        let (tree, d, stage) = (&model.trees[index], self.stage.duration, &self.stage);
+        let [before, mean, after] = self.bends.of(model, &stage.forces, tree, &stage.kinematics.twists);
+        let mass: f64 = stage.forces.inertias[tree.links.clone()].iter().map(|inertia| inertia.mass).sum();
         let energy = before.energy.max(after.energy) + mass * (STANDARD_GRAVITY * params.timestep).powi(2) / 8.0;
         let error = 0.25 * d * d * before.error.max(after.error) / LARGEST_ERROR;
         // The kick makes up for the drifts as if both had the mean velocity.
         let gain = d * (0.5 * (before.power + after.power) - mean.power) + 0.25 * d * d * (after.error - before.error);
-        let gain = gain / (LARGEST_GAIN + spin * d * d).min(LARGEST_ERROR);
+        let gain = gain / (LARGEST_GAIN + before.spin.max(after.spin) * d * d).min(LARGEST_ERROR);
         let is_whipped = |dof: usize| {
             (stage.qvel[dof] - self.checkpoint.qvel[dof]).abs() * d > LARGEST_WHIP
                 && stage.kinematics.axes[dof].angular != Vector3::zeros()

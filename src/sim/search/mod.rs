@@ -23,8 +23,7 @@ use super::rows::Row;
 use super::stage::{Gait, Stage};
 use super::trace::{Mark, Trace};
 use crate::contact::Solver;
-use crate::dynamics::Composites;
-use crate::math::spatial::Spatial;
+use crate::dynamics::{Bends, Composites};
 use crate::math::union_find::Components;
 use crate::model::Model;
 use crate::model::memory::{Origin, Remembered};
@@ -97,8 +96,7 @@ struct Runner {
     checkpoint: Checkpoint,
     /// How the present part drifts.
     gait: Gait,
-    /// For each link, its twist before the last kick.
-    twists: Vec<Spatial<f64>>,
+    bends: Bends,
     /// The positions at the last kick and the velocities after it, while a sweep has moved the stage.
     kicked: (Vec<f64>, Vec<f64>),
     /// The group's loaded constraints before the present part, and after it. Sorted by origin.
@@ -146,7 +144,7 @@ impl Runner {
             surveyed: vec![false; model.trees.len()],
             checkpoint: Checkpoint { qpos, qvel, ..Checkpoint::default() },
             gait: Gait::USUAL,
-            twists: Vec::new(),
+            bends: Bends::default(),
             kicked: state(),
             loads: Vec::new(),
             next_loads: Vec::new(),
