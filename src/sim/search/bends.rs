@@ -4,6 +4,7 @@ use nalgebra::Vector3;
 
 use super::{Group, Runner};
 use crate::math::wide::widely;
+use crate::model::layout::Tree;
 use crate::sim::rows::{Purpose, STANDARD_GRAVITY};
 use crate::sim::stage::World;
 
@@ -31,14 +32,30 @@ pub(super) enum Fit {
 impl Runner {
     /// The fit of the part that was just kicked.
     pub(super) fn fit(&mut self, world: World<f64>, group: Group) -> Fit {
-        let is_carried = self.gait.is_carried;
-        let chains = group.trees.iter().filter(|&&tree| !is_carried && world.model.trees[tree].is_chain());
-        chains.map(|&tree| widely!(self.fit_of(world, tree))).max().unwrap_or(Fit::Good)
+        let mut worst = Fit::Good;
+        for tree in group.trees.iter().map(|&tree| &world.model.trees[tree]).filter(|tree| tree.is_chain()) {
+            if !self.gait.is_carried {
+                worst = worst.max(widely!(self.fit_of_drifts(world, tree)));
+            }
+            // A carry adds no energy, but it knows nothing of the limits that a whipped joint may then pass.
+            if self.is_whipped(tree) {
+                worst = worst.max(Fit::Rough);
+            }
+        }
+        worst
+    }
+
+    fn is_whipped(&self, tree: &Tree) -> bool {
+        let stage = &self.stage;
+        tree.dofs.clone().any(|dof| {
+            (stage.qvel[dof] - self.checkpoint.qvel[dof]).abs() * stage.duration > LARGEST_WHIP
+                && stage.kinematics.axes[dof].angular != Vector3::zeros()
+        })
     }
 
     #[inline(always)]
-    fn fit_of(&mut self, World { model, params, .. }: World<f64>, index: usize) -> Fit {
-        let (tree, d, stage) = (&model.trees[index], self.stage.duration, &self.stage);
+    fn fit_of_drifts(&mut self, World { model, params, .. }: World<f64>, tree: &Tree) -> Fit {
+        let (d, stage) = (self.stage.duration, &self.stage);
         let [before, mean, after] = self.bends.of(model, &stage.forces, tree, &stage.kinematics.twists);
         let mass: f64 = stage.forces.inertias[tree.links.clone()].iter().map(|inertia| inertia.mass).sum();
         let energy = before.energy.max(after.energy) + mass * (STANDARD_GRAVITY * params.timestep).powi(2) / 8.0;
@@ -46,14 +63,9 @@ impl Runner {
         // The kick makes up for the drifts as if both had the mean velocity.
         let gain = d * (0.5 * (before.power + after.power) - mean.power) + 0.25 * d * d * (after.error - before.error);
         let gain = gain / (LARGEST_GAIN + before.spin.max(after.spin) * d * d).min(LARGEST_ERROR);
-        let is_whipped = |dof: usize| {
-            (stage.qvel[dof] - self.checkpoint.qvel[dof]).abs() * d > LARGEST_WHIP
-                && stage.kinematics.axes[dof].angular != Vector3::zeros()
-        };
         match () {
             () if error > 16.0 * energy || gain > 4.0 * energy => Fit::Lost,
             () if error.max(gain) > energy => Fit::Poor,
-            () if tree.dofs.clone().any(is_whipped) => Fit::Rough,
             () => Fit::Good,
         }
     }
