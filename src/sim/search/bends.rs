@@ -70,6 +70,12 @@ impl Runner {
         }
     }
 
+    /// Has the next try at the part carried. The speeds of the last were false, and as bounds would make a sweep crawl.
+    pub(super) fn give_up_drifts(&mut self, group: Group) {
+        self.gait.is_carried = true;
+        group.trees.iter().for_each(|&tree| self.surprises[tree] = 0.0);
+    }
+
     /// Follows up a carried drift.
     pub(super) fn carry_group(&mut self, world: World<f64>, group: Group) {
         for &tree in group.trees {

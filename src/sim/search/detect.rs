@@ -34,6 +34,14 @@ pub(super) struct Probe {
     pub found: Vec<Found>,
 }
 
+impl Probe {
+    /// The least gap of the one origin that was probed. A pair that skims has no constraint, but may turn and meet.
+    pub fn clearance(&self) -> Option<f64> {
+        let gaps = self.found.iter().map(|found| found.gap);
+        gaps.chain(self.points.iter().map(|point| point.touch.gap)).reduce(f64::min)
+    }
+}
+
 /// How two things may approach within a step.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Approach {
@@ -121,6 +129,7 @@ impl Runner {
     pub(super) fn probe(&mut self, world: World<f64>, origin: Origin, margin: f64) {
         let mut probe = std::mem::take(&mut self.probe);
         probe.found.clear();
+        probe.points.clear();
         self.probe_into(world, origin, margin, &mut probe);
         self.probe = probe;
     }

@@ -151,7 +151,7 @@ impl Runner {
             let is_too_long = self.longest_part(world, group, self.stage.duration) < 0.4 * self.stage.duration;
             let fit = self.fit(world, group);
             if fit == Fit::Lost || fit == Fit::Poor && *halvings == 0 {
-                self.gait.is_carried = true;
+                self.give_up_drifts(group);
                 continue;
             }
             let has_failed = !self.report.converged && self.checkpoint.report.converged;

@@ -119,7 +119,7 @@ impl Runner {
                 [a as usize, b as usize].into_iter().for_each(|geom| self.stage.place_geoms(world, geom..geom + 1));
             }
             self.probe(world, origin, approach.speed * (end - time) + NEAR);
-            let clearance = self.probe.found.iter().map(|found| found.gap).reduce(f64::min)?;
+            let clearance = self.probe.clearance()?;
             let mut next = time + (clearance.max(0.0) + approach.depth) / approach.speed;
             if let Some(first) = earliest(self.probe.found.iter()) {
                 let closing = time - first.gap / first.speed;
@@ -205,7 +205,7 @@ impl Runner {
         self.lead(world, group, time);
         self.kick(world, group, caution);
         if self.fit(world, group) >= Fit::Poor {
-            self.gait.is_carried = true;
+            self.give_up_drifts(group);
             self.lead(world, group, time);
             self.kick(world, group, caution);
         }
