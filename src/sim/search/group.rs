@@ -155,8 +155,9 @@ impl Runner {
                 continue;
             }
             let has_failed = !self.report.converged && self.checkpoint.report.converged;
-            // The shortest part bounds the halvings that a turn calls for.
-            if !is_too_long || group.trees.len() > LARGE_GROUP {
+            let is_whipped = fit == Fit::Rough && duration >= 2.0 * FINEST * world.params.timestep;
+            // The shortest part bounds the halvings that a turn or a whip calls for.
+            if !(is_too_long || is_whipped) || group.trees.len() > LARGE_GROUP {
                 if !(has_failed || fit != Fit::Good) || *halvings == 0 {
                     break early;
                 }
