@@ -164,6 +164,8 @@ pub(super) struct System {
     pub compliance: f64,
     /// The heaviest row's mass over the lightest's. Where it is large, the light rows' regulariser is not negligible.
     unevenness: f64,
+    /// Whether unloaded rows are locked against each other. Their friction and normal loads can then trade.
+    pub is_locked: bool,
     /// The factor on the regulariser of stuck rows. It is one until a solve is in trouble.
     pub fineness: f64,
     pub lu: SparseLu,
@@ -241,7 +243,7 @@ impl System {
         // The compliance has no derivative, yet it sets a load that friction has locked in. So it must not follow the
         // pose, and goes by the nearest power of two.
         self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / nearest_power_of_two(heaviest) };
-        (self.unevenness, self.fineness) = (heaviest / lightest, 1.0);
+        (self.unevenness, self.fineness, self.is_locked) = (heaviest / lightest, 1.0, false);
         each_family!(let locals = (&mut self.locals); {
             locals.iter_mut().for_each(|local| local.scales.compliance = self.compliance);
         });
@@ -252,6 +254,7 @@ impl System {
         match self.unevenness {
             1e5.. => 8,
             1e2.. => 3,
+            _ if self.is_locked => 3,
             _ => 1,
         }
     }

@@ -31,6 +31,7 @@ impl Solver {
                 break;
             }
         }
+        self.system.is_locked = idle > 1;
         each_family!(let locals = (&mut self.system.locals); {
             for local in locals {
                 local.mode = if local.is_idle && idle > 1 { CLOSED } else { local.settled };

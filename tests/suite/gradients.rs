@@ -306,6 +306,15 @@ fn the_check_does_not_blame_a_derivative_for_noisy_differences() {
     let faint: fn(f64) -> f64 = |x| x + 1e-10 * (1e13 * x).sin();
     assert_eq!(check_slope(faint, at(), 1.0), (true, Verdict::Agrees));
     assert_eq!(check_slope(faint, at(), 1.001), (false, Verdict::Wrong));
+    // Beside a jump only one side has a slope, and here it swings by a hundredth from one size of step to the next.
+    let beside_a_jump: fn(f64) -> f64 = |x| match x {
+        ..0.0 => -1.0,
+        0.0 => 0.0,
+        _ => x * (1.0 + 0.01 * (std::f64::consts::PI * x.log10()).cos()),
+    };
+    for (claimed, verdict) in [(1.0, Verdict::Jump), (1.05, Verdict::Inconclusive), (1.5, Verdict::Wrong)] {
+        assert_eq!(check_slope(beside_a_jump, Variable::new("x", 0.0), claimed), (false, verdict));
+    }
 }
 
 #[test]
