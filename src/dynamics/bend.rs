@@ -2,6 +2,7 @@
 //!
 //! Every step of a chain asks this at three velocities, so they go through the links side by side, in one register.
 
+use std::hint::black_box;
 use std::ops::{Add, AddAssign, Mul, Sub};
 
 use nalgebra::Vector3;
@@ -58,11 +59,10 @@ impl Triple {
         Self(Abreast([x; 4]), Abreast([y; 4]), Abreast([z; 4]))
     }
 
-    /// A vector before a kick, at its mean and after it.
+    /// A mix of two vectors in each lane.
     #[inline(always)]
-    fn through_kick(mean: &Vector3<f64>, after: &Vector3<f64>) -> Self {
-        let (mean, after) = (Self::constant(mean.x, mean.y, mean.z), Self::constant(after.x, after.y, after.z));
-        mean.times(Abreast([2.0, 1.0, 0.0, 0.0])) + after.times(Abreast([-1.0, 0.0, 1.0, 0.0]))
+    fn mix(weights: &[Abreast; 2], a: &Vector3<f64>, b: &Vector3<f64>) -> Self {
+        Self::constant(a.x, a.y, a.z).times(weights[0]) + Self::constant(b.x, b.y, b.z).times(weights[1])
     }
 
     #[inline(always)]
@@ -109,9 +109,11 @@ impl Bends {
         let first = tree.links.start;
         self.0.resize(self.0.len().max(tree.links.len()), Motion::default());
         let [mut energy, mut power, mut error, mut fastest] = [Abreast::default(); 4];
+        // A compiler that sees these weights, or that the last lane is unused, takes the lanes apart.
+        let weights = black_box([Abreast([2.0, 1.0, 0.0, 0.0]), Abreast([-1.0, 0.0, 1.0, 0.0])]);
         for index in tree.links.clone() {
-            let spin = Triple::through_kick(&forces.twists[index].angular, &after[index].angular);
-            let velocity = Triple::through_kick(&forces.twists[index].linear, &after[index].linear);
+            let spin = Triple::mix(&weights, &forces.twists[index].angular, &after[index].angular);
+            let velocity = Triple::mix(&weights, &forces.twists[index].linear, &after[index].linear);
             let (spin_rate, velocity_rate) = match model.links[index].parent {
                 Some(parent) => {
                     let parent = &self.0[parent - first];
@@ -137,6 +139,7 @@ impl Bends {
                 error += force.dot(force) * Abreast([inertia.mass.recip(); 4]);
             }
         }
+        let [energy, power, error, fastest] = black_box([energy, power, error, fastest]);
         [0, 1, 2].map(|k| Bend {
             energy: 0.5 * energy.0[k],
             power: power.0[k],
