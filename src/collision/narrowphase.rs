@@ -26,7 +26,7 @@ pub(crate) fn collide_pieces(first: &Piece, second: &Piece, margin: f64, out: &m
     if convex::handles(first, second) {
         return convex::collide(first, second, margin, out);
     }
-    pairs::collide(first, second, margin, &mut |point| out.push(point));
+    pairs::collide(first, second, margin, out);
 }
 
 /// The closest features of a pair, at any range. Two planes have none.
@@ -42,11 +42,8 @@ pub(crate) fn nearest_pieces(first: &Piece, second: &Piece) -> Option<Point> {
     if convex::handles(first, second) {
         return convex::nearest(first, second);
     }
-    let mut least: Option<Point> = None;
-    pairs::collide(first, second, f64::INFINITY, &mut |point| {
-        if least.is_none_or(|least| point.touch.gap < least.touch.gap - pairs::ROUNDING) {
-            least = Some(point);
-        }
-    });
-    least
+    let mut points = Vec::new();
+    pairs::collide(first, second, f64::INFINITY, &mut points);
+    let is_nearer = |point: &Point, least: &Point| point.touch.gap < least.touch.gap - pairs::ROUNDING;
+    points.into_iter().reduce(|least, point| if is_nearer(&point, &least) { point } else { least })
 }

@@ -89,7 +89,7 @@ impl<T: Real> Kinematics<T> {
     }
 
     /// Places a tree's bodies and axes.
-    #[inline]
+    #[inline(always)]
     pub fn update(&mut self, model: &Model, params: &Params<T>, tree: &Tree, qpos: &[T]) {
         for body in tree.bodies.clone() {
             let joints = &model.joints[model.bodies[body].joints.clone()];

@@ -141,7 +141,7 @@ impl<T: Real> Stage<T> {
         Gauge { model, params, kinematics: &self.kinematics, qpos: &self.qpos }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn place_geoms(&mut self, world: World<T>, geoms: std::ops::Range<usize>) {
         for geom in geoms {
             let body = &self.kinematics.bodies[world.model.geoms[geom].body];

@@ -70,7 +70,7 @@ fn offer_polygon(
         match review(index, polygon.candidate(index)) {
             Some(Candidate { id, feature, distance }) if distance == gap => {
                 let point = a.pos + apply(&a.rot, &polygon.place(index)) - outward * (0.5 * gap);
-                sink(Point { id, feature, touch: Touch { gap, normal, point } });
+                sink.push(Point { id, feature, touch: Touch { gap, normal, point } });
             }
             Some(changed) => placed.pair.offer(&changed, sink),
             None => {}
@@ -90,7 +90,7 @@ fn across_edges(views @ [forth, back]: [&Placed; 2], axis: &EdgeAxis, sink: Sink
         return past_faces(views, polygon.as_ref().map(|polygon| (placed, polygon)), axis.separation, sink);
     }
     let touch = forth.pair.touch(&closest.feature);
-    sink(Point { id: closest.id, feature: closest.feature, touch });
+    sink.push(Point { id: closest.id, feature: closest.feature, touch });
     let Some(polygon) = &polygon else { return };
     let middle = apply_transposed(&placed.pair.a.rot, &(touch.point - placed.pair.a.pos));
     offer_polygon(placed, polygon, sink, |index, candidate| {

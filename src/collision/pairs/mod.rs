@@ -40,7 +40,7 @@ const SHALLOW: f64 = 1e-3;
 const PARALLEL: f64 = 1e-8;
 
 /// Takes the points of a manifold.
-type Sink<'a> = &'a mut dyn FnMut(Point);
+type Sink<'a> = &'a mut Vec<Point>;
 
 /// Gives `sink` the points whose gaps are at most `margin`. Returns false if the pair has no closed form.
 #[inline]
@@ -138,7 +138,7 @@ impl Pair<'_> {
     fn offer(&self, candidate: &Candidate, sink: Sink) {
         if candidate.distance <= self.reach() {
             let Candidate { id, feature, .. } = *candidate;
-            sink(Point { id, feature, touch: self.touch(&feature) });
+            sink.push(Point { id, feature, touch: self.touch(&feature) });
         }
     }
 }

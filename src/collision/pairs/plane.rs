@@ -30,7 +30,7 @@ fn vertices(pair: Pair, vertices: impl Iterator<Item = Vector3<f64>>, sink: Sink
             let Candidate { id, feature, .. } = pair.candidate(&Vector3::zeros(), &vertex, kind, distance);
             let gap = distance - pair.b.radius;
             let point = pair.b.pos + pair.b.arm(&vertex) - normal * (pair.b.radius + 0.5 * gap);
-            sink(Point {
+            sink.push(Point {
                 id,
                 feature,
                 touch: Touch { gap, normal: if pair.swapped { -normal } else { normal }, point },

@@ -8,6 +8,7 @@ use super::{Found, Runner, TOUCHING, entries_of};
 use crate::collision::{Point, Solid, collide, skims};
 use crate::contact::impact::SLOW;
 use crate::math::vector::{apply_transposed, column};
+use crate::math::wide::widely;
 use crate::model::Model;
 use crate::model::memory::{Origin, Remembered};
 use crate::model::surface::Property;
@@ -169,7 +170,12 @@ impl Runner {
         self.probes = probes;
     }
 
-    fn probe_into(&self, world: World<f64>, origin: Origin, margin: f64, Probe { points, found }: &mut Probe) {
+    fn probe_into(&self, world: World<f64>, origin: Origin, margin: f64, probe: &mut Probe) {
+        widely!(self.append_found(world, origin, margin, probe));
+    }
+
+    #[inline(always)]
+    fn append_found(&self, world: World<f64>, origin: Origin, margin: f64, Probe { points, found }: &mut Probe) {
         let (World { model, params, .. }, Origin::Contact(a, b)) = (world, origin) else {
             return self.probe_lines(world, origin, margin, found);
         };
@@ -199,7 +205,7 @@ impl Runner {
             }
         }
         let same_point = SAME_POINT * smaller.inner_radius() as f32;
-        found.extend(points.iter().map(|point| {
+        for point in points.iter() {
             let touch = &point.touch;
             let speed = touch.normal.dot(&relative_velocity(point));
             let local = apply_transposed(&smaller.frame.rot, &(touch.point - smaller.frame.pos)).map(|x| x as f32);
@@ -217,7 +223,7 @@ impl Runner {
                 }
                 () => Firmness::Rigid,
             };
-            Found {
+            found.push(Found {
                 row: Row {
                     subject: Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 },
                     firmness,
@@ -237,8 +243,8 @@ impl Runner {
                 speed,
                 is_fast: !is_compliant && !held && speed < -SLOW,
                 has_restitution,
-            }
-        }));
+            });
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use crate::math::block::WIDTH;
 use crate::math::nearest_power_of_two;
 use crate::math::sparse::refill;
 use crate::math::vector::dot;
+use crate::math::wide::widely;
 use crate::model::memory::{Origin, Remembered};
 use crate::sim::island::{Island, Sloped};
 use crate::sim::rows::{Attachment, Firmness, Purpose, STANDARD_GRAVITY, Subject, tolerated_overlap};
@@ -101,7 +102,11 @@ impl Runner {
         self.island_trees.clear();
         self.island_trees.extend(self.islands.members(index).iter().map(|&place| group.trees[place]));
         self.island_rows.clear();
-        self.island_rows.extend(self.islands.edges(index).iter().map(|&found| self.found[found].row));
+        widely!({
+            for &found in self.islands.edges(index) {
+                self.island_rows.push(self.found[found].row);
+            }
+        });
         if purpose != Purpose::Kick {
             self.island_rows.retain(|row| row.firmness != Firmness::Compliant);
         }
