@@ -12,8 +12,8 @@ use crate::math::block::WIDTH;
 const LOCKED: f64 = 0.05;
 
 /// A load is only what the compliance left behind if it changes the speed of the island's lightest row by less than
-/// this (m/s), and than this share of the largest change. The slope with such a contact closed would hold over a change
-/// as tiny, and can be huge.
+/// this (m/s) or the speed at which the compliance lets any row sink, and by less than this share of the largest change.
+/// The slope with such a contact closed would hold over a change as tiny, and can be huge.
 const RESIDUE: f64 = 1e-7;
 const RESIDUE_SHARE: f64 = 1e-4;
 
@@ -41,14 +41,15 @@ impl Solver {
 
     /// Notes each constraint's own mode and whether it touches without a load, and returns how many do.
     fn classify(&mut self, problem: &Problem<f64>) -> usize {
-        let (mut largest, mut lightest) = (0.0_f64, f64::INFINITY);
+        let (mut largest, mut sinking, mut lightest) = (0.0_f64, RESIDUE, f64::INFINITY);
         each_family!(let family = (&problem); let locals = (&self.system.locals); {
             for (own, local) in family.constraints.iter().zip(locals) {
                 largest = largest.max(self.impulses[own.row].abs() * local.scales.mobilities[0]);
+                sinking = sinking.max(self.impulses[own.row].abs() * local.scales.compliance);
                 lightest = lightest.min(local.scales.masses[0]);
             }
         });
-        let (residue, mut idle) = (lightest * (RESIDUE_SHARE * largest).min(RESIDUE), 0);
+        let (residue, mut idle) = (lightest * (RESIDUE_SHARE * largest).min(sinking), 0);
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (own, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(own, &self.impulses), family.rows(own, &self.speeds));

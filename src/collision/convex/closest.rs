@@ -18,6 +18,10 @@ const ACCEPTED: f64 = 1e-8;
 /// A feature that moves this many times as fast as the shapes counts as singular.
 const MAX_GAIN: f64 = 1e6;
 
+/// The same along a cylinder's side, where the point on a line that crosses it slides by the inverse square of their
+/// angle, while the normal is steady. Rounding leaves it seven digits.
+const MAX_SLIDE: f64 = 1e9;
+
 /// How far (rad) an estimated normal may be from one that an element allows, for that element to be tried.
 const NEARLY: f64 = 0.03;
 
@@ -99,7 +103,13 @@ impl<'a> Search<'a> {
     /// Two points on the cores are closest if the support planes along their normal pass through them.
     fn try_elements(&mut self, elements: &[Element; 2], facets: &[Option<Facet>; 2], normal: &Vector) -> bool {
         let pair = self.pair;
-        let Some(point) = pair.solve(elements, normal, self.max_gain) else { return false };
+        let max_gain = match elements {
+            [Element::Side(_), Element::Side(_) | Element::Edge(..)] | [Element::Edge(..), Element::Side(_)] => {
+                self.max_gain.max(MAX_SLIDE)
+            }
+            _ => self.max_gain,
+        };
+        let Some(point) = pair.solve(elements, normal, max_gain) else { return false };
         let outside = |side: usize| match (elements[side], facets[side]) {
             (Element::Face(..), Some(facet)) => facet.excess(&pair.witness(&point, side)),
             (element, _) => pair.bodies[side].overshoot(&element, &pair.witness(&point, side)),

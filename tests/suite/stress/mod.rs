@@ -14,11 +14,12 @@ use laws::Findings;
 const DERIVATIVE_STRIDE: usize = 10;
 
 /// Scenes beyond the quick sample, each of a kind that it lacks.
-const PICKED: [usize; 14] = [
+const PICKED: [usize; 16] = [
     240, 300, 830, // The length of a part that follows an impact or a false alarm has a derivative.
     3064, 4162, 6349, 8837, // Light bodies, wedges and long steps strain the shift and the search for impacts.
-    3220, 9240, // A contact bears only a residue of load.
+    3050, 3220, 9240, // A contact bears only a residue of load.
     4620, // A joint is at its limit between a light link and a heavy one.
+    6420, // Two cylinders bear on each other, side by side and all but parallel.
     7013, // A light link is whipped into its limit.
     4770, 7170, // A wedge is at rest, or at a kink.
     9892, // A box skims a cylinder, and then turns into it.
