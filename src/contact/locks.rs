@@ -34,7 +34,7 @@ impl Solver {
         self.system.is_locked = idle > 1;
         each_family!(let locals = (&mut self.system.locals); {
             for local in locals {
-                local.mode = if local.is_idle && idle > 1 { CLOSED } else { local.settled };
+                local.mode = if local.is_idle && self.system.is_locked { CLOSED } else { local.settled };
             }
         });
     }

@@ -109,7 +109,8 @@ impl Bends {
         let first = tree.links.start;
         self.0.resize(self.0.len().max(tree.links.len()), Motion::default());
         let [mut energy, mut power, mut error, mut fastest] = [Abreast::default(); 4];
-        // A compiler that sees these weights, or that the last lane is unused, takes the lanes apart.
+        // These make the twists before, at the mean and after from the last two. A compiler that sees them, or that the
+        // last lane is unused, takes the lanes apart.
         let weights = black_box([Abreast([2.0, 1.0, 0.0, 0.0]), Abreast([-1.0, 0.0, 1.0, 0.0])]);
         for index in tree.links.clone() {
             let spin = Triple::mix(&weights, &forces.twists[index].angular, &after[index].angular);

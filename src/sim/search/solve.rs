@@ -102,6 +102,7 @@ impl Runner {
         self.island_trees.clear();
         self.island_trees.extend(self.islands.members(index).iter().map(|&place| group.trees[place]));
         self.island_rows.clear();
+        // With wide registers a row is copied inline, and without them by a call.
         widely!({
             for &found in self.islands.edges(index) {
                 self.island_rows.push(self.found[found].row);
