@@ -46,6 +46,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let rows = gradient.derivatives.outer_iter().map(|row| by_name(&wrt, row.iter().map(|&x| x.into()).collect()));
     let json = json!({
         "steps": run.steps,
+        "fast_share": gradient.fast_steps as f64 / run.steps.max(1) as f64,
         "value": by_name(&of, gradient.values.iter().map(|&x| x.into()).collect()),
         "gradient": by_name(&of, rows.collect()),
     });

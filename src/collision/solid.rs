@@ -6,6 +6,7 @@ use super::piece::{Core, Piece};
 use crate::dynamics::Pose;
 use crate::math::Real;
 use crate::math::vector::{apply, compose, lift, values};
+use crate::model::params::GeomParams;
 use crate::model::{Mesh, Model, Params, Shape};
 
 /// The least inner radius of a moving concave mesh, as a share of its size. Two sheets could otherwise not be swept.
@@ -51,7 +52,13 @@ impl<T: Real> Frame<T> {
     /// The frame of `geom`, whose body is at `body`.
     #[inline]
     pub fn new(model: &Model, params: &Params<T>, geom: usize, body: &Pose<T>) -> Self {
-        let (layout, own) = (&model.geoms[geom], &params.geoms[geom]);
+        Self::with(model, &params.geoms[geom], geom, body)
+    }
+
+    /// The same from its own parameters alone.
+    #[inline]
+    pub fn with(model: &Model, own: &GeomParams<T>, geom: usize, body: &Pose<T>) -> Self {
+        let layout = &model.geoms[geom];
         let (stretch, radius) = match layout.shape {
             Shape::Plane => (Vector3::zeros(), T::zero()),
             Shape::Sphere { .. } => (Vector3::zeros(), own.size.x * own.scale),
@@ -79,6 +86,17 @@ impl<T: Real> Frame<T> {
     #[inline(always)]
     pub fn arm(&self, unit: &Vector3<f64>) -> Vector3<T> {
         apply(&self.rot, &self.local(unit))
+    }
+
+    /// A constant frame.
+    pub fn lift(frame: &Frame<f64>) -> Self {
+        Self {
+            pos: lift(&frame.pos),
+            rot: frame.rot.map(T::constant),
+            stretch: lift(&frame.stretch),
+            radius: T::constant(frame.radius),
+            form: frame.form,
+        }
     }
 
     /// The frame without its derivatives.

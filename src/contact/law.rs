@@ -187,6 +187,8 @@ pub(super) struct Scales {
 pub(crate) struct Constraint<T> {
     pub law: Law<T>,
     pub friction: [T; 3],
+    /// Whether any joint can move it. If not, its law is that of no impulse.
+    pub is_movable: bool,
     /// Its first row among all those of the problem.
     pub row: usize,
     /// Its blocks of the Jacobian, within its family.

@@ -112,10 +112,12 @@ impl<T: Real, const D: usize> Family<T, D> {
     #[inline(always)]
     pub fn close(&mut self, rows: &mut usize, mut law: Law<T>, mut friction: [T; 3]) {
         let terms = self.open()..self.terms.len();
-        if !self.terms[terms.clone()].iter().flat_map(|term| term.rows[0]).any(|x| x.value().powi(2) > IMMOVABLE) {
+        let is_movable =
+            self.terms[terms.clone()].iter().flat_map(|term| term.rows[0]).any(|x| x.value().powi(2) > IMMOVABLE);
+        if !is_movable {
             (law, friction) = (Law::given(T::zero()), [T::zero(); 3]);
         }
-        self.constraints.push(Constraint { law, friction, row: *rows, terms });
+        self.constraints.push(Constraint { law, friction, is_movable, row: *rows, terms });
         *rows += D;
     }
 }
@@ -163,6 +165,14 @@ impl<T: Real> Problem<T> {
     pub fn velocities(&self, velocity: &[Part<T>], out: &mut Vec<T>) {
         self.changes(velocity, out);
         out.iter_mut().zip(&self.offsets).for_each(|(speed, offset)| *speed += *offset);
+    }
+
+    /// That of the constraint at `index` among those with one row.
+    #[inline]
+    pub fn scalar_velocity(&self, index: usize, velocity: &[Part<T>]) -> T {
+        let constraint = &self.scalars.constraints[index];
+        times(self.scalars.terms(constraint), velocity)[0]
+            + self.offsets.get(constraint.row).copied().unwrap_or(T::zero())
     }
 
     /// `out = J velocity`.

@@ -3,19 +3,22 @@
 use num_dual::Dual64;
 
 use super::law::{Constraint, Law};
-use super::problem::{Problem, each_family};
+use super::linear::Local;
+use super::problem::{Family, Problem, each_family};
 use super::solver::Solver;
 use crate::math::block::{self, Part, Sign};
 use crate::math::sparse::refill;
 use crate::math::{Linear, Real};
 
-/// The multipliers of a solve's equations, for a covector on the velocity that it found.
+/// The multipliers of a solve's equations, for a covector on the velocity and the impulses that it found.
 ///
 /// That covector's pullback is the derivative of `nodes · (R - Jᵀ p) + rows · F` at a fixed solution.
 #[derive(Clone, Debug)]
 pub(crate) struct Multipliers<L> {
     /// The covector going in, and the multipliers of the momentum balance coming out.
     pub nodes: Vec<Part<L>>,
+    /// The covector on the impulses, or nothing.
+    pub on_impulses: Vec<L>,
     /// Those of the laws, and the weight that they put on each row's velocity.
     pub rows: Vec<L>,
     pub weights: Vec<L>,
@@ -27,6 +30,7 @@ impl<L> Default for Multipliers<L> {
     fn default() -> Self {
         Self {
             nodes: Vec::new(),
+            on_impulses: Vec::new(),
             rows: Vec::new(),
             weights: Vec::new(),
             given: Vec::new(),
@@ -54,6 +58,13 @@ impl Solver {
         }
         refill(&mut out.rows, problem.rows, L::zero());
         refill(&mut out.weights, problem.rows, L::zero());
+        if !out.on_impulses.is_empty() {
+            each_active!(self, problem, |family, constraint, local| {
+                let own = *family.rows(constraint, &out.on_impulses);
+                family.spread(constraint, &block::transposed_times(&local.stiffness, &own).map(|x| -x), &mut out.nodes);
+                *family.rows_mut(constraint, &mut out.rows) = own;
+            });
+        }
         self.solve_transposed(problem, &mut out.nodes, &mut out.rows);
         for _ in 0..passes {
             let (nodes, rows) = &mut out.left;
@@ -64,6 +75,9 @@ impl Solver {
                 let own = family.rows(constraint, &out.rows);
                 let mut left = block::transposed_times(&local.by_impulse, own);
                 block::subtract(&mut left, &family.gather(constraint, &out.nodes));
+                if !out.on_impulses.is_empty() {
+                    block::add(&mut left, family.rows(constraint, &out.on_impulses));
+                }
                 let mut weight = block::transposed_times(&local.by_velocity, own);
                 block::add_transposed_times(&mut weight, Sign::Minus, &local.stiffness, &left);
                 family.spread(constraint, &weight, nodes);
@@ -81,6 +95,12 @@ impl Solver {
             *family.rows_mut(constraint, &mut out.weights) =
                 block::transposed_times(&local.by_velocity, family.rows(constraint, &out.rows));
         });
+        // A row at a bound that can move, such as a joint that slides, has the law `p = bound`.
+        for (constraint, local) in problem.scalars.constraints.iter().zip(&self.system.locals.scalars) {
+            if !local.active && matches!(constraint.law, Law::Rubbing { .. } | Law::Driven { .. }) {
+                [out.rows[constraint.row]] = problem.scalars.gather(constraint, &out.nodes);
+            }
+        }
     }
 
     /// `nodes = -K⁻ᵀ nodes`, and then `rows = Eᵀ (J nodes - rows)`.
@@ -104,28 +124,55 @@ impl Solver {
         });
     }
 
-    /// Writes the slope of each row's law by that law's own datum: the `impulse` of a driven row, or the logarithm
-    /// of a smoothed contact's `softness`. Other rows get zero.
-    pub fn datum_slopes(&self, problem: &Problem<f64>, out: &mut Vec<f64>) {
-        refill(out, problem.rows, 0.0);
-        each_active!(self, problem, |family, constraint, local| {
-            match constraint.law {
-                Law::Driven { .. } => out[constraint.row] = -local.by_impulse[0][0],
-                Law::Smoothed { bias, mass, softness, creep } => {
-                    let law = Law::Smoothed {
-                        bias: bias.into(),
-                        mass: mass.into(),
-                        softness: Dual64::new(softness, softness),
-                        creep,
-                    };
-                    let dual =
-                        Constraint { law, friction: constraint.friction.map(Dual64::constant), row: 0, terms: 0..0 };
-                    let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
-                    let mismatch = dual.mismatch(p, &u.map(Dual64::constant), local.mode, &local.scales);
-                    *family.rows_mut(constraint, out) = mismatch.map(|x| x.eps);
-                }
-                _ => {}
-            }
-        });
+    /// The slope of each row's residual along the tangents of a constraint's law, and of its friction if that is given.
+    /// It is the one at `index` among those that have this many rows.
+    #[inline]
+    pub fn residual_slopes(
+        &self,
+        problem: &Problem<f64>,
+        rows: usize,
+        index: usize,
+        law: Law<Dual64>,
+        friction: Option<[Dual64; 3]>,
+    ) -> [f64; 6] {
+        let (locals, mut slopes) = (&self.system.locals, [0.0; 6]);
+        match rows {
+            1 => slopes[..1].copy_from_slice(&self.slopes_of(&problem.scalars, &locals.scalars, index, law, friction)),
+            3 => slopes[..3].copy_from_slice(&self.slopes_of(&problem.points, &locals.points, index, law, friction)),
+            _ => slopes = self.slopes_of(&problem.patches, &locals.patches, index, law, friction),
+        }
+        slopes
+    }
+
+    /// The same for a constraint with one row.
+    #[inline(always)]
+    pub fn scalar_slope(&self, problem: &Problem<f64>, index: usize, law: Law<Dual64>) -> f64 {
+        self.slopes_of(&problem.scalars, &self.system.locals.scalars, index, law, None)[0]
+    }
+
+    /// The slope of such a constraint's residual by its velocity.
+    #[inline]
+    pub fn scalar_velocity_slope(&self, index: usize) -> f64 {
+        let local = &self.system.locals.scalars[index];
+        if local.active { local.by_velocity[0][0] } else { 0.0 }
+    }
+
+    #[inline(always)]
+    fn slopes_of<const D: usize>(
+        &self,
+        family: &Family<f64, D>,
+        locals: &[Local<D>],
+        index: usize,
+        law: Law<Dual64>,
+        friction: Option<[Dual64; 3]>,
+    ) -> [f64; D] {
+        let (constraint, local) = (&family.constraints[index], &locals[index]);
+        if !constraint.is_movable {
+            return [0.0; D];
+        }
+        let friction = friction.unwrap_or_else(|| constraint.friction.map(Dual64::constant));
+        let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
+        let dual = Constraint { law, friction, is_movable: true, row: 0, terms: 0..0 };
+        dual.mismatch(p, &u.map(Dual64::constant), local.mode, &local.scales).map(|x| x.eps)
     }
 }

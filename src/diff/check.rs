@@ -8,7 +8,6 @@ use num_dual::Dual64;
 use rayon::prelude::*;
 
 use super::difference::{Neighbourhood, STEPS, Side, Verdict};
-use super::forward::Differentiable;
 use super::gradient::{Rollout, natural_scale};
 use crate::error::{Result, input_error};
 use crate::model::quantity::{BodyField, Target};

@@ -11,32 +11,23 @@ use crate::math::{Lanes, Real};
 use crate::{Params, Quantity, Scene, State, perturb};
 
 /// The widths of a pass, besides one. Each compiles the whole step again, so there are few.
-const NARROW: usize = 4;
-const WIDE: usize = 16;
+pub(crate) const NARROW: usize = 4;
+pub(crate) const WIDE: usize = 16;
 
 /// A function whose Jacobian is wanted.
 pub(super) trait Differentiable: Sync {
     /// The outputs when each input is moved by its amount. The amounts are zeros that carry tangents.
     fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>>;
-
-    /// The same in a pass, where the tangents can be looked at on the way.
-    fn evaluate_dual<T: Directions>(&self, amounts: &[T]) -> Result<Vec<T>> {
-        self.evaluate(amounts)
-    }
 }
 
 /// A dual number whose directions are counted.
-pub(super) trait Directions: Real {
-    const LANES: usize;
-
+trait Directions: Real {
     /// Zero, with a unit tangent in `lane`.
     fn seed(lane: usize) -> Self;
     fn tangent(self, lane: usize) -> f64;
 }
 
 impl Directions for Dual64 {
-    const LANES: usize = 1;
-
     fn seed(_lane: usize) -> Self {
         Self::new(0.0, 1.0)
     }
@@ -46,8 +37,6 @@ impl Directions for Dual64 {
 }
 
 impl<const N: usize> Directions for Lanes<N> {
-    const LANES: usize = N;
-
     fn seed(lane: usize) -> Self {
         Self::variable(0.0, lane)
     }
@@ -72,20 +61,9 @@ pub(super) fn jacobian(function: &impl Differentiable, outputs: usize, inputs: u
     Ok(matrix)
 }
 
-/// About how many plain evaluations [`jacobian`] is worth.
-pub(super) fn effort(inputs: usize) -> usize {
-    let pass = |columns| match columns {
-        0 => 0,
-        1 => 3,
-        2..=NARROW => 4,
-        _ => 10,
-    };
-    inputs / WIDE * pass(WIDE) + pass(inputs % WIDE)
-}
-
 fn pass<T: Directions>(function: &impl Differentiable, inputs: usize, columns: &Range<usize>) -> Result<Array2<f64>> {
     let amount = |input| if columns.contains(&input) { T::seed(input - columns.start) } else { T::constant(0.0) };
-    let outputs = function.evaluate_dual(&Vec::from_iter((0..inputs).map(amount)))?;
+    let outputs = function.evaluate(&Vec::from_iter((0..inputs).map(amount)))?;
     Ok(Array2::from_shape_fn((outputs.len(), columns.len()), |(row, lane)| outputs[row].tangent(lane)))
 }
 

@@ -1,29 +1,28 @@
 //! Derivatives of quantities at the end of a run by quantities at its start.
 
-use std::sync::{Mutex, PoisonError};
-
 use ndarray::{Array1, Array2};
 use rayon::prelude::*;
 
-use super::forward::{self, Differentiable, Directions};
+use super::forward::{self, NARROW, WIDE};
 use super::growth::Growth;
 use super::reverse::{self, Term, Terms};
+use super::sensitivity::{Pass, Sensitivities};
 use super::zeros::{self, Activity};
 use crate::error::{Error, Result};
-use crate::model::quantity::{Domain, Role, Target};
+use crate::math::Lanes;
+use crate::model::quantity::{Domain, Target};
 use crate::model::surface::Property;
-use crate::{Quantity, Real, Run, Scene, State, Workspace, read, step};
+use crate::{Quantity, Real, Run, Scene, Workspace, read, step};
 
-/// About how many plain runs one with its reverse sweep is worth, when its steps are pulled back by hand, and when
-/// they are replayed on the tape.
-const FAST_SWEEP: usize = 3;
-const TAPED_SWEEP: usize = 8;
+/// About how many plain runs one with its reverse sweep is worth. One in forward mode is worth as many, and one more
+/// for each pass of further inputs.
+const SWEEP: usize = 3;
 
 /// Which way derivatives are carried through a run. The results agree up to rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// Along with the motion, in dual numbers. The time grows with the number of inputs.
+    /// Along with the motion. The time grows with the number of inputs.
     Forward,
     /// Back from the end, in one sweep for each output, whatever the number of inputs.
     Reverse,
@@ -37,6 +36,8 @@ pub struct Gradient {
     pub values: Array1<f64>,
     /// A row for each `of` and a column for each `wrt`.
     pub derivatives: Array2<f64>,
+    /// The number of steps in which every group of bodies took the fast path.
+    pub fast_steps: usize,
     /// The run's warnings, what makes a derivative doubtful, and the reason for each one that is zero.
     pub warnings: Vec<String>,
 }
@@ -49,9 +50,16 @@ pub(super) struct Rollout<'a> {
     pub wrt: &'a [Quantity],
 }
 
+/// The derivatives of a run, with how they grew along it and the steps that took the fast path.
+struct Carried {
+    derivatives: Array2<f64>,
+    growth: Growth,
+    fast_steps: usize,
+}
+
 impl Rollout<'_> {
-    /// Runs with each of `wrt` moved by its amount, and shows `observe` each step with the state at its end.
-    fn observed<T: Real>(&self, amounts: &[T], observe: &mut dyn FnMut(usize, &State<T>)) -> Result<Vec<T>> {
+    /// The final values, with each of `wrt` moved by its amount.
+    pub fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>> {
         Run::check_length(self.run.steps as f64)?;
         let model = &self.scene.model;
         let (params, mut state) = forward::moved(self.scene, self.wrt, amounts)?;
@@ -62,20 +70,44 @@ impl Rollout<'_> {
             self.run.stop.check()?;
             controls.apply_shifted(model, &params, &mut state, index, &shifts)?;
             step(model, &params, &mut state, &mut work)?;
-            observe(index, &state);
         }
         read(model, &params, &state, &mut work, self.of)
     }
 
-    /// The derivatives in forward mode, with the growth of the tangents.
-    fn forward(&self) -> Result<(Array2<f64>, Growth)> {
-        let watched = Watched { rollout: self, growth: Mutex::new(Growth::forwards(self.run.steps)) };
-        let derivatives = forward::jacobian(&watched, self.of.len(), self.wrt.len())?;
-        Ok((derivatives, watched.growth.into_inner().unwrap_or_else(PoisonError::into_inner)))
+    /// The derivatives in forward mode, in passes of `N` directions.
+    fn forward<const N: usize>(&self) -> Result<Carried> {
+        let (Self { scene, run, of, wrt }, model) = (self, &self.scene.model);
+        let (mut passes, mut shifts) = (Vec::new(), Vec::new());
+        for first in (0..wrt.len().max(1)).step_by(N) {
+            let amounts =
+                Vec::from_iter((0..wrt.len()).map(|index| Lanes::<N>::variable(0.0, index.wrapping_sub(first))));
+            let (params, state) = forward::moved(scene, wrt, &amounts)?;
+            passes.push(Pass { params, state });
+            shifts.push(Vec::from_iter(wrt.iter().cloned().zip(amounts)));
+        }
+        let (mut carried, mut growth) =
+            (Sensitivities::new(model, passes, wrt.len(), wrt, of), Growth::forwards(run.steps));
+        let controls = run.controls.starting_at(scene.state.time);
+        for index in 0..run.steps {
+            run.stop.check()?;
+            for (Pass { params, state }, shifts) in carried.passes.iter_mut().zip(&shifts) {
+                controls.apply_shifted(model, params, state, index, shifts)?;
+            }
+            carried.step(scene.params.timestep)?;
+            for Pass { state, .. } in &carried.passes {
+                let numbers = state.qpos.iter().chain(&state.qvel).chain(&state.act);
+                growth.note(index, numbers.flat_map(|x| x.tangent).map(f64::abs).sum());
+            }
+        }
+        let work = &mut Workspace::new(model);
+        let ends = carried.passes.iter().map(|pass| read(model, &pass.params, &pass.state, work, of));
+        let ends = ends.collect::<Result<Vec<_>>>()?;
+        let derivatives = Array2::from_shape_fn((of.len(), wrt.len()), |(row, at)| ends[at / N][row].tangent[at % N]);
+        Ok(Carried { derivatives, growth, fast_steps: carried.fast_steps })
     }
 
-    /// The derivatives in reverse mode, with the growth of the covectors. The sweeps run in parallel.
-    fn reverse(&self) -> Result<(Array2<f64>, Growth)> {
+    /// The derivatives in reverse mode. The sweeps run in parallel.
+    fn reverse(&self) -> Result<Carried> {
         let Self { scene, run, of, wrt } = *self;
         let sweep = |of: &Quantity| {
             let term = [Term::new(run.steps, of.clone(), 1.0)];
@@ -83,40 +115,14 @@ impl Rollout<'_> {
             reverse::sweep(scene, run, &cost, wrt, &mut |_, _| ())
         };
         let (mut derivatives, mut growth) = (Array2::zeros((of.len(), wrt.len())), Growth::backwards(run.steps));
+        let mut fast_steps = 0;
         for (mut row, swept) in derivatives.outer_iter_mut().zip(of.par_iter().map(sweep).collect::<Vec<_>>()) {
             let swept = swept?;
             row.assign(&swept.by_quantity);
             growth.absorb(&swept.growth);
+            fast_steps = swept.fast_steps;
         }
-        Ok((derivatives, growth))
-    }
-}
-
-impl Differentiable for Rollout<'_> {
-    fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>> {
-        self.observed(amounts, &mut |_, _| ())
-    }
-}
-
-/// A rollout whose passes note how their tangents grow.
-struct Watched<'a> {
-    rollout: &'a Rollout<'a>,
-    growth: Mutex<Growth>,
-}
-
-impl Differentiable for Watched<'_> {
-    fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>> {
-        self.rollout.evaluate(amounts)
-    }
-
-    fn evaluate_dual<T: Directions>(&self, amounts: &[T]) -> Result<Vec<T>> {
-        let mut growth = Growth::forwards(self.rollout.run.steps);
-        let size = |x: &T| (0..T::LANES).map(|lane| x.tangent(lane).abs()).sum::<f64>();
-        let outputs = self.rollout.observed(amounts, &mut |step, state| {
-            growth.note(step, state.qpos.iter().chain(&state.qvel).chain(&state.act).map(size).sum());
-        })?;
-        self.growth.lock().unwrap_or_else(PoisonError::into_inner).absorb(&growth);
-        Ok(outputs)
+        Ok(Carried { derivatives, growth, fast_steps })
     }
 }
 
@@ -126,12 +132,8 @@ impl Scene {
     /// It takes the cheaper [`Mode`]. An input that the run's controls drive is shifted at every step. A derivative
     /// that is not finite is an [`Error::Run`].
     pub fn grad(&self, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
-        let model = &self.model;
-        wrt.iter().try_for_each(|quantity| quantity.check_model(model))?;
-        let needs_tape =
-            model.na() + model.mocaps.len() > 0 || wrt.iter().any(|quantity| quantity.role(model) == Role::Parameter);
-        let sweeps = of.len() * if needs_tape { TAPED_SWEEP } else { FAST_SWEEP };
-        self.grad_in(if sweeps < forward::effort(wrt.len()) { Mode::Reverse } else { Mode::Forward }, run, of, wrt)
+        let (sweeps, passes) = (of.len() * SWEEP, SWEEP + wrt.len().saturating_sub(1).div_ceil(WIDE));
+        self.grad_in(if sweeps < passes { Mode::Reverse } else { Mode::Forward }, run, of, wrt)
     }
 
     /// As [`grad`](Self::grad), in a given mode.
@@ -144,8 +146,9 @@ impl Scene {
         let summary = self.simulate_with(run, |sample| activity.note(sample))?;
         let values = Array1::from(summary.end.values(of)?);
         let rollout = Rollout { scene: self, run, of, wrt };
-        let (derivatives, growth) = match mode {
-            Mode::Forward => rollout.forward()?,
+        let Carried { derivatives, growth, fast_steps } = match mode {
+            Mode::Forward if wrt.len() <= NARROW => rollout.forward::<NARROW>()?,
+            Mode::Forward => rollout.forward::<WIDE>()?,
             Mode::Reverse => rollout.reverse()?,
         };
         if let Some(((row, column), bad)) = derivatives.indexed_iter().find(|(_, x)| !x.is_finite()) {
@@ -153,7 +156,7 @@ impl Scene {
             return Err(Error::Run(format!("the derivative of `{of}` by `{wrt}` is {bad}; try a shorter run")));
         }
 
-        let mut gradient = Gradient { values, derivatives, warnings: summary.warnings };
+        let mut gradient = Gradient { values, derivatives, fast_steps, warnings: summary.warnings };
         gradient.warnings.extend(doubts(run, summary.unconverged_steps, summary.untimed_steps, &growth));
         let reasons = zeros::explain(&rollout, &activity, &gradient)?;
         gradient.warnings.extend(reasons);

@@ -1,12 +1,14 @@
 //! The Jacobians of one step, in the tangent space of the state.
 
-use ndarray::{Array2, s};
+use ndarray::{Array1, Array2, Axis, s};
+use num_dual::Dual64;
 
-use super::fast::{FastStep, Matrices, Rows, ordinary_kicks};
-use super::tangent::Local;
+use super::fast::{Coverage, FastStep, Matrices, Output, ParamTangents, Rows, Slot};
+use super::tangent::{Local, position_tangents};
 use crate::error::{Result, input_error};
-use crate::sim::{Taken, World, search};
-use crate::{Model, Params, Quantity, Scene, State, StepReport, Workspace};
+use crate::model::quantity::Role;
+use crate::sim::{Taken, World, not_finite, search};
+use crate::{Model, Params, Quantity, Scene, State, StepReport, Workspace, perturb};
 
 /// How the state after one step follows what came before it.
 ///
@@ -26,6 +28,8 @@ pub struct StepJacobians {
     pub next: State,
     /// How the step went. Its derivatives are rough if it did not converge or had untimed impacts.
     pub report: StepReport,
+    /// Whether every group of bodies took the fast path.
+    pub is_fast: bool,
 }
 
 /// Differentiates one step after another, reusing its memory.
@@ -33,7 +37,14 @@ pub struct StepJacobians {
 pub struct Linearizer {
     work: Workspace,
     fast: FastStep,
+    coverage: Coverage,
     rows: Rows,
+    outputs: Vec<(Output, usize)>,
+    /// The parameters and the quantities that the fast step's tangents were made for.
+    known: Option<(Params, Vec<Quantity>)>,
+    /// A slot for each quantity, and then those of the mocap bodies if a quantity moves one, with the Jacobian by them.
+    slots: Vec<Slot>,
+    by_slot: Array2<f64>,
     result: StepJacobians,
 }
 
@@ -55,13 +66,19 @@ impl Linearizer {
         Self {
             work: Workspace::new(model),
             fast: FastStep::new(model),
+            coverage: Coverage::default(),
             rows: Rows::new(model),
+            outputs: Vec::new(),
+            known: None,
+            slots: Vec::new(),
+            by_slot: zeros(0),
             result: StepJacobians {
                 by_state,
                 by_control,
                 by_quantity,
                 next: State::new(model),
                 report: StepReport::default(),
+                is_fast: true,
             },
         }
     }
@@ -85,58 +102,131 @@ impl Linearizer {
             let (nv, most) = (model.nv(), Model::MOST_DENSE);
             return Err(input_error!("the scene has {nv} velocities, and a Jacobian at most {most}; use reverse mode"));
         }
-        if !self.result.next.fits(model) || self.fast.turns.len() != model.joints.len() {
+        if !self.result.next.fits(model) || !self.fast.fits(model) {
             return Err(input_error!("the linearizer was made for another model; use Linearizer::new(model)"));
         }
-        wrt.iter().try_for_each(|quantity| quantity.check_variable(model))?;
         let world = World { model, params, start: state };
+        self.choose(world, wrt)?;
         self.result.report = search(&mut self.work.stepper, world, true)?;
         self.result.next.clone_from(state);
         self.work.stepper.commit(model, params.timestep, &mut self.result.next);
-        let (states, controls) = (self.result.by_state.nrows(), model.nu());
-        let held = if wrt.iter().all(Quantity::is_held_input) { wrt } else { &[] };
-        if self.result.by_quantity.ncols() != held.len() || !self.result.by_quantity.is_standard_layout() {
-            self.result.by_quantity = Array2::zeros((states, held.len()));
+        let trace = self.work.stepper.trace();
+        self.coverage.find(model, trace, trace.whole(), usize::MAX);
+        self.result.is_fast = self.coverage.is_whole();
+        self.write_ordinary(world);
+        self.write_quantities(world, wrt)?;
+        if !self.result.is_fast {
+            self.write_replayed(world, wrt)?;
         }
-        let is_done = self.by_hand(world, held);
-        if is_done && held.len() == wrt.len() {
-            return Ok(&self.result);
+        // A NaN or an infinity anywhere in a solve reaches these entries.
+        let (nv, by_state) = (model.nv(), &self.result.by_state);
+        match (0..nv).find(|&dof| !(by_state[(nv + dof, dof)] + by_state[(nv + dof, nv + dof)]).is_finite()) {
+            Some(dof) => Err(not_finite(model, model.dofs[dof].joint, state.time, "derivative")),
+            None => Ok(&self.result),
         }
-        let skipped = if is_done { states + controls } else { 0 };
-        let step = Some(Taken { trace: self.work.stepper.trace(), end: &self.result.next });
-        let all = Local { world, skipped, controls, wrt, step, of: None }.jacobian()?;
-        if !is_done {
-            self.result.by_state.assign(&all.slice(s![.., ..states]));
-            self.result.by_control.assign(&all.slice(s![.., states..states + controls]));
-        }
-        self.result.by_quantity = all.slice(s![.., states + controls - skipped..]).to_owned();
-        Ok(&self.result)
     }
 
-    /// Writes the Jacobians by state, control and the inputs `held`, and returns true, if the step that was just taken is ordinary.
-    fn by_hand(&mut self, world: World<f64>, held: &[Quantity]) -> bool {
-        let Self { work, fast, rows, result } = self;
-        let is_single = fast.take_over(world, &mut work.stepper);
-        let (nv, trace) = (world.model.nv(), work.stepper.trace());
-        let Some(kicks) = ordinary_kicks(world, trace, 0..trace.operations.len()) else { return false };
-        let [Some(by_state), Some(by_control), Some(by_held)] =
-            [&mut result.by_state, &mut result.by_control, &mut result.by_quantity].map(Array2::as_slice_mut)
-        else {
-            return false;
-        };
+    /// Gives each quantity its slot, and the fast step the directions of those that are parameters.
+    fn choose(&mut self, World { model, params, start }: World<f64>, wrt: &[Quantity]) -> Result<()> {
+        wrt.iter().try_for_each(|own| own.check_model(model).and_then(|()| own.check_variable(model)))?;
+        self.slots.clear();
+        self.slots.extend(wrt.iter().enumerate().map(|(column, quantity)| match quantity.is_held_input() {
+            true => Slot::of_input(model, &quantity.target),
+            false => Slot::Parameter(column),
+        }));
+        self.fast.follows_mocaps = wrt.iter().any(|quantity| quantity.is_mocap_input(model));
+        self.slots.extend(Slot::of_mocaps(model).filter(|_| self.fast.follows_mocaps));
+        let is_parameter = |quantity: &Quantity| quantity.role(model) == Role::Parameter;
+        if self.known.as_ref().is_some_and(|known| known.1 == wrt && known.0 == *params) {
+            return Ok(());
+        }
+        (self.known, self.fast.tangents) = (None, ParamTangents::new(wrt.len()));
+        for (column, quantity) in wrt.iter().enumerate().filter(|(_, quantity)| is_parameter(quantity)) {
+            self.fast.tangents.set(model, column, &along(World { model, params, start }, quantity)?.0);
+        }
+        self.known = wrt.iter().any(is_parameter).then(|| (params.clone(), wrt.to_vec()));
+        Ok(())
+    }
+
+    /// Writes the rows of the ordinary groups, and of the activations.
+    fn write_ordinary(&mut self, world: World<f64>) {
+        let Self { work, fast, coverage, rows, outputs, slots, by_slot, result, .. } = self;
+        let (model, is_single) = (world.model, fast.take_over(world, &mut work.stepper));
+        if by_slot.ncols() != slots.len() {
+            *by_slot = Array2::zeros((by_slot.nrows(), slots.len()));
+        }
+        let [by_state, by_control, by_other] = [&mut result.by_state, &mut result.by_control, by_slot]
+            .map(|matrix| matrix.as_slice_mut().expect("it was made in the standard layout"));
         // A single solve writes every entry, and otherwise those between islands are zero.
-        if !is_single {
+        if !(is_single && coverage.is_whole()) {
             by_state.fill(0.0);
         }
-        let mut out = Matrices { by_state, by_control, by_held, held };
-        for solved in kicks {
-            if !fast.linearize(world, trace, solved) {
-                return false;
-            }
-            rows.write_velocities(world, fast, trace.island(solved).trees, &mut out);
+        let (mut out, trace) = (Matrices { by_state, by_control, by_other, others: slots }, work.stepper.trace());
+        for solved in &coverage.kicks {
+            let trees = trace.island(solved).trees;
+            let dofs = trees.iter().flat_map(|&tree| model.trees[tree].dofs.clone());
+            outputs.clear();
+            outputs.extend(dofs.map(|dof| (Output::Velocity(dof), model.nv() + dof)));
+            fast.linearize(world, trace, solved);
+            rows.write(world, fast, trees, outputs, &mut out);
         }
-        out.write_positions(world, fast);
-        // A NaN or an infinity anywhere in a solve reaches these entries.
-        (0..nv).all(|dof| (by_state[(nv + dof) * 2 * nv + dof] + by_state[(nv + dof) * 2 * nv + nv + dof]).is_finite())
+        out.complete(world, fast);
     }
+
+    /// Writes the Jacobian by the quantities. One that moves the state or a mocap body acts through those.
+    fn write_quantities(&mut self, world: World<f64>, wrt: &[Quantity]) -> Result<()> {
+        let (model, StepJacobians { by_state, by_quantity, .. }) = (world.model, &mut self.result);
+        if by_quantity.ncols() != wrt.len() {
+            *by_quantity = Array2::zeros((by_state.nrows(), wrt.len()));
+        }
+        if wrt.is_empty() {
+            return Ok(());
+        }
+        let (by_own, by_mocap) = self.by_slot.view().split_at(Axis(1), wrt.len());
+        by_quantity.assign(&by_own);
+        for (mut column, quantity) in by_quantity.columns_mut().into_iter().zip(wrt) {
+            if quantity.role(model) == Role::State {
+                let (state, mut change) = (along(world, quantity)?.1, Vec::new());
+                position_tangents(&model.joints, &state.qpos, &mut change);
+                column.assign(&by_state.dot(&slopes(change.iter().chain(&state.qvel).chain(&state.act))));
+            } else if quantity.is_mocap_input(model) {
+                let state = along(world, quantity)?.1;
+                column.assign(
+                    &by_mocap.dot(&slopes(state.mocaps.iter().flat_map(|own| own.pose.iter().chain(&own.velocity)))),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the rows of the other groups, from their replay in dual numbers.
+    fn write_replayed(&mut self, world: World<f64>, wrt: &[Quantity]) -> Result<()> {
+        let (model, Coverage { replayed, replayed_trees, .. }, result) =
+            (world.model, &self.coverage, &mut self.result);
+        let (nv, nu) = (model.nv(), model.nu());
+        let dofs = replayed_trees.iter().flat_map(|&tree| model.trees[tree].dofs.clone());
+        let rows = Vec::from_iter(dofs.clone().chain(dofs.map(|dof| nv + dof)));
+        let components = &Vec::from_iter(rows.iter().copied().chain(2 * nv..2 * nv + model.na()));
+        let step = Some(Taken { trace: self.work.stepper.trace(), groups: replayed, end: &result.next });
+        let all = Local { world, components, controls: nu, wrt, step, of: None }.jacobian()?;
+        for row in rows {
+            let (by_state, rest) = all.row(row).split_at(Axis(0), components.len());
+            result.by_state.row_mut(row).fill(0.0);
+            components.iter().zip(by_state).for_each(|(&column, &slope)| result.by_state[(row, column)] = slope);
+            result.by_control.row_mut(row).assign(&rest.slice(s![..nu]));
+            result.by_quantity.row_mut(row).assign(&rest.slice(s![nu..]));
+        }
+        Ok(())
+    }
+}
+
+/// The parameters and the state, with their slopes by one quantity.
+fn along(World { model, params, start }: World<f64>, quantity: &Quantity) -> Result<(Params<Dual64>, State<Dual64>)> {
+    let (mut params, mut state) = (params.cast(), start.cast());
+    perturb(model, &mut params, &mut state, &[(quantity.clone(), Dual64::new(0.0, 1.0))])?;
+    Ok((params, state))
+}
+
+fn slopes<'a>(numbers: impl Iterator<Item = &'a Dual64>) -> Array1<f64> {
+    numbers.map(|x| x.eps).collect()
 }

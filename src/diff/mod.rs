@@ -9,15 +9,18 @@ mod gradient;
 mod growth;
 mod jacobian;
 mod reverse;
+mod sensitivity;
 mod tangent;
 mod zeros;
 
 pub use batch::Member;
 pub use check::{CheckEntry, CheckReport, GradientCheck, Variable};
 pub use difference::Verdict;
+pub(crate) use forward::{NARROW, WIDE};
 pub use gradient::{Gradient, Mode};
 pub use jacobian::{Linearizer, StepJacobians};
 pub use reverse::{Sensitivity, Term};
+pub(crate) use sensitivity::{Pass, Sensitivities};
 pub(crate) use tangent::{reading_jacobian, start_jacobian, state_change};
 #[cfg(feature = "python")]
 pub(crate) use {reverse::Seeds, tangent::onto_positions};

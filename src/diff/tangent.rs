@@ -6,14 +6,15 @@ use ndarray::Array2;
 use super::forward::{self, Differentiable};
 use crate::error::Result;
 use crate::math::rotation::Quat;
+use crate::model::layout::JointLayout;
 use crate::sim::{Stepper, Taken, World, search};
 use crate::{Model, Params, Quantity, Real, Scene, State, Workspace, perturb, read};
 
 /// A function of changes in the state, perhaps the controls, and `wrt`.
 pub(super) struct Local<'a> {
     pub world: World<'a, f64>,
-    /// The leading inputs that are left out.
-    pub skipped: usize,
+    /// The components of the state that are among the inputs.
+    pub components: &'a [usize],
     /// How many controls are among the inputs: all or none.
     pub controls: usize,
     pub wrt: &'a [Quantity],
@@ -26,14 +27,20 @@ pub(super) struct Local<'a> {
 impl Local<'_> {
     pub fn jacobian(&self) -> Result<Array2<f64>> {
         let size = 2 * self.world.model.nv() + self.world.model.na();
-        forward::jacobian(self, self.of.map_or(size, <[_]>::len), size + self.controls + self.wrt.len() - self.skipped)
+        forward::jacobian(
+            self,
+            self.of.map_or(size, <[_]>::len),
+            self.components.len() + self.controls + self.wrt.len(),
+        )
     }
 }
 
 impl Differentiable for Local<'_> {
     fn evaluate<T: Real>(&self, amounts: &[T]) -> Result<Vec<T>> {
-        let (World { model, params, start }, amounts) =
-            (self.world, [&vec![T::zero(); self.skipped], amounts].concat());
+        let (World { model, params, start }, (chosen, rest)) = (self.world, amounts.split_at(self.components.len()));
+        let mut amounts = vec![T::zero(); 2 * model.nv() + model.na()];
+        self.components.iter().zip(chosen).for_each(|(&component, &amount)| amounts[component] = amount);
+        amounts.extend(rest);
         let (positions, rest) = amounts.split_at(model.nv());
         let (rates, quantities) = rest.split_at(model.nv() + model.na() + self.controls);
         let (mut params, mut state) = (params.cast(), start.cast());
@@ -69,33 +76,51 @@ pub(crate) fn reading_jacobian(
     steps: bool,
 ) -> Result<Array2<f64>> {
     let world = World { model, params, start };
-    let local = Local { world, skipped: 0, controls: 0, wrt, step: None, of: Some(of) };
+    let components = &Vec::from_iter(0..2 * model.nv() + model.na());
+    let local = Local { world, components, controls: 0, wrt, step: None, of: Some(of) };
     if !steps {
         return local.jacobian();
     }
     let (mut stepper, mut end) = (Stepper::new(model), start.clone());
     search(&mut stepper, world, true)?;
     stepper.commit(model, params.timestep, &mut end);
-    Local { step: Some(Taken { trace: stepper.trace(), end: &end }), ..local }.jacobian()
+    Local { step: Some(Taken { trace: stepper.trace(), groups: &[stepper.trace().whole()], end: &end }), ..local }
+        .jacobian()
 }
 
 /// The Jacobian of the scene's state by `wrt`.
 pub(crate) fn start_jacobian(Scene { model, params, state, .. }: &Scene, wrt: &[Quantity]) -> Result<Array2<f64>> {
-    let (world, skipped) = (World { model, params, start: state }, 2 * model.nv() + model.na());
-    Local { world, skipped, controls: 0, wrt, step: None, of: None }.jacobian()
+    Local { world: World { model, params, start: state }, components: &[], controls: 0, wrt, step: None, of: None }
+        .jacobian()
 }
 
 /// Appends the change that leads from one state to another.
-pub(crate) fn state_change<T: Real>(model: &Model, from: &State, to: &State<T>, out: &mut Vec<T>) {
+pub(crate) fn state_change<T: Real>(model: &Model, from: &State<T>, to: &State<T>, out: &mut Vec<T>) {
     for joint in &model.joints {
         let turn = joint.qpos.start + joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start;
         out.extend((joint.qpos.start..turn).map(|at| to.qpos[at] - from.qpos[at]));
         if turn < joint.qpos.end {
-            let back = Quat::lift(&Quat::read(&from.qpos[turn..]).inverse());
-            out.extend(back.times(&Quat::read(&to.qpos[turn..])).log().iter());
+            out.extend(Quat::read(&from.qpos[turn..]).inverse().times(&Quat::read(&to.qpos[turn..])).log().iter());
         }
     }
     out.extend(to.qvel.iter().chain(&to.act).zip(from.qvel.iter().chain(&from.act)).map(|(&new, &old)| new - old));
+}
+
+/// Appends the derivatives of the positions of some joints in their tangent space. Their values mean nothing.
+#[inline(always)]
+pub(super) fn position_tangents<T: Real>(joints: &[JointLayout], qpos: &[T], out: &mut Vec<T>) {
+    for joint in joints {
+        let (plain, turning) =
+            qpos[joint.qpos.clone()].split_at(joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start);
+        out.extend(plain);
+        if !turning.is_empty() {
+            // A change of the quaternion by `dq` is the turn `δ = 2 q⁻¹ dq`.
+            let (Quat { w, v }, at) =
+                (Quat::read(turning), Quat::read(&[0, 1, 2, 3].map(|k| 2.0 * turning[k].value())));
+            let across = |i: usize, j: usize| v[j] * at.v[i] - v[i] * at.v[j];
+            out.extend([0, 1, 2].map(|k| v[k] * at.w - w * at.v[k] - across((k + 1) % 3, (k + 2) % 3)));
+        }
+    }
 }
 
 /// A derivative by the change of position, as one by the numbers `qpos`, whose quaternions need not be of unit length.

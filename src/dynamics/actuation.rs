@@ -1,7 +1,8 @@
 //! The forces of actuators, and their activations.
 
 use crate::math::Real;
-use crate::model::mechanism::{GainSource, Line};
+use crate::model::mechanism::GainSource;
+use crate::model::params::ActuatorParams;
 use crate::model::{Activation, Actuator, Model, Params, State};
 
 /// A force along a line: `constant + by_length length + by_speed speed`, within bounds.
@@ -16,7 +17,7 @@ pub(crate) struct Drive<T> {
 /// At a bound, the value keeps its own derivative.
 #[inline]
 fn clamp<T: Real>(value: T, bounds: Option<[T; 2]>) -> T {
-    bounds.map_or(value, |[low, high]| value.larger(low).smaller(high))
+    bounds.map_or(value, |[low, high]| value.within(low, high))
 }
 
 #[inline]
@@ -40,33 +41,54 @@ fn activation<T: Real>(actuator: &Actuator, act: T, u: T, time: f64) -> [T; 2] {
     }
 }
 
-impl<T: Real> Drive<T> {
-    /// An actuator's force, with its activation averaged over the next `horizon` seconds.
+/// All that an actuator's force depends on, besides its length and its speed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Command<T> {
+    pub index: usize,
+    pub own: ActuatorParams<T>,
+    pub ctrl: T,
+    /// Zero if it has no activation.
+    pub act: T,
+}
+
+impl<T: Real> Command<T> {
     #[inline]
-    pub fn of_actuator(model: &Model, params: &Params<T>, state: &State<T>, index: usize, horizon: f64) -> Self {
-        let (written, layout, own) =
-            (&model.blueprint.actuators[index], &model.actuators[index], &params.actuators[index]);
-        let u = control(written, state.ctrl[index]);
-        let input = layout.act.map_or(u, |act| activation(written, state.act[act], u, horizon)[1]);
-        Self {
-            constant: input * gain(model, params, index) + written.bias[0],
+    pub fn new(model: &Model, params: &Params<T>, state: &State<T>, index: usize) -> Self {
+        let act = model.actuators[index].act.map_or(T::zero(), |act| state.act[act]);
+        Self { index, own: params.actuators[index], ctrl: state.ctrl[index], act }
+    }
+
+    #[inline]
+    pub fn map<U>(&self, mut f: impl FnMut(T) -> U) -> Command<U> {
+        Command { index: self.index, own: self.own.map(&mut f), ctrl: f(self.ctrl), act: f(self.act) }
+    }
+
+    /// Its force, with its activation averaged over the next `horizon` seconds.
+    #[inline]
+    pub fn drive(&self, model: &Model, horizon: f64) -> Drive<T> {
+        let (written, layout, own) = (&model.blueprint.actuators[self.index], &model.actuators[self.index], &self.own);
+        let u = control(written, self.ctrl);
+        let input = layout.act.map_or(u, |_| activation(written, self.act, u, horizon)[1]);
+        let gain = match layout.gain_source {
+            GainSource::Written => T::constant(written.gain[0]),
+            GainSource::Kp => own.kp,
+            GainSource::Kv => own.kv,
+        };
+        Drive {
+            constant: input * gain + written.bias[0],
             by_length: input * written.gain[1] - own.kp,
             by_speed: input * written.gain[2] - own.kv,
             bounds: own.force_limit.map(|limit| layout.limit_shares.map(|share| limit * share)),
         }
     }
+}
 
-    /// The force of an actuator, or of a tendon's damper and of its spring if that is never slack.
-    pub fn along(model: &Model, params: &Params<T>, state: &State<T>, line: Line, horizon: f64) -> Self {
-        let (stiffness, relaxed, damping) = match line {
-            Line::Actuator(index) => return Self::of_actuator(model, params, state, index, horizon),
-            Line::Tendon(index) => {
-                let (written, [short, long]) = (&model.blueprint.tendons[index], model.tendons[index].spring_lengths);
-                (if short == long { written.stiffness } else { 0.0 }, short, written.damping)
-            }
-            _ => (0.0, 0.0, 0.0),
-        };
-        let [constant, by_length, by_speed] = [stiffness * relaxed, -stiffness, -damping].map(T::constant);
+impl<T: Real> Drive<T> {
+    /// The force of a tendon's damper, and of its spring if that is never slack.
+    pub fn of_tendon(model: &Model, index: usize) -> Self {
+        let (written, [short, long]) = (&model.blueprint.tendons[index], model.tendons[index].spring_lengths);
+        let stiffness = if short == long { written.stiffness } else { 0.0 };
+        let [constant, by_length, by_speed] = [stiffness * short, -stiffness, -written.damping].map(T::constant);
         Self { constant, by_length, by_speed, bounds: None }
     }
 
@@ -90,6 +112,11 @@ pub(crate) fn needs_row<T: Real>(model: &Model, params: &Params<T>, index: usize
     model.actuators[index].dof.is_none() || own.force_limit.is_some() && has_feedback()
 }
 
+/// An actuator's activation after a step under a steady control.
+pub(crate) fn next_activation<T: Real>(actuator: &Actuator, act: T, ctrl: T, timestep: f64) -> T {
+    activation(actuator, act, control(actuator, ctrl), timestep)[0]
+}
+
 /// Moves the activations through one step.
 pub(crate) fn advance_activations<T: Real>(model: &Model, timestep: f64, state: &mut State<T>) {
     if state.act.is_empty() {
@@ -97,23 +124,7 @@ pub(crate) fn advance_activations<T: Real>(model: &Model, timestep: f64, state: 
     }
     for ((written, layout), &ctrl) in model.blueprint.actuators.iter().zip(&model.actuators).zip(&state.ctrl) {
         if let Some(act) = layout.act {
-            state.act[act] = activation(written, state.act[act], control(written, ctrl), timestep)[0];
+            state.act[act] = next_activation(written, state.act[act], ctrl, timestep);
         }
     }
-}
-
-/// The constant of an actuator's gain.
-#[inline]
-fn gain<T: Real>(model: &Model, params: &Params<T>, index: usize) -> T {
-    match model.actuators[index].gain_source {
-        GainSource::Written => T::constant(model.blueprint.actuators[index].gain[0]),
-        GainSource::Kp => params.actuators[index].kp,
-        GainSource::Kv => params.actuators[index].kv,
-    }
-}
-
-/// For an actuator with no activation, the slope of its drive's constant by its control.
-pub(crate) fn control_gain(model: &Model, params: &Params, state: &State, index: usize) -> f64 {
-    let is_clamped = control(&model.blueprint.actuators[index], state.ctrl[index]) != state.ctrl[index];
-    if is_clamped { 0.0 } else { gain(model, params, index) }
 }

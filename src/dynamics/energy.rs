@@ -1,7 +1,7 @@
 //! Energy stored in height and in springs.
 
 use super::Gauge;
-use super::forces::spring_stretch;
+use super::direct::spring_stretch;
 use crate::math::Real;
 use crate::math::vector::dot;
 use crate::model::mechanism::Line;
@@ -15,7 +15,7 @@ pub(crate) fn potential_energy<T: Real>(gauge: &Gauge<T>) -> T {
         energy -= own.mass * own.mass_scale * share * dot(&params.gravity, &kinematics.bodies[body].point(&own.center));
     }
     for (joint, own) in model.joints.iter().zip(&params.joints).filter(|(_, own)| !own.stiffness.is_nothing()) {
-        for stretch in &spring_stretch(model, joint, qpos)[..joint.dofs.len()] {
+        for stretch in &spring_stretch(model, joint, &qpos[joint.qpos.clone()])[..joint.dofs.len()] {
             energy += own.stiffness * *stretch * *stretch * 0.5;
         }
     }

@@ -3,47 +3,49 @@
 use nalgebra::Vector3;
 
 use super::fluid::Drag;
-use super::{Drive, Kinematics, needs_row};
+use super::{Command, Direct, Kinematics, Pose, needs_row};
 use crate::math::Real;
-use crate::math::rotation::Quat;
 use crate::math::spatial::{Inertia, Spatial};
 use crate::math::vector::{apply, apply_transposed, scaled};
-use crate::model::layout::{JointLayout, Tree};
-use crate::model::{JointKind, Model, Params, State};
+use crate::model::layout::Tree;
+use crate::model::params::BodyParams;
+use crate::model::{Model, Params, State};
 
-/// What acts on one velocity alone.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Direct<T> {
-    /// The force at zero velocity, at the positions of the kick.
-    pub force: T,
-    /// How fast the force falls with velocity.
-    pub damping: T,
-    /// How fast the force falls with position.
-    pub stiffness: T,
-    pub armature: T,
-    /// Dry friction that is zero, and so has no row of the solve, but may have a derivative.
-    pub rubbing: T,
+/// A body at its pose, with its centre of mass from the point that twists and wrenches are taken about.
+#[derive(Clone, Copy)]
+pub(crate) struct PlacedBody<'a, T: Real> {
+    own: &'a BodyParams<T>,
+    pose: &'a Pose<T>,
+    pub center: Vector3<T>,
 }
 
-impl<T: Real> Direct<T> {
-    /// The impulse that it takes for its velocity to go from `before` to `after`.
+impl<'a, T: Real> PlacedBody<'a, T> {
     #[inline(always)]
-    fn impulse(&self, before: T, after: T, duration: Option<T>) -> T {
-        let change = after - before;
-        let Some(d) = duration else { return self.armature * change };
-        let mut drag = self.damping * (after + before) * 0.5 + self.stiffness * d * change * 0.25;
-        if !self.rubbing.is_nothing() && after.value() != 0.0 {
-            drag += self.rubbing * after.value().signum();
-        }
-        self.armature * change + (drag - self.force) * d
+    pub fn new(own: &'a BodyParams<T>, pose: &'a Pose<T>, origin: &Vector3<T>) -> Self {
+        Self { own, pose, center: pose.pos - origin + apply(&pose.rot, &own.center) }
     }
-}
 
-impl Direct<f64> {
-    /// The slope of that impulse by the velocity after it.
     #[inline(always)]
-    pub fn slope(&self, duration: f64) -> f64 {
-        self.armature + duration * (self.damping / 2.0 + duration * self.stiffness / 4.0)
+    pub fn inertia(&self) -> Inertia<T> {
+        Inertia::new(self.own.scaled_mass(), &self.center, &self.pose.rot, &(self.own.inertia * self.own.mass_scale))
+    }
+
+    /// The force at its centre of mass: one that is applied, and the share `gravcomp` of its weight that is borne.
+    #[inline(always)]
+    pub fn force(&self, applied: Vector3<T>, gravity: &Vector3<T>, gravcomp: f64) -> Vector3<T> {
+        if gravcomp == 0.0 { applied } else { applied - gravity * (self.own.scaled_mass() * gravcomp) }
+    }
+
+    /// The wrench of a force at its centre of mass and a torque.
+    #[inline(always)]
+    pub fn wrench(&self, force: Vector3<T>, torque: Vector3<T>) -> Spatial<T> {
+        Spatial { angular: torque + self.center.cross(&force), linear: force }
+    }
+
+    /// The fluid's drag on it, as the body at `index`.
+    #[inline(always)]
+    pub fn drag(&self, model: &Model, index: usize) -> Option<Drag<T>> {
+        Drag::new(&model.blueprint, self.own, model.bodies[index].drag_axes.as_ref()?, self.center, &self.pose.rot)
     }
 }
 
@@ -56,7 +58,7 @@ fn halves<T: Real>(velocities: &[T]) -> [Vector3<T>; 2] {
 
 /// The impulse that a link's own bodies need for their motion.
 #[inline(always)]
-fn own_impulse<T: Real>(
+pub(crate) fn own_impulse<T: Real>(
     inertia: &Inertia<T>,
     applied: &Spatial<T>,
     twist: &Spatial<T>,
@@ -92,31 +94,12 @@ pub(crate) struct Forces<T: Real> {
     pub impulses: Vec<Spatial<T>>,
 }
 
-/// How far a joint's spring is stretched, for each of its velocities.
-pub(super) fn spring_stretch<T: Real>(model: &Model, joint: &JointLayout, qpos: &[T]) -> [T; 6] {
-    let (q, rest) = (&qpos[joint.qpos.clone()], &model.rest_qpos[joint.qpos.clone()]);
-    let mut stretch = [T::zero(); 6];
-    match joint.kind {
-        JointKind::Hinge | JointKind::Slide => stretch[0] = q[0] - joint.spring_reference,
-        JointKind::Ball => stretch[..3].copy_from_slice(Quat::read(q).log().as_slice()),
-        JointKind::Free => {
-            (0..3).for_each(|i| stretch[i] = q[i] - rest[i]);
-            let turn = Quat::lift(&Quat::read(&rest[3..])).inverse().times(&Quat::read(&q[3..]));
-            stretch[3..].copy_from_slice(turn.log().as_slice());
-        }
-    }
-    stretch
-}
-
 impl<T: Real> Forces<T> {
     pub fn new(model: &Model) -> Self {
-        let (zero, per_link) = (T::zero(), vec![Spatial::zero(); model.links.len()]);
+        let per_link = vec![Spatial::zero(); model.links.len()];
         Self {
             inertias: vec![Inertia::zero(); model.links.len()],
-            direct: vec![
-                Direct { force: zero, damping: zero, stiffness: zero, armature: zero, rubbing: zero };
-                model.nv()
-            ],
+            direct: vec![Direct::zero(); model.nv()],
             drags: vec![None; if model.has_fluid() { model.bodies.len() } else { 0 }],
             horizon: 0.0,
             is_carried: false,
@@ -149,43 +132,26 @@ impl<T: Real> Forces<T> {
         let origin = kinematics.origin(tree);
         for body in tree.bodies.clone() {
             let Some(link) = model.bodies[body].link else { continue };
-            let (own, pose) = (&params.bodies[body], &kinematics.bodies[body]);
-            let center = pose.pos - origin + apply(&pose.rot, &own.center);
-            let inertia = own.inertia * own.mass_scale;
-            self.inertias[link] += Inertia::new(own.mass * own.mass_scale, &center, &pose.rot, &inertia);
-            let (layout, [mut force, torque]) = (&model.bodies[body], inputs.applied[body]);
-            if layout.gravcomp != 0.0 {
-                force -= params.gravity * (own.mass * own.mass_scale * layout.gravcomp);
+            let placed = PlacedBody::new(&params.bodies[body], &kinematics.bodies[body], origin);
+            self.inertias[link] += placed.inertia();
+            if let Some(drag) = self.drags.get_mut(body) {
+                *drag = placed.drag(model, body);
             }
-            if let Some(axes) = &layout.drag_axes {
-                self.drags[body] = Drag::new(&model.blueprint, own, axes, center, &pose.rot);
-            }
+            let [force, torque] = inputs.applied[body];
+            let force = placed.force(force, &params.gravity, model.bodies[body].gravcomp);
             if force.iter().chain(&torque).any(|x| !x.is_nothing()) {
-                self.applied[link] += Spatial { angular: torque + center.cross(&force), linear: force };
+                self.applied[link] += placed.wrench(force, torque);
             }
         }
         for index in tree.joints.clone() {
-            let (joint, own) = (&model.joints[index], &params.joints[index]);
-            let stretch = (!own.stiffness.is_nothing()).then(|| spring_stretch(model, joint, qpos));
-            let rubbing = if own.frictionloss.value() == 0.0 { own.frictionloss } else { T::zero() };
-            for (i, dof) in joint.dofs.clone().enumerate() {
-                let force = stretch.map_or(inputs.tau[dof], |stretch| inputs.tau[dof] - own.stiffness * stretch[i]);
-                self.direct[dof] =
-                    Direct { force, damping: own.damping, stiffness: own.stiffness, armature: own.armature, rubbing };
-            }
+            let joint = &model.joints[index];
+            let (q, tau) = (&qpos[joint.qpos.clone()], &inputs.tau[joint.dofs.clone()]);
+            Direct::of_joint(model, joint, &params.joints[index], q, tau, &mut self.direct[joint.dofs.clone()]);
         }
         for &actuator in tree.actuators.iter().filter(|&&actuator| !needs_row(model, params, actuator)) {
-            let (layout, drive) =
-                (&model.actuators[actuator], Drive::of_actuator(model, params, inputs, actuator, self.horizon));
-            let Some(dof) = layout.dof else { continue };
-            let gear = params.actuators[actuator].gear * layout.direction[0];
-            let length = gear * qpos[model.joints[model.dofs[dof].joint].qpos.start];
-            let (force, direct) = (drive.force(length, T::zero()), &mut self.direct[dof]);
-            direct.force += gear * force;
-            if drive.bounds.is_none() || force.value() == drive.constant.value() {
-                direct.stiffness -= gear * gear * drive.by_length;
-                direct.damping -= gear * gear * drive.by_speed;
-            }
+            let Some(dof) = model.actuators[actuator].dof else { continue };
+            let q = qpos[model.joints[model.dofs[dof].joint].qpos.start];
+            self.direct[dof].add_actuator(model, &Command::new(model, params, inputs, actuator), q, self.horizon);
         }
     }
 

@@ -30,6 +30,11 @@ impl<T: Real> Pose<T> {
         self.rot = self.quat.matrix();
     }
 
+    /// A constant pose.
+    pub fn lift(pose: &Pose<f64>) -> Self {
+        Self { pos: lift(&pose.pos), quat: Quat::lift(&pose.quat), rot: pose.rot.map(T::constant) }
+    }
+
     /// A point of this frame, in the world.
     #[inline(always)]
     pub fn point(&self, local: &Vector3<T>) -> Vector3<T> {
@@ -71,10 +76,7 @@ impl<T: Real> Kinematics<T> {
             self.bodies[body] = self.before_joints(model, params, body);
             return;
         };
-        let ((pos, quat), [x, y, z, spin @ ..]) = (mocaps[index].after(time), mocaps[index].velocity);
-        self.bodies[body] = Pose { pos, quat, rot: quat.matrix() };
-        self.carriers[index] =
-            Spatial { angular: apply(&self.bodies[body].rot, &spin.into()), linear: Vector3::new(x, y, z) };
+        (self.bodies[body], self.carriers[index]) = place_mocap(&mocaps[index], time);
     }
 
     #[inline(always)]
@@ -149,6 +151,13 @@ impl<T: Real> Kinematics<T> {
             Spatial { angular: twist.angular, linear: twist.velocity_at(&(point - origin)) }
         })
     }
+}
+
+/// The pose of a mocap body after `time`, and its twist about its own origin.
+pub(crate) fn place_mocap<T: Real>(mocap: &Mocap<T>, time: T) -> (Pose<T>, Spatial<T>) {
+    let ((pos, quat), [x, y, z, spin @ ..]) = (mocap.after(time), mocap.velocity);
+    let rot = quat.matrix();
+    (Pose { pos, quat, rot }, Spatial { angular: apply(&rot, &spin.into()), linear: Vector3::new(x, y, z) })
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@
 
 mod actuation;
 mod bend;
+mod direct;
 mod energy;
 mod fluid;
 mod forces;
@@ -13,11 +14,12 @@ mod lines;
 mod matrix;
 mod transport;
 
-pub(crate) use actuation::{Drive, advance_activations, control_gain, needs_row};
+pub(crate) use actuation::{Command, Drive, advance_activations, needs_row, next_activation};
 pub(crate) use bend::Bends;
+pub(crate) use direct::{Direct, has_spring};
 pub(crate) use energy::potential_energy;
-pub(crate) use forces::Forces;
-pub(crate) use kinematics::{Kinematics, Pose, drift};
-pub(crate) use lines::Gauge;
+pub(crate) use forces::{Forces, PlacedBody, own_impulse};
+pub(crate) use kinematics::{Kinematics, Pose, drift, place_mocap};
+pub(crate) use lines::{Gauge, Placement, Push};
 pub(crate) use matrix::{Composites, Source};
 pub(crate) use transport::{Moving, Transport};

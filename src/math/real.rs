@@ -118,6 +118,102 @@ pub trait Real:
         self.chain(f64::ln(self.value()), 1.0 / self.value())
     }
 
+    /// The sine.
+    #[inline]
+    fn sin(self) -> Self {
+        self.sin_cos().0
+    }
+
+    /// The cosine.
+    #[inline]
+    fn cos(self) -> Self {
+        self.sin_cos().1
+    }
+
+    /// The tangent.
+    #[inline]
+    fn tan(self) -> Self {
+        let value = f64::tan(self.value());
+        self.chain(value, 1.0 + value * value)
+    }
+
+    /// The angle that has this sine. Its slope at ±1 is taken as zero.
+    #[inline]
+    fn asin(self) -> Self {
+        self.chain(f64::asin(self.value()), arc_slope(self.value()))
+    }
+
+    /// The angle that has this cosine. Its slope at ±1 is taken as zero.
+    #[inline]
+    fn acos(self) -> Self {
+        self.chain(f64::acos(self.value()), -arc_slope(self.value()))
+    }
+
+    /// The angle that has this tangent.
+    #[inline]
+    fn atan(self) -> Self {
+        self.chain(f64::atan(self.value()), 1.0 / (1.0 + self.value() * self.value()))
+    }
+
+    /// The hyperbolic sine.
+    #[inline]
+    fn sinh(self) -> Self {
+        self.chain(f64::sinh(self.value()), f64::cosh(self.value()))
+    }
+
+    /// The hyperbolic cosine.
+    #[inline]
+    fn cosh(self) -> Self {
+        self.chain(f64::cosh(self.value()), f64::sinh(self.value()))
+    }
+
+    /// The hyperbolic tangent.
+    #[inline]
+    fn tanh(self) -> Self {
+        self.chain(f64::tanh(self.value()), f64::powi(f64::cosh(self.value()), -2))
+    }
+
+    /// The exponential less one, which keeps its digits near zero.
+    #[inline]
+    fn exp_m1(self) -> Self {
+        self.chain(f64::exp_m1(self.value()), f64::exp(self.value()))
+    }
+
+    /// The logarithm of one more than the number, which keeps its digits near zero.
+    #[inline]
+    fn ln_1p(self) -> Self {
+        self.chain(f64::ln_1p(self.value()), 1.0 / (1.0 + self.value()))
+    }
+
+    /// A whole power.
+    #[inline]
+    fn powi(self, exponent: i32) -> Self {
+        let lower = if exponent == 0 { 0.0 } else { f64::powf(self.value(), f64::from(exponent) - 1.0) };
+        self.chain(f64::powi(self.value(), exponent), f64::from(exponent) * lower)
+    }
+
+    /// Any constant power. A slope at zero that would be infinite is taken as zero, as that of the square root is.
+    #[inline]
+    fn powf(self, exponent: f64) -> Self {
+        let is_steep = self.value() == 0.0 && exponent < 1.0;
+        let slope = if is_steep { 0.0 } else { exponent * f64::powf(self.value(), exponent - 1.0) };
+        self.chain(f64::powf(self.value(), exponent), slope)
+    }
+
+    /// The length of the vector `(self, other)`. Its slopes at the origin are taken as zero.
+    #[inline]
+    fn hypot(self, other: Self) -> Self {
+        let length = f64::hypot(self.value(), other.value());
+        let share = |x: Self| if length > 0.0 { x.value() / length } else { 0.0 };
+        self.chain(length, share(self)) + other.chain(0.0, share(other))
+    }
+
+    /// The nearest number from `low` to `high`; `self` at a tie, and NaN if `self` is.
+    #[inline]
+    fn within(self, low: Self, high: Self) -> Self {
+        self.larger(low).smaller(high)
+    }
+
     /// The magnitude. Its slope at zero is that of the positive side.
     #[inline]
     fn abs(self) -> Self {
@@ -135,6 +231,12 @@ pub trait Real:
     fn smaller(self, other: Self) -> Self {
         if other.value() < self.value() { other } else { self }
     }
+}
+
+/// The slope of the arcsine, or zero where that is not finite.
+#[inline]
+fn arc_slope(x: f64) -> f64 {
+    if x.abs() < 1.0 { 1.0 / ((1.0 - x) * (1.0 + x)).sqrt() } else { 0.0 }
 }
 
 impl Linear for f64 {}
@@ -180,6 +282,10 @@ impl Real for Dual64 {
     fn is_all_finite(self) -> bool {
         self.re.is_finite() && self.eps.is_finite()
     }
+    #[inline]
+    fn is_nothing(self) -> bool {
+        self.re == 0.0 && self.eps == 0.0
+    }
 }
 
 impl<const N: usize> Linear for DualSVec64<N> {}
@@ -214,5 +320,42 @@ mod tests {
         assert_eq!(Real::atan2(Dual64::constant(1.0), zero).eps, -1.0);
         assert!(Real::atan2(zero, zero).is_all_finite());
         assert!(!Dual64::new(1.0, f64::NAN).is_all_finite());
+        let at = |x: f64| Dual64::new(x, 1.0);
+        for guarded in [
+            Real::tanh(at(800.0)),
+            Real::acos(at(1.0)),
+            Real::powf(zero, 1.5),
+            Real::powi(zero, 0),
+            Real::hypot(zero, zero),
+        ] {
+            assert_eq!(guarded.eps, 0.0);
+            assert!(guarded.is_all_finite());
+        }
+    }
+
+    #[test]
+    fn slopes_agree_with_differences() {
+        let functions: [fn(Dual64) -> Dual64; 15] = [
+            Real::sin,
+            Real::cos,
+            Real::tan,
+            Real::asin,
+            Real::acos,
+            Real::atan,
+            Real::sinh,
+            Real::cosh,
+            Real::tanh,
+            Real::exp_m1,
+            Real::ln_1p,
+            |x| Real::powi(-x, 3),
+            |x| Real::powi(x, -2),
+            |x| Real::powf(x, 0.3),
+            |x| Real::hypot(x, x * x),
+        ];
+        for (index, function) in functions.into_iter().enumerate() {
+            let difference =
+                (function(Dual64::constant(0.600_001)).re - function(Dual64::constant(0.599_999)).re) / 2e-6;
+            assert!((function(Dual64::new(0.6, 1.0)).eps - difference).abs() < 1e-8, "function {index}");
+        }
     }
 }

@@ -20,6 +20,23 @@ impl<T: Real> Spatial<T> {
         Self { angular: Vector3::zeros(), linear: Vector3::zeros() }
     }
 
+    #[inline(always)]
+    pub fn map<U: Real>(&self, f: impl Fn(T) -> U) -> Spatial<U> {
+        Spatial { angular: self.angular.map(&f), linear: self.linear.map(&f) }
+    }
+
+    /// A twist about the point at `arm`.
+    #[inline(always)]
+    pub fn about(&self, arm: &Vector3<T>) -> Self {
+        Self { angular: self.angular, linear: self.velocity_at(arm) }
+    }
+
+    /// A wrench that acts at `arm`, about the common point.
+    #[inline(always)]
+    pub fn acting_at(&self, arm: &Vector3<T>) -> Self {
+        Self { angular: self.angular + arm.cross(&self.linear), linear: self.linear }
+    }
+
     /// The power of a wrench on a twist.
     #[inline(always)]
     pub fn dot(&self, other: &Self) -> T {
@@ -48,6 +65,15 @@ impl<T: Real> Spatial<T> {
     #[inline(always)]
     pub fn velocity_at(&self, arm: &Vector3<T>) -> Vector3<T> {
         self.linear + self.angular.cross(arm)
+    }
+}
+
+impl Spatial<f64> {
+    /// One of the three angular unit vectors, or of the three linear ones that follow them.
+    #[inline]
+    pub fn unit(index: usize) -> Self {
+        let part = |first: usize| Vector3::from_fn(|i, _| f64::from(first + i == index));
+        Self { angular: part(0), linear: part(3) }
     }
 }
 

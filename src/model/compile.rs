@@ -1,5 +1,6 @@
 //! Turns a blueprint into a model.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -34,6 +35,7 @@ impl Blueprint {
         let mut model = lay_out(Arc::new(self));
         pairs::resolve(&mut model)?;
         super::mechanism::resolve(&mut model)?;
+        model.fingerprint = BuildHasherDefault::<DefaultHasher>::default().hash_one(model.outline());
         let (params, state) = (Params::new(&model), State::new(&model));
         validate::model(&model, &params)?;
         Ok(Scene { model, params, state, warnings })
@@ -80,6 +82,7 @@ fn lay_out(blueprint: Arc<Blueprint>) -> Model {
         rest_qpos: Vec::new(),
         pairs: Vec::new(),
         excludes: Vec::new(),
+        fingerprint: 0,
     };
     for body in &blueprint.bodies {
         add_body(&mut model, body);

@@ -1,5 +1,7 @@
 //! The compiled model: flat arrays with parents before children, which never change.
 
+use std::hash::Hash;
+use std::mem::discriminant;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -41,6 +43,8 @@ pub struct Model {
     pub(crate) pairs: Vec<([usize; 2], usize)>,
     /// The bodies of each exclude. Sorted, lower body first.
     pub(crate) excludes: Vec<[usize; 2]>,
+    /// The [`outline`](Self::outline)'s hash, by which a quantity knows its model.
+    pub(crate) fingerprint: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -211,6 +215,13 @@ impl Model {
     /// The number of activations.
     pub fn na(&self) -> usize {
         self.activations
+    }
+
+    /// All that decides which thing a name stands for. A copy of a scene with other numbers has the same.
+    pub(super) fn outline(&self) -> impl Hash {
+        let names = Kind::ALL.map(|kind| Vec::from_iter(self.names(kind)));
+        let bodies = Vec::from_iter(self.bodies.iter().map(|own| (own.parent, own.joints.clone(), own.geoms.clone())));
+        (names, bodies, Vec::from_iter(self.joints.iter().map(|own| discriminant(&own.kind))))
     }
 
     /// Whether a fluid drags on the bodies.

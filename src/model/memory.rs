@@ -101,3 +101,19 @@ pub(crate) struct PairImpulse<T: Real> {
     /// On the second geom, in the world frame (N s).
     pub total: Vector3<T>,
 }
+
+impl<T: Real> PairImpulse<T> {
+    pub fn map<U: Real>(&self, mut f: impl FnMut(T) -> U) -> PairImpulse<U> {
+        PairImpulse { geoms: self.geoms, normal: f(self.normal), total: self.total.map(f) }
+    }
+
+    /// The normal impulse, and then the total.
+    pub fn numbers(&self) -> [T; 4] {
+        [self.normal, self.total.x, self.total.y, self.total.z]
+    }
+
+    pub fn numbers_mut(&mut self) -> [&mut T; 4] {
+        let [[x, y, z]] = &mut self.total.data.0;
+        [&mut self.normal, x, y, z]
+    }
+}

@@ -141,7 +141,7 @@ impl Quantity {
     pub fn parse(model: &Model, name: &str) -> Result<Self> {
         let name = name.trim();
         let target = target(model, name).map_err(|error| error.at(format_args!("`{name}`")))?;
-        Ok(Self { name: name.to_owned(), target })
+        Ok(Self { name: name.to_owned(), target, model: model.fingerprint })
     }
 
     /// Every word that may follow the last dot of a name.
@@ -166,12 +166,11 @@ impl Quantity {
         for (index, joint) in model.joints.iter().enumerate() {
             let mut add = |owner: &str, words: &[&str], target: &dyn Fn(usize) -> Target, is_velocity: bool| {
                 let list = if is_velocity { &mut velocities } else { &mut positions };
-                list.extend(
-                    words
-                        .iter()
-                        .enumerate()
-                        .map(|(i, word)| Self { name: format!("{owner}.{word}"), target: target(i) }),
-                );
+                list.extend(words.iter().enumerate().map(|(i, word)| Self {
+                    name: format!("{owner}.{word}"),
+                    target: target(i),
+                    model: model.fingerprint,
+                }));
             };
             let (body, own) = (model.label(Kind::Body, joint.body), model.label(Kind::Joint, index));
             let frame = |motion: Motion| Target::Frame(Frame::Body(joint.body), motion);
@@ -201,6 +200,7 @@ impl Quantity {
         positions.extend(activated.map(|actuator| Self {
             name: format!("{}.act", model.label(Kind::Actuator, actuator)),
             target: Target::Actuator(actuator, ActuatorField::Activation),
+            model: model.fingerprint,
         }));
         positions
     }

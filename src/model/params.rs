@@ -15,7 +15,7 @@ use crate::math::Real;
 /// Change them by name, with [`assign`](crate::assign).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Params<T: Real = f64> {
-    format_version: FormatVersion,
+    pub(crate) format_version: FormatVersion,
     /// The length of a step (s).
     pub(crate) timestep: f64,
     /// About how high a resting body floats (m); zero for the exact physics.
@@ -29,7 +29,7 @@ pub struct Params<T: Real = f64> {
     pub(crate) surfaces: Surfaces<T>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BodyParams<T: Real> {
     /// Before `mass_scale` (kg).
     pub mass: T,
@@ -42,7 +42,7 @@ pub(crate) struct BodyParams<T: Real> {
     pub place: Vector3<T>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct JointParams<T> {
     pub damping: T,
     pub stiffness: T,
@@ -51,7 +51,7 @@ pub(crate) struct JointParams<T> {
 }
 
 /// `kp` and `kv` are minus the bias's coefficients of length and speed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ActuatorParams<T> {
     pub gear: T,
     pub kp: T,
@@ -59,7 +59,7 @@ pub(crate) struct ActuatorParams<T> {
     pub force_limit: Option<T>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GeomParams<T: Real> {
     /// Before `scale` (m), as in MJCF: the radius and then the half length, or the three half sizes.
     pub size: Vector3<T>,
@@ -69,6 +69,54 @@ pub(crate) struct GeomParams<T: Real> {
     /// Whether a mesh collides as it is.
     #[serde(default)]
     pub concave: bool,
+}
+
+impl<T: Real> BodyParams<T> {
+    pub fn map<U: Real>(&self, mut f: impl FnMut(T) -> U) -> BodyParams<U> {
+        BodyParams {
+            mass: f(self.mass),
+            center: self.center.map(&mut f),
+            inertia: self.inertia.map(&mut f),
+            mass_scale: f(self.mass_scale),
+            place: self.place.map(&mut f),
+        }
+    }
+
+    /// The mass that counts (kg).
+    #[inline(always)]
+    pub fn scaled_mass(&self) -> T {
+        self.mass * self.mass_scale
+    }
+}
+
+impl<T: Real> JointParams<T> {
+    #[inline]
+    pub fn map<U>(&self, mut f: impl FnMut(T) -> U) -> JointParams<U> {
+        JointParams {
+            damping: f(self.damping),
+            stiffness: f(self.stiffness),
+            armature: f(self.armature),
+            frictionloss: f(self.frictionloss),
+        }
+    }
+}
+
+impl<T: Real> GeomParams<T> {
+    pub fn map<U: Real>(&self, mut f: impl FnMut(T) -> U) -> GeomParams<U> {
+        GeomParams {
+            size: self.size.map(&mut f),
+            scale: f(self.scale),
+            shift: self.shift.map(&mut f),
+            concave: self.concave,
+        }
+    }
+}
+
+impl<T: Real> ActuatorParams<T> {
+    #[inline]
+    pub fn map<U>(&self, mut f: impl FnMut(T) -> U) -> ActuatorParams<U> {
+        ActuatorParams { gear: f(self.gear), kp: f(self.kp), kv: f(self.kv), force_limit: self.force_limit.map(f) }
+    }
 }
 
 impl<T: Real> Params<T> {
@@ -104,31 +152,10 @@ impl<T: Real> Params<T> {
             timestep: self.timestep,
             smoothing: self.smoothing,
             gravity: self.gravity.map(&mut *f),
-            bodies: Vec::from_iter(self.bodies.iter().map(|body| BodyParams {
-                mass: f(body.mass),
-                center: body.center.map(&mut *f),
-                inertia: body.inertia.map(&mut *f),
-                mass_scale: f(body.mass_scale),
-                place: body.place.map(&mut *f),
-            })),
-            joints: Vec::from_iter(self.joints.iter().map(|joint| JointParams {
-                damping: f(joint.damping),
-                stiffness: f(joint.stiffness),
-                armature: f(joint.armature),
-                frictionloss: f(joint.frictionloss),
-            })),
-            geoms: Vec::from_iter(self.geoms.iter().map(|geom| GeomParams {
-                size: geom.size.map(&mut *f),
-                scale: f(geom.scale),
-                shift: geom.shift.map(&mut *f),
-                concave: geom.concave,
-            })),
-            actuators: Vec::from_iter(self.actuators.iter().map(|own| ActuatorParams {
-                gear: f(own.gear),
-                kp: f(own.kp),
-                kv: f(own.kv),
-                force_limit: own.force_limit.map(&mut *f),
-            })),
+            bodies: self.bodies.iter().map(|own| own.map(&mut *f)).collect(),
+            joints: self.joints.iter().map(|own| own.map(&mut *f)).collect(),
+            geoms: self.geoms.iter().map(|own| own.map(&mut *f)).collect(),
+            actuators: self.actuators.iter().map(|own| own.map(&mut *f)).collect(),
             surfaces: self.surfaces.map(f),
         }
     }

@@ -10,12 +10,14 @@ use crate::error::{Result, input_error};
 /// A named number of a scene, such as `block.x`, `friction` or `block+floor.force`.
 ///
 /// One vocabulary serves setting, reading, differentiating and fitting. A quantity belongs to the model that
-/// [parsed](Quantity::parse) it.
+/// [parsed](Quantity::parse) it, and to any with the same things under the same names. With another it is an error.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quantity {
     /// As the user wrote it.
     pub(crate) name: String,
     pub(crate) target: Target,
+    /// The fingerprint of its model.
+    pub(crate) model: u64,
 }
 
 /// What a quantity refers to. Every `usize` after the first is an axis or a component.
@@ -177,6 +179,11 @@ impl Quantity {
         )
     }
 
+    /// Whether it is part of a mocap body's pose or velocity.
+    pub(crate) fn is_mocap_input(&self, model: &Model) -> bool {
+        matches!(self.target, Target::Frame(Frame::Body(body), _) if model.is_mocap(body))
+    }
+
     /// Whether it is the force of the step before.
     pub(crate) fn is_contact_force(&self) -> bool {
         matches!(self.target, Target::Between(.., PairField::NormalForce | PairField::Force(_)))
@@ -222,31 +229,15 @@ impl Quantity {
         }
     }
 
-    /// Refuses a quantity that refers to something which `model` does not have.
+    /// Refuses a quantity that was parsed for another model.
     pub(crate) fn check_model(&self, model: &Model) -> Result<()> {
-        let has_geoms = |geoms: &Range<usize>| geoms.end <= model.geoms.len();
-        let fits = match &self.target {
-            Target::Frame(Frame::Body(body), _) | Target::Applied(body, ..) | Target::Body(body, _) => {
-                *body < model.bodies.len()
+        let fits = match self.target {
+            Target::Surface(Scope::Everything, _) | Target::Gravity(_) | Target::Timestep => true,
+            Target::Energy | Target::KineticEnergy => true,
+            Target::Actuator(actuator, ActuatorField::Activation) => {
+                self.model == model.fingerprint && model.actuators[actuator].act.is_some()
             }
-            Target::Actuator(actuator, field) => model
-                .actuators
-                .get(*actuator)
-                .is_some_and(|own| own.act.is_some() || *field != ActuatorField::Activation),
-            Target::TendonLength(tendon) => *tendon < model.tendons.len(),
-            Target::Frame(Frame::Site(site), _) => *site < model.sites.len(),
-            Target::Joint(joint, field) => model.joints.get(*joint).is_some_and(|joint| match field {
-                JointField::Rotation(_) => joint.qpos.len() == 4,
-                JointField::Velocity(axis) => *axis < joint.dofs.len(),
-                _ => true,
-            }),
-            Target::Geoms(geoms, _) | Target::Surface(Scope::Geoms(geoms), _) => has_geoms(geoms),
-            Target::Between(a, b, _) | Target::Surface(Scope::Pairs(a, b), _) => has_geoms(a) && has_geoms(b),
-            Target::Surface(Scope::Everything, _)
-            | Target::Gravity(_)
-            | Target::Timestep
-            | Target::Energy
-            | Target::KineticEnergy => true,
+            _ => self.model == model.fingerprint,
         };
         if fits { Ok(()) } else { Err(input_error!("`{}` was parsed for another model; parse it again", self.name)) }
     }

@@ -111,6 +111,21 @@ impl State<f64> {
         }
     }
 
+    /// Takes the values of the inputs of another state, and whether they have made it a new start.
+    pub(crate) fn take_inputs<T: Real>(&mut self, other: &State<T>) {
+        let take = |own: &mut [f64], from: &[T]| own.iter_mut().zip(from).for_each(|(own, x)| *own = x.value());
+        take(&mut self.ctrl, &other.ctrl);
+        take(&mut self.tau, &other.tau);
+        for (own, from) in self.applied.as_flattened_mut().iter_mut().zip(other.applied.as_flattened()) {
+            take(own.as_mut_slice(), from.as_slice());
+        }
+        for (own, from) in self.mocaps.iter_mut().zip(&other.mocaps) {
+            take(&mut own.pose, &from.pose);
+            take(&mut own.velocity, &from.velocity);
+        }
+        self.memory.settled = other.memory.settled;
+    }
+
     /// Moves to the keyframe of this name or index. What the keyframe leaves out stays as it is.
     pub fn set_keyframe(&mut self, model: &Model, name: &str) -> Result<()> {
         let keys = &model.blueprint.keyframes;
@@ -236,13 +251,19 @@ impl<T: Real> State<T> {
                     .map(|mocap| Mocap { pose: mocap.pose.map(&mut f), velocity: mocap.velocity.map(&mut f) }),
             ),
             applied: self.applied.iter().map(|wrench| wrench.map(|part| part.map(&mut f))).collect(),
-            pair_impulses: Vec::from_iter(self.pair_impulses.iter().map(|pair| PairImpulse {
-                geoms: pair.geoms,
-                normal: f(pair.normal),
-                total: pair.total.map(&mut f),
-            })),
+            pair_impulses: self.pair_impulses.iter().map(|pair| pair.map(&mut f)).collect(),
             memory: self.memory.clone(),
         }
+    }
+
+    /// Gives its time, motion, activations and mocap poses the values of `plain`, and keeps their derivatives.
+    pub(crate) fn take_values(&mut self, plain: &State) {
+        let poses = self.mocaps.iter_mut().zip(&plain.mocaps).map(|(own, plain)| (&mut own.pose[..], &plain.pose[..]));
+        let lists = [(&mut self.qpos, &plain.qpos), (&mut self.qvel, &plain.qvel), (&mut self.act, &plain.act)];
+        for (numbers, values) in lists.map(|(own, plain)| (&mut own[..], &plain[..])).into_iter().chain(poses) {
+            numbers.iter_mut().zip(values).for_each(|(x, &value)| *x = x.with_value(value));
+        }
+        (self.time, self.memory.settled) = (plain.time, plain.memory.settled);
     }
 
     /// Whether this has the sizes that `model` needs.

@@ -291,6 +291,11 @@ impl Controls {
         self.pose(state, tick, shifts);
     }
 
+    /// The inputs that its columns hold.
+    pub(crate) fn inputs(&self) -> &[Quantity] {
+        &self.table.inputs
+    }
+
     /// Whether a column holds this input.
     pub(crate) fn drives(&self, input: &Quantity) -> bool {
         self.table.inputs.iter().any(|own| own.target == input.target)

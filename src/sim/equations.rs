@@ -2,40 +2,17 @@
 
 use nalgebra::Vector3;
 
-use super::rows::{
-    Attachment, Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, Subject, tolerated_overlap,
-};
+use super::laws::{Datum, Laws, Owner, friction, smoothing_mass};
+use super::rows::{Attachment, Duty, Purpose, Row, Subject};
 use super::stage::{Stage, World};
 use crate::contact::cone::contact_axes;
-use crate::contact::{Family, Law, Problem, Spring, impact};
-use crate::dynamics::{Drive, Gauge, Kinematics};
+use crate::contact::{Family, Problem, impact};
+use crate::dynamics::{Gauge, Kinematics};
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::vector::{apply_transposed, dot, scaled};
 use crate::model::mechanism::Line;
-use crate::model::surface::{Property, condim};
-use crate::model::{Model, Params};
-
-/// The stiffness of a wedge's contacts in a shift, as a multiple of their mass. No body then moves by more than about
-/// the root of this times an overlap.
-const EASING: f64 = 100.0;
-
-/// The mass that smoothing scales a contact by: about that which each of its points carries.
-fn smoothing_mass<T: Real>(model: &Model, params: &Params<T>, geoms: [usize; 2]) -> T {
-    /// Keeps a link that has only armature from dividing by zero (kg).
-    const LEAST_MASS: f64 = 1e-9;
-
-    let mut mobility = T::zero();
-    for weld in geoms.map(|geom| model.bodies[model.geoms[geom].body].weld) {
-        if model.bodies[weld].tree.is_some() {
-            let carried = &params.bodies[weld..model.bodies[weld].subtree_end];
-            mobility +=
-                carried.iter().fold(T::constant(LEAST_MASS), |sum, body| sum + body.mass * body.mass_scale).recip();
-        }
-    }
-    let [a, b] = geoms.map(|geom| model.geoms[geom].shape.resting_points());
-    (mobility * f64::from(a.min(b))).recip()
-}
+use crate::model::surface::condim;
 
 /// The properties of a pair, which its points share.
 struct Surface<T> {
@@ -46,12 +23,9 @@ struct Surface<T> {
 
 impl<T: Real> Surface<T> {
     #[inline]
-    fn new(world: World<T>, geoms @ [a, b]: [usize; 2], purpose: Purpose) -> Self {
-        let condim = if purpose == Purpose::Shift { 1 } else { condim(world.model, a, b) };
-        let friction = [Property::Friction, Property::TorsionalFriction, Property::RollingFriction].map(|property| {
-            let acts = condim >= property.least_condim();
-            if acts { world.params.surfaces.of_pair(world.model, property, a, b) } else { T::zero() }
-        });
+    fn new(World { model, params, .. }: World<T>, geoms @ [a, b]: [usize; 2], purpose: Purpose) -> Self {
+        let condim = if purpose == Purpose::Shift { 1 } else { condim(model, a, b) };
+        let friction = friction(condim, |property| params.surfaces.of_pair(model, property, a, b));
         Self { geoms, rows: if condim > 3 { 6 } else { usize::from(condim) }, friction }
     }
 }
@@ -59,14 +33,11 @@ impl<T: Real> Surface<T> {
 /// What the rows of an island are built from.
 struct Builder<'a, T: Real> {
     world: World<'a, T>,
-    purpose: Purpose,
+    laws: Laws<'a, T>,
     kinematics: &'a Kinematics<T>,
     qpos: &'a [T],
     first_nodes: &'a [usize],
     before: &'a [Part<T>],
-    duration: T,
-    compression: &'a [T],
-    fade: T,
 }
 
 impl<T: Real> Builder<'_, T> {
@@ -129,93 +100,16 @@ impl<T: Real> Builder<'_, T> {
     }
 
     fn add_line(&self, problem: &mut Problem<T>, row: &Row, line: Line, duty: Duty) {
-        let (World { model, params, start }, family, d) = (self.world, &mut problem.scalars, self.duration);
-        let sign = if let Duty::Limit(stop) | Duty::Elastic(stop) = duty { stop.sign } else { 1.0 };
+        let (World { model, params, .. }, family) = (self.world, &mut problem.scalars);
         let (gauge, mut carried) = (Gauge { model, params, kinematics: self.kinematics, qpos: self.qpos }, T::zero());
-        let value = gauge.measure(line, T::constant(sign), &mut |dof, part| match dof.map(|dof| &model.dofs[dof]) {
+        let value = gauge.measure(line, T::constant(duty.sign()), |dof, part| match dof.map(|dof| &model.dofs[dof]) {
             Some(dof) => family.block(self.first_nodes[dof.tree] + dof.padded / WIDTH)[0][dof.slot] += part,
             None => carried += part,
         });
         problem.offsets.extend((!model.mocaps.is_empty()).then_some(carried));
         let speed = family.open_velocity(self.before)[0] + carried;
-        let tendon = if let Line::Tendon(index) = line { Some(&model.blueprint.tendons[index]) } else { None };
-        let law = match duty {
-            Duty::Limit(stop) => self.rigid_law(row, problem.rows, stop.gap(value), || speed, T::zero),
-            Duty::Tie => self.tie_law(row, problem.rows, value, speed),
-            Duty::Elastic(stop) => {
-                let (stiffness, gap) = (T::constant(tendon.map_or(0.0, |tendon| tendon.stiffness)), stop.gap(value));
-                Law::Compliant(Spring {
-                    stiffness,
-                    damping: T::zero(),
-                    duration: d,
-                    gaps: [gap - speed * d * 0.5, gap],
-                })
-            }
-            Duty::Friction => {
-                let most = match line {
-                    Line::Dof(dof) => params.joints[model.dofs[dof].joint].frictionloss * d,
-                    _ => d * tendon.map_or(0.0, |tendon| tendon.frictionloss),
-                };
-                // Under smoothing it creeps, at up to the speed that a contact does.
-                Law::Rubbing { give: most.recip() * (params.smoothing / params.timestep), bounds: [-most, most] }
-            }
-            Duty::Stiffen(inertia) => {
-                Law::Driven { impulse: T::zero(), slope: T::constant(inertia), bounds: Law::unbounded() }
-            }
-            Duty::Drive => {
-                let drive = Drive::along(model, params, start, line, params.timestep);
-                // At the mean speed, and the mean of the lengths at the ends of the part.
-                let impulse = drive.wanted(value - speed * d * 0.25, speed * 0.5) * d;
-                let slope = (drive.by_length * d * 0.25 + drive.by_speed * 0.5) * -d;
-                Law::Driven {
-                    impulse,
-                    slope,
-                    bounds: drive.bounds.map_or(Law::unbounded(), |bounds| bounds.map(|force| force * d)),
-                }
-            }
-        };
+        let law = self.laws.of_line(row, problem.rows, duty, &Owner::of(self.world, line), value, speed);
         family.close(&mut problem.rows, law, [T::zero(); 3]);
-    }
-
-    /// The law of an equality, which treats an error on either side as a contact does its overlap.
-    fn tie_law(&self, row: &Row, first_row: usize, error: T, speed: T) -> Law<T> {
-        let (h, side) = (self.world.params.timestep, error.value().signum());
-        let tolerated = tolerated_overlap(row, speed * -side, h);
-        let within = |limit: T| (error * side).smaller(limit) * side;
-        let (bias, anchor) = match self.purpose {
-            Purpose::Shift if row.allowance == 0.0 => (error / h, T::zero()),
-            Purpose::Shift => ((error - within(tolerated)) / h, T::zero()),
-            Purpose::Kick => (within(tolerated + row.allowance) / h, T::zero()),
-            Purpose::Compress => (T::zero(), self.compression[first_row]),
-            Purpose::Bend | Purpose::Carry | Purpose::Rehearse | Purpose::Expand => (T::zero(), T::zero()),
-        };
-        Law::Rigid { bias, anchor, bounds: Law::unbounded() }
-    }
-
-    /// The law of a rigid one-sided constraint whose first row is `first_row`.
-    #[inline(always)]
-    fn rigid_law(
-        &self,
-        row: &Row,
-        first_row: usize,
-        gap: T,
-        speed: impl Fn() -> T,
-        restitution: impl Fn() -> T,
-    ) -> Law<T> {
-        let h = self.world.params.timestep;
-        match self.purpose {
-            Purpose::Shift => Law::one_sided((gap + tolerated_overlap(row, speed(), h)) / h),
-            // Overlap that no shift could remove, as in a wedge, must not turn into velocity.
-            Purpose::Kick if gap.value() < -2.0 * row.allowance => {
-                Law::one_sided(gap.larger(-tolerated_overlap(row, speed(), h) - row.allowance) / h)
-            }
-            Purpose::Kick => Law::one_sided(gap / h),
-            Purpose::Bend | Purpose::Carry | Purpose::Rehearse => Law::one_sided(T::zero()),
-            Purpose::Compress => {
-                Law::Rigid { bias: T::zero(), anchor: self.compression[first_row], bounds: Law::pushing() }
-            }
-            Purpose::Expand => Law::given(restitution() * self.fade * self.compression[first_row]),
-        }
     }
 
     #[inline(always)]
@@ -230,33 +124,16 @@ impl<T: Real> Builder<'_, T> {
         let (World { model, params, .. }, [a, b]) = (self.world, surface.geoms);
         self.add_body(family, model.geoms[a].body, -1.0, point, axes);
         self.add_body(family, model.geoms[b].body, 1.0, point, axes);
-        let property = |property: Property| params.surfaces.of_pair(model, property, a, b);
         if !model.mocaps.is_empty() {
             self.add_carried([a, b], point, axes, D, offsets);
         }
-        let speed = || family.open_velocity(self.before)[0] + offsets.get(*rows).copied().unwrap_or(T::zero());
-        let law = match (self.purpose, row.firmness) {
-            (Purpose::Kick, Firmness::Compliant) => Law::Compliant(Spring {
-                stiffness: property(Property::ContactStiffness),
-                damping: property(Property::ContactDamping),
-                duration: self.duration,
-                gaps: [gap - speed() * self.duration * 0.5, gap],
-            }),
-            (_, Firmness::Eased) => {
-                let (h, slope) = (params.timestep, smoothing_mass(model, params, [a, b]) * EASING);
-                let impulse = -slope * (gap + tolerated_overlap(row, speed(), h)) / h;
-                Law::Driven { impulse, slope, bounds: Law::pushing() }
-            }
-            (Purpose::Kick, Firmness::Smoothed) => {
-                let (s, h, mass) = (params.smoothing, params.timestep, smoothing_mass(model, params, [a, b]));
-                let nearness = (gap * (-1.0 / (SMOOTHING_RANGE * s)) + 1.0).larger(T::zero()) * mass;
-                // A shortened step gets a smaller impulse, not a larger force.
-                let softness = nearness * nearness * self.duration * (STANDARD_GRAVITY * s / h);
-                Law::Smoothed { bias: gap / h, mass, softness, creep: s / h }
-            }
-            _ => self.rigid_law(row, *rows, gap, speed, || property(Property::Restitution)),
-        };
-        let is_unloaded = self.purpose == Purpose::Expand && self.compression[*rows].value() <= 0.0;
+        let law = self.laws.of_contact(row, *rows, |datum| match datum {
+            Datum::Gap => gap,
+            Datum::Speed => family.open_velocity(self.before)[0] + offsets.get(*rows).copied().unwrap_or(T::zero()),
+            Datum::Mass => smoothing_mass(model, [a, b], |body| params.bodies[body].scaled_mass()),
+            Datum::Property(property) => params.surfaces.of_pair(model, property, a, b),
+        });
+        let is_unloaded = self.laws.purpose == Purpose::Expand && self.laws.compression[*rows].value() <= 0.0;
         family.close(rows, law, if is_unloaded { [T::zero(); 3] } else { surface.friction });
     }
 }
@@ -271,8 +148,8 @@ impl<T: Real> Stage<T> {
             fade = impact::fade(approaches.fold(T::zero(), T::larger));
         }
         let Self { problem, kinematics, qpos, first_nodes, before, duration, compression, .. } = self;
-        let builder =
-            Builder { world, purpose, kinematics, qpos, first_nodes, before, duration: *duration, compression, fade };
+        let laws = Laws { purpose, compression, fade, ..Laws::of_kick(world.model, world.params, *duration) };
+        let builder = Builder { world, laws, kinematics, qpos, first_nodes, before };
         problem.clear();
         self.attachments.clear();
         let mut last_surface: Option<Surface<T>> = None;

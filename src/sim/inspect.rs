@@ -3,6 +3,7 @@
 use ndarray::{Array1, Array2};
 
 use super::island::{Island, Sloped};
+use super::laws::Owner;
 use super::read::Reader;
 use super::rows::{Duty, Purpose};
 use super::search::for_each_duty;
@@ -10,7 +11,7 @@ use super::stage::{Stage, World};
 use super::{assign, masked_warning};
 use crate::collision::Touch;
 use crate::contact::{Momentum, Slope};
-use crate::dynamics::{Composites, Drive, needs_row};
+use crate::dynamics::{Composites, needs_row};
 use crate::error::Result;
 use crate::math::block::WIDTH;
 use crate::model::layout::Kind;
@@ -107,13 +108,13 @@ impl Scene {
             for_each_duty(world, origin, |_, line, duty| {
                 let (length, speed) = gauge.value_and_speed(line, &self.state.qvel);
                 let tension = match (duty, line) {
-                    (Duty::Drive, _) => Drive::along(model, &self.params, &self.state, line, 0.0).force(length, speed),
+                    (Duty::Drive, _) => Owner::of(world, line).drive(model, 0.0).force(length, speed),
                     (Duty::Elastic(stop), Line::Tendon(index)) => {
                         -stop.sign * stop.gap(length).min(0.0) * model.blueprint.tendons[index].stiffness
                     }
                     _ => return,
                 };
-                gauge.measure(line, tension, &mut |dof, part| dof.into_iter().for_each(|dof| force[dof] += part));
+                gauge.measure(line, tension, |dof, part| dof.into_iter().for_each(|dof| force[dof] += part));
             });
         }
         force

@@ -7,6 +7,7 @@ pub(crate) mod controls;
 mod equations;
 mod inspect;
 mod island;
+pub(crate) mod laws;
 mod read;
 mod replay;
 pub(crate) mod rollout;
@@ -25,9 +26,9 @@ pub(crate) use write::{assign_from, masked_warning};
 pub(crate) use {
     island::Island,
     replay::{Replay, Shadow},
-    rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, Subject, tolerated_overlap},
+    rows::{Attachment, Duty, Firmness, Purpose, Row, Subject},
     search::Stepper,
     stage::{Gait, Stage, World, advance_inputs},
-    step::{Taken, check_parts, search},
+    step::{Taken, check_parts, not_finite, search},
     trace::{Operation, Solved, Span, Trace},
 };

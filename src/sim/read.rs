@@ -8,7 +8,7 @@ use nalgebra::Vector3;
 use super::Workspace;
 use super::stage::{Stage, World};
 use crate::collision::{Broadphase, Frame as GeomFrame, Point, Solid, Touch, collide, nearest};
-use crate::dynamics::{Drive, potential_energy};
+use crate::dynamics::{Command, potential_energy};
 use crate::error::{Result, input_error};
 use crate::math::Real;
 use crate::math::rotation::Quat;
@@ -104,7 +104,7 @@ impl<'a, T: Real> Reader<'a, T> {
                     ActuatorField::Force => {
                         let (length, speed) =
                             self.placed().gauge(world).value_and_speed(Line::Actuator(*index), &state.qvel);
-                        Drive::of_actuator(model, params, state, *index, 0.0).force(length, speed)
+                        Command::new(model, params, state, *index).drive(model, 0.0).force(length, speed)
                     }
                 }
             }

@@ -93,10 +93,14 @@ impl<T: Real> Stage<T> {
 }
 
 impl<T: Real> Replay<'_, T> {
-    /// Runs the operations of one step from its start state.
-    pub fn run(&mut self, operations: Range<usize>) {
+    /// Runs some groups of one step from its start state. The other trees stay as they start.
+    pub fn run(&mut self, groups: &[Range<usize>]) {
         self.shadow.stage.begin(self.plain);
         self.stage.begin(self.world);
+        groups.iter().for_each(|operations| self.run_groups(operations));
+    }
+
+    fn run_groups(&mut self, operations: &Range<usize>) {
         let (trace, mut trees, mut next) = (self.trace, &[][..], operations.start);
         while next < operations.end {
             match &trace.operations[next] {

@@ -82,6 +82,17 @@ pub(crate) enum Duty {
     Stiffen(f64),
 }
 
+impl Duty {
+    /// The factor on its line's gradient in its row.
+    #[inline]
+    pub fn sign(self) -> f64 {
+        match self {
+            Self::Limit(stop) | Self::Elastic(stop) => stop.sign,
+            Self::Tie | Self::Friction | Self::Drive | Self::Stiffen(_) => 1.0,
+        }
+    }
+}
+
 /// How a constraint resists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Firmness {

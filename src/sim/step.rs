@@ -1,6 +1,7 @@
 //! The public step, and what it reports.
 
 use std::any::Any;
+use std::ops::Range;
 
 use super::replay::{Replay, Shadow};
 use super::search::Stepper;
@@ -38,7 +39,7 @@ impl<T: Real> Workspace<T> {
     fn replay(&mut self, plain: World<f64>, world: World<T>) {
         self.shadow.borrow(&mut self.stepper);
         let trace = self.stepper.trace();
-        Replay { trace, plain, shadow: &mut self.shadow, world, stage: &mut self.stage }.run(0..trace.operations.len());
+        Replay { trace, plain, shadow: &mut self.shadow, world, stage: &mut self.stage }.run(&[trace.whole()]);
         self.shadow.give_back(&mut self.stepper);
     }
 }
@@ -125,14 +126,19 @@ fn check_finite<T: Real>(model: &Model, stage: &Stage<T>, time: f64, what: &str)
     if stage.qpos.iter().chain(&stage.qvel).all(|x| x.is_all_finite()) {
         return Ok(());
     }
-    let joint = model.joints.iter().find(|joint| {
+    let joint = model.joints.iter().position(|joint| {
         stage.qpos[joint.qpos.clone()].iter().chain(&stage.qvel[joint.dofs.clone()]).any(|x| !x.is_all_finite())
     });
-    let body = model.plain_name(Kind::Body, joint.map_or(0, |joint| joint.body));
-    Err(Error::Run(format!(
+    Err(not_finite(model, joint.unwrap_or(0), time, what))
+}
+
+/// The error for a joint whose motion, position or derivative is not finite.
+pub(crate) fn not_finite(model: &Model, joint: usize, time: f64, what: &str) -> Error {
+    let body = model.plain_name(Kind::Body, model.joints[joint].body);
+    Error::Run(format!(
         "the {what} of `{body}` stopped being finite at {time:.6} s; check its mass and inertia and the forces on it, \
          or take a shorter timestep or run"
-    )))
+    ))
 }
 
 /// Takes a step in plain numbers, without committing it.
@@ -199,16 +205,17 @@ pub fn step<T: Real>(
 #[derive(Clone, Copy)]
 pub(crate) struct Taken<'a> {
     pub trace: &'a Trace,
+    /// The operations that are to be repeated. The derivatives of the other trees mean nothing.
+    pub groups: &'a [Range<usize>],
     pub end: &'a State,
 }
 
 impl Taken<'_> {
     /// The same as [`step`] without its search, from a `state` that has the values of `plain`.
     pub fn repeat<T: Real>(self, plain: World<f64>, params: &Params<T>, state: &mut State<T>) -> Result<()> {
-        let (Self { trace, end }, model) = (self, plain.model);
+        let (Self { trace, groups, end }, model) = (self, plain.model);
         let (shadow, stage) = (&mut Shadow::new(model), &mut Stage::new(model));
-        Replay { trace, plain, shadow, world: World { model, params, start: state }, stage }
-            .run(0..trace.operations.len());
+        Replay { trace, plain, shadow, world: World { model, params, start: state }, stage }.run(groups);
         stage.conclude(model, params.timestep, end.clone(), state)
     }
 }
@@ -244,17 +251,15 @@ impl<T: Real> Stage<T> {
     fn conclude(&self, model: &Model, timestep: f64, end: State, state: &mut State<T>) -> Result<()> {
         check_finite(model, self, state.time, "derivative")?;
         advance_inputs(model, timestep, state);
-        take_values(&mut state.qpos, &self.qpos, &end.qpos);
-        take_values(&mut state.qvel, &self.qvel, &end.qvel);
-        let mocaps =
-            state.mocaps.iter_mut().zip(&end.mocaps).flat_map(|(mocap, plain)| mocap.pose.iter_mut().zip(&plain.pose));
-        mocaps.chain(state.act.iter_mut().zip(&end.act)).for_each(|(x, &value)| *x = x.with_value(value));
+        state.qpos.copy_from_slice(&self.qpos);
+        state.qvel.copy_from_slice(&self.qvel);
+        state.take_values(&end);
         self.total_pair_impulses(&mut Vec::new(), &mut state.pair_impulses);
         for (pair, plain) in state.pair_impulses.iter_mut().zip(&end.pair_impulses) {
             pair.normal = pair.normal.with_value(plain.normal);
             pair.total = pair.total.zip_map(&plain.total, T::with_value);
         }
-        (state.time, state.memory) = (end.time, end.memory);
+        state.memory = end.memory;
         Ok(())
     }
 }

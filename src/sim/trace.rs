@@ -75,6 +75,11 @@ impl Trace {
         Mark([self.operations.len(), self.trees.len(), self.rows.len(), self.velocities.len(), self.impulses.len()])
     }
 
+    /// All its operations.
+    pub fn whole(&self) -> Range<usize> {
+        0..self.operations.len()
+    }
+
     /// Forgets all that came after `mark`.
     pub fn rewind(&mut self, Mark([operations, trees, rows, velocities, impulses]): Mark) {
         self.operations.truncate(operations);

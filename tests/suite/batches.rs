@@ -83,12 +83,14 @@ fn bench_reports_each_time_and_refuses_an_empty_run() {
         let mut command = Command::new(env!("CARGO_BIN_EXE_stiction"));
         command.args(["bench", scene, "--json"]).args(options.split(' ')).output().unwrap()
     };
-    let [all, only] = ["--steps 20", "--steps 20 --only step"]
+    let [all, only] = ["--steps 20 --wrt friction,block.mass", "--steps 20 --only step"]
         .map(|line| serde_json::from_slice::<Value>(&bench(line).stdout).unwrap());
     for field in ["step_us", "jacobian_us", "reverse_us"] {
         assert!(all[field].as_f64().unwrap() > 0.0);
         assert_eq!(only.get(field).is_some(), field == "step_us");
     }
     assert_eq!((all["mean_contacts"].as_f64(), all["unconverged_steps"].as_u64()), (Some(4.0), Some(0)));
+    assert!(all["fast_share"] == 1.0 && all["setup_us"]["reverse"].as_f64().unwrap() > 0.0);
+    assert_eq!(bench("--wrt block.mas").status.code(), Some(2));
     assert_eq!(bench("--steps 0").status.code(), Some(2));
 }

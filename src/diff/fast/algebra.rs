@@ -48,6 +48,13 @@ pub(super) fn add_along<L: Linear>(sum: &mut Triple<L>, a: &Vector3<f64>, x: L) 
     *sum = [sum[0].add_scaled(x, a.x), sum[1].add_scaled(x, a.y), sum[2].add_scaled(x, a.z)];
 }
 
+/// The same for a screw `a`.
+#[inline(always)]
+pub(super) fn add_screw<L: Linear>(sum: &mut Screw<L>, a: &Spatial<f64>, x: L) {
+    add_along(&mut sum[0], &a.angular, x);
+    add_along(&mut sum[1], &a.linear, x);
+}
+
 /// `a × x`.
 #[inline(always)]
 pub(super) fn cross<L: Linear>(a: &Vector3<f64>, x: &Triple<L>) -> Triple<L> {

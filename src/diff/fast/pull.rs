@@ -1,30 +1,34 @@
-//! Differentiates the equations of a kick, weighted by their multipliers, by the state and the inputs.
+//! Differentiates the equations of a kick, weighted by their multipliers, by all that it starts from.
 //!
 //! Write `Λ` for a link's twist at the multipliers of the momentum balance, `V` for that at the mean velocity, `V'`
 //! for that after the kick, and `C` for its change. The weighted equations are
 //!
 //! ```text
-//! Σ Λ · (I C + h V ×* I V - h applied)  +  Σ contacts (w · u + γ gap - p · J Λ)  +  terms of single joints
+//! Σ Λ · (I C + h V ×* I V - h outer forces)  +  Σ constraints (ρ · F - p · J Λ)  +  terms of single joints
 //! ```
 //!
 //! Moving a joint displaces all that is behind it rigidly. That changes nothing among those links, so it acts only
-//! where they meet the rest: on the four twists that they inherit, and on their contacts and applied forces.
+//! where they meet the rest: on the four twists that they inherit, and on their constraints and outer forces. A mocap
+//! body counts as one more link, which has no velocity to solve for.
 
 use nalgebra::Vector3;
 
-use super::Covector;
 use super::algebra::{
-    Screw, add, add_along, add_cross, add_cross_wrench, add_scaled, add_wrench, against_wrench, cross, cross_twist,
-    minus, momentum, power, subtract_momentum, twist_at, zero,
+    Screw, Triple, add, add_along, add_cross, add_cross_wrench, add_scaled, add_screw, add_wrench, against_wrench,
+    cross, cross_twist, minus, momentum, plus, power, subtract_momentum, twist_at, zero,
 };
-use super::kick::{Contact, JointRow, Kick, Levers};
+use super::kick::{Kick, Levers};
+use super::local::{Contact, Twists};
+use super::terms::Sink;
+use super::{Covector, FastStep};
 use crate::contact::Multipliers;
 use crate::math::Linear;
 use crate::math::block::Sign::{Minus, Plus};
-use crate::math::block::add_transposed_times;
+use crate::math::block::{add_transposed_times, times};
+use crate::math::sparse::refill;
 use crate::math::spatial::Spatial;
 use crate::model::Model;
-use crate::model::layout::{Dof, Tree};
+use crate::model::layout::Tree;
 use crate::sim::{Stage, World};
 
 /// For one link: `Λ`, and the slopes of the weighted equations by its `V`, `C` and `V'`, and by its displacement.
@@ -40,53 +44,108 @@ struct Link<L> {
 /// Scratch for pulling back covectors whose entries are of type `L`.
 #[derive(Clone, Debug)]
 pub(crate) struct Pull<L> {
-    pub(super) multipliers: Multipliers<L>,
+    multipliers: Multipliers<L>,
     links: Vec<Link<L>>,
+}
+
+impl<L: Linear> Link<L> {
+    #[inline(always)]
+    fn zero() -> Self {
+        Self { twist: zero(), by_mean: zero(), by_change: zero(), by_after: zero(), by_place: zero() }
+    }
+
+    /// The slope by the mean twist that it inherits, once those behind it have been gathered.
+    #[inline(always)]
+    fn by_inherited(&self, own: &Spatial<f64>) -> Screw<L> {
+        let mut by_mean = self.by_mean;
+        add_cross_wrench(&mut by_mean, own, &self.by_change);
+        by_mean
+    }
+
+    /// The slope by a displacement of it along an axis. `inherited` has that slope, and its parent's `Λ`.
+    #[inline(always)]
+    fn by_displacement(&self, axis: &Spatial<f64>, levers: &Levers, inherited: Option<(&Screw<L>, &Screw<L>)>) -> L {
+        let own = power(axis, &self.by_place) + power(&levers.change, &self.by_change);
+        let Some((by_mean, above)) = inherited else { return own };
+        own + power(&levers.mean, by_mean) + power(&levers.after, &self.by_after) + power(&levers.load, above)
+    }
 }
 
 impl<L: Linear> Pull<L> {
     pub fn new(model: &Model) -> Self {
-        let link = Link { twist: zero(), by_mean: zero(), by_change: zero(), by_after: zero(), by_place: zero() };
-        Self { multipliers: Multipliers::default(), links: vec![link; model.links.len()] }
+        Self { multipliers: Multipliers::default(), links: vec![Link::zero(); model.links.len() + model.mocaps.len()] }
     }
 
-    /// Adds to the covector on the positions and inputs, and replaces that on the velocities.
+    /// Pulls a covector on the velocities and impulses of the linearised kick back to before it. It replaces the
+    /// entries on the velocities of `trees`, and adds to the others.
     #[inline(always)]
-    pub(super) fn through_kick(
-        &mut self,
-        world: World<f64>,
-        trees: &[usize],
-        stage: &Stage<f64>,
-        kick: &Kick,
-        covector: &mut Covector<L>,
-    ) {
-        let (model, h) = (world.model, world.params.timestep);
+    pub fn through_kick(&mut self, world: World<f64>, fast: &FastStep, trees: &[usize], covector: &mut Covector<L>) {
+        let (model, stage, kick) = (world.model, &fast.shadow.stage, &fast.kick);
+        self.seed(model, trees, stage, kick, covector);
+        fast.shadow.solver.pull_back(&stage.problem, &mut self.multipliers);
+        self.links[model.links.len()..].fill(Link::zero());
         for &tree in trees {
             self.outward(world, &model.trees[tree], stage.first_nodes[tree], stage, kick, covector);
         }
         for contact in &kick.contacts {
-            self.touch(contact, &kick.datum_slopes, h);
+            self.touch(contact, &kick.shapes, covector);
         }
+        self.add_terms(kick, covector);
         for &tree in trees {
             self.inward(world, &model.trees[tree], stage, kick, covector);
+            self.leave_root(world, &model.trees[tree], fast, covector);
         }
-        for &(actuator, dof, slope) in &kick.motors {
-            let Dof { tree, padded, .. } = model.dofs[dof];
-            covector.ctrl[actuator] +=
-                self.multipliers.nodes[stage.first_nodes[tree]..].as_flattened()[padded] * (-h * slope);
+        for mount in &kick.mounts {
+            let (link, parent) = (&self.links[mount.link], model.links[mount.link].parent);
+            let by_mean = link.by_inherited(&kick.motions[mount.link].own);
+            let inherited = parent.map(|parent| (&by_mean, &self.links[parent].twist));
+            covector.parameters[mount.column] += link.by_displacement(&mount.axis, &mount.levers, inherited);
         }
-        for row in &kick.joint_rows {
-            match *row {
-                JointRow::Limit { row, dof, sign } => {
-                    covector.position[dof] += self.multipliers.weights[row] * (sign / h)
-                }
-                JointRow::Servo { row, dof, actuator, slopes } => {
-                    let multiplier = self.multipliers.rows[row];
-                    covector.position[dof] += multiplier * slopes[0];
-                    covector.velocity[dof] += multiplier * slopes[1];
-                    covector.ctrl[actuator] += multiplier * slopes[2];
-                }
+        for ((slopes, link), on) in fast.mocaps.iter().zip(&self.links[model.links.len()..]).zip(&mut covector.mocaps) {
+            for ([displacement, twist], on) in slopes.iter().zip(on) {
+                *on += power(displacement, &link.by_place) + power(twist, &link.by_after);
             }
+        }
+    }
+
+    /// Hands the covector to the solve.
+    #[inline(always)]
+    fn seed(&mut self, model: &Model, trees: &[usize], stage: &Stage<f64>, kick: &Kick, covector: &Covector<L>) {
+        let Multipliers { nodes, on_impulses, .. } = &mut self.multipliers;
+        refill(nodes, stage.before.len(), [L::zero(); 6]);
+        for &tree in trees {
+            let own = nodes[stage.first_nodes[tree]..].as_flattened_mut();
+            model.trees[tree].dofs.clone().for_each(|dof| own[model.dofs[dof].padded] = covector.velocity[dof]);
+        }
+        on_impulses.clear();
+        for contact in if covector.pairs.is_empty() { &[] } else { &kick.contacts[..] } {
+            let Some(&[normal, x, y, z]) = covector.pair(contact.geoms) else { continue };
+            on_impulses.resize(stage.problem.rows, L::zero());
+            let along = times(&contact.axes.map(<[f64; 3]>::from), &[x, y, z]);
+            on_impulses[contact.first_row..].iter_mut().zip(along).take(contact.rows).for_each(|(on, own)| *on = own);
+            on_impulses[contact.first_row] += normal;
+        }
+    }
+
+    #[inline(always)]
+    fn add_terms(&mut self, Kick { terms, .. }: &Kick, covector: &mut Covector<L>) {
+        let Self { multipliers, links } = self;
+        for &(row, sink, slope) in &terms.rows {
+            let sum = sink_of(links, covector, sink);
+            *sum = sum.add_scaled(multipliers.rows[row], slope);
+        }
+        for &(place, sink, slope) in &terms.dofs {
+            let sum = sink_of(links, covector, sink);
+            *sum = sum.add_scaled(multipliers.nodes.as_flattened()[place], slope);
+        }
+        for (link, sink, slope) in &terms.links {
+            let term = power(slope, &links[*link].twist);
+            *sink_of(links, covector, *sink) += term;
+        }
+        for term in &terms.rows_on_links {
+            let (link, multiplier) = (&mut links[term.link], multipliers.rows[term.row]);
+            add_screw(&mut link.by_mean, &term.by_mean, multiplier);
+            add_screw(&mut link.by_after, &term.by_after, multiplier);
         }
     }
 
@@ -107,14 +166,10 @@ impl<L: Linear> Pull<L> {
             let link = &model.links[index];
             let mut twist = if let Some(parent) = link.parent { self.links[parent].twist } else { zero() };
             for dof in link.dofs.clone() {
-                let (multiplier, axis, direct) =
-                    (multipliers[model.dofs[dof].padded], &stage.kinematics.axes[dof], &forces.direct[dof]);
-                add_along(&mut twist[0], &axis.angular, multiplier);
-                add_along(&mut twist[1], &axis.linear, multiplier);
+                let (multiplier, axis) = (multipliers[model.dofs[dof].padded], &stage.kinematics.axes[dof]);
+                add_screw(&mut twist, axis, multiplier);
                 covector.tau[dof] = covector.tau[dof].sub_scaled(multiplier, h);
-                covector.position[dof] = covector.position[dof].add_scaled(multiplier, h * direct.stiffness);
-                covector.velocity[dof] =
-                    multiplier * (h * (0.5 * direct.damping - 0.25 * h * direct.stiffness) - direct.armature);
+                covector.velocity[dof] = multiplier * kick.by_before[dof];
             }
             let own = &mut self.links[index];
             (own.twist, own.by_after, own.by_place) = (twist, zero(), zero());
@@ -144,12 +199,13 @@ impl<L: Linear> Pull<L> {
         }
     }
 
-    /// Adds a contact's terms to its links. Displacing both together changes nothing, so the first takes the
-    /// opposite of what the second does.
+    /// Adds a contact's terms to what holds its two sides. Displacing both together changes nothing, so the first takes
+    /// the opposite of what the second does.
     #[inline(always)]
-    fn touch(&mut self, contact: &Contact, datum_slopes: &[f64], h: f64) {
-        let Contact { first_row, rows, axes, impulse, relative, twist, sides: [first, second], .. } = contact;
-        let weights = &self.multipliers.weights[*first_row..][..*rows];
+    fn touch(&mut self, contact: &Contact, shapes: &[(usize, [f64; 7])], covector: &mut Covector<L>) {
+        let Contact { first_row, rows, axes, impulse, after, sides, .. } = contact;
+        let (weights, multipliers) =
+            (&self.multipliers.weights[*first_row..][..*rows], &self.multipliers.rows[*first_row..][..*rows]);
         let mut weight = zero();
         add_along(&mut weight[1], &axes[0], weights[0]);
         if let [_, x, y, ..] = *weights {
@@ -159,34 +215,77 @@ impl<L: Linear> Pull<L> {
         for (axis, &own) in axes.iter().zip(weights.iter().skip(3)) {
             add_along(&mut weight[0], axis, own);
         }
-        let mut by_gap = weights[0] * (1.0 / h);
-        if contact.softening != 0.0 {
-            for (&multiplier, slope) in
-                self.multipliers.rows[*first_row..][..*rows].iter().zip(&datum_slopes[*first_row..])
-            {
-                by_gap = by_gap.add_scaled(multiplier, slope * contact.softening);
-            }
-        }
-        let own = if let Some((link, arm)) = second { twist_at(&self.links[*link].twist, arm) } else { zero() };
+        let own = if let Some((link, arm)) = &sides[1].link { twist_at(&self.links[*link].twist, arm) } else { zero() };
         let mut between = own;
-        if let Some((link, arm)) = first {
+        if let Some((link, arm)) = &sides[0].link {
             let other = twist_at(&self.links[*link].twist, arm);
             between = [minus(&own[0], &other[0]), minus(&own[1], &other[1])];
         }
-        // The contact frame turns with the normal. How it spins about the normal is of no account.
-        let [by_turn, [x, y, z]] = turning(impulse, &between, relative, &weight, *rows > 3);
-        let [i, j, k] = cross(&axes[0], &by_turn);
-        let [[a, b, c], [d, e, f]] = turning(impulse, &own, twist, &weight, *rows > 3);
-        let mut by_place = [a, b, c, d, e, f];
-        add_transposed_times(&mut by_place, Plus, &contact.geometry, &[-x, -y, -z, i, j, k, by_gap]);
-        let [a, b, c, d, e, f] = by_place;
-        if let Some((link, arm)) = first {
-            add_wrench(&mut self.links[*link].by_after, Minus, &weight, arm);
-            add_wrench(&mut self.links[*link].by_place, Minus, &[[a, b, c], [d, e, f]], arm);
+        // By turning the contact frame and by shifting its point against the two bodies, and by displacing the second.
+        let mut by_frame = turning(impulse, &between, &after.relative, &weight, *rows > 3);
+        let mut by_second = turning(impulse, &own, &after.second, &weight, *rows > 3);
+        let mut weight_before = None;
+        if let Some((Twists { second, relative }, by_speed)) = &contact.before {
+            let weight = weight_before.insert(zero());
+            add_along(&mut weight[1], &axes[0], weighted(multipliers, by_speed));
+            add_cross_wrench(&mut by_frame, relative, weight);
+            add_cross_wrench(&mut by_second, second, weight);
         }
-        if let Some((link, arm)) = second {
-            add_wrench(&mut self.links[*link].by_after, Plus, &weight, arm);
-            add_wrench(&mut self.links[*link].by_place, Plus, &[[a, b, c], [d, e, f]], arm);
+        // The frame turns with the normal. How it spins about the normal is of no account to the motion.
+        let ([x, y, z], mut by_normal) = (by_frame[1], cross(&axes[0], &by_frame[0]));
+        if !covector.pairs.is_empty() {
+            self.turn_impulse(contact, covector.pair(contact.geoms), &by_frame[0], &mut by_normal);
+        }
+        let ([i, j, k], multipliers) = (by_normal, &self.multipliers.rows[*first_row..][..*rows]);
+        let by_touch = [-x, -y, -z, i, j, k, weighted(multipliers, &contact.by_gap)];
+        for (column, slopes) in &shapes[contact.shapes.clone()] {
+            covector.parameters[*column] += weighted(&by_touch, slopes);
+        }
+        let [[a, b, c], [d, e, f]] = by_second;
+        let mut by_place = [a, b, c, d, e, f];
+        add_transposed_times(&mut by_place, Plus, &contact.geometry, &by_touch);
+        let [a, b, c, d, e, f] = by_place;
+        for (side, sign) in sides.iter().zip([Minus, Plus]) {
+            let mut by_place = [[a, b, c], [d, e, f]];
+            if let Some(((mocap, arm), twist)) = &side.carrier {
+                // The twist of a mocap body stays as it is under a displacement, and is the same before the kick.
+                let mut both = weight;
+                weight_before.iter().for_each(|before| add(&mut both, before));
+                add_cross_wrench(&mut by_place, &(*twist * -1.0), &both);
+                add_wrench(&mut self.links[*mocap].by_after, sign, &both, arm);
+            }
+            if let Some((holder, arm)) = &side.holder() {
+                add_wrench(&mut self.links[*holder].by_place, sign, &by_place, arm);
+            }
+            let Some((link, arm)) = &side.link else { continue };
+            add_wrench(&mut self.links[*link].by_after, sign, &weight, arm);
+            if let Some(before @ [angular, linear]) = &weight_before {
+                // The twist before the kick is twice the mean, less that after.
+                add_wrench(&mut self.links[*link].by_mean, sign, &[plus(angular, angular), plus(linear, linear)], arm);
+                add_wrench(&mut self.links[*link].by_after, sign.opposite(), before, arm);
+            }
+        }
+    }
+
+    /// Adds what a covector on impulses makes of turning a contact's frame. A total impulse lies along the world's axes, and
+    /// the shares of stuck contacts that are redundant follow their frames, so turning both sides does change them.
+    #[inline(always)]
+    fn turn_impulse(
+        &mut self,
+        contact: &Contact,
+        on_pair: Option<&[L; 4]>,
+        against: &Triple<L>,
+        by_normal: &mut Triple<L>,
+    ) {
+        let (normal, spin) = (&contact.axes[0], contact.spin_slopes());
+        let mut by_both =
+            if let Some(&[_, x, y, z]) = on_pair { cross(&contact.impulse.linear, &[x, y, z]) } else { [L::zero(); 3] };
+        let by_spin = weighted(&minus(&by_both, against), normal.as_slice());
+        add_cross(by_normal, Minus, normal, &by_both);
+        add_along(by_normal, &spin, by_spin);
+        add_along(&mut by_both, &(normal.cross(&spin) - normal), by_spin);
+        if let Some((holder, _)) = contact.sides[0].holder() {
+            self.links[holder].by_place[0] = plus(&self.links[holder].by_place[0], &by_both);
         }
     }
 
@@ -196,20 +295,21 @@ impl<L: Linear> Pull<L> {
         for index in tree.links.clone().rev() {
             let (layout, axes) = (&world.model.links[index], &stage.kinematics.axes);
             let (before, rest) = self.links.split_at_mut(index);
-            let link = &mut rest[0];
+            let link = &rest[0];
             for dof in layout.dofs.clone() {
-                let (axis, levers) = (&axes[dof], &kick.levers[dof]);
-                covector.position[dof] += power(axis, &link.by_place) + power(&levers.change, &link.by_change);
-                covector.velocity[dof] +=
-                    power(&levers.change_by_velocity, &link.by_change).add_scaled(power(axis, &link.by_mean), 0.5);
+                covector.velocity[dof] += power(&kick.levers[dof].change_by_velocity, &link.by_change)
+                    .add_scaled(power(&axes[dof], &link.by_mean), 0.5);
             }
-            let Some(parent) = layout.parent else { continue };
-            let (above, mut by_mean) = (&mut before[parent], link.by_mean);
-            add_cross_wrench(&mut by_mean, &kick.motions[index].own, &link.by_change);
+            let Some(parent) = layout.parent else {
+                for dof in layout.dofs.clone() {
+                    covector.position[dof] += link.by_displacement(&axes[dof], &kick.levers[dof], None);
+                }
+                continue;
+            };
+            let (above, by_mean) = (&mut before[parent], link.by_inherited(&kick.motions[index].own));
             for dof in layout.dofs.clone() {
-                let Levers { mean, after, load, .. } = &kick.levers[dof];
                 covector.position[dof] +=
-                    power(mean, &by_mean) + power(after, &link.by_after) + power(load, &above.twist);
+                    link.by_displacement(&axes[dof], &kick.levers[dof], Some((&by_mean, &above.twist)));
             }
             add(&mut above.by_mean, &by_mean);
             add(&mut above.by_change, &link.by_change);
@@ -217,6 +317,41 @@ impl<L: Linear> Pull<L> {
             add(&mut above.by_place, &link.by_place);
         }
     }
+
+    /// Passes what a tree's root has gathered on to gravity, and to the mocap body that carries it.
+    #[inline(always)]
+    fn leave_root(&mut self, world: World<f64>, tree: &Tree, fast: &FastStep, covector: &mut Covector<L>) {
+        let (World { model, params, .. }, kinematics) = (world, &fast.shadow.stage.kinematics);
+        let by_fall: Triple<L> = self.links[tree.links.start].by_change[1];
+        for (column, gravity) in &fast.tangents.gravity {
+            covector.parameters[*column] += weighted(&by_fall, (gravity * -params.timestep).as_slice());
+        }
+        if let Some(mocap) = model.bodies[tree.bodies.start].carrier {
+            let mut by_place = self.links[tree.links.start].by_place;
+            add_cross(&mut by_place[0], Plus, &(params.gravity * params.timestep), &by_fall);
+            let arm = kinematics.origin(tree) - kinematics.bodies[model.mocaps[mocap]].pos;
+            add_wrench(&mut self.links[model.links.len() + mocap].by_place, Plus, &by_place, &arm);
+        }
+    }
+}
+
+#[inline(always)]
+fn sink_of<'a, L: Linear>(links: &'a mut [Link<L>], covector: &'a mut Covector<L>, sink: Sink) -> &'a mut L {
+    match sink {
+        Sink::Slot(slot) => covector.at(slot),
+        Sink::Place(link, component) => &mut links[link].by_place.as_flattened_mut()[component],
+        Sink::Mean(link, component) => &mut links[link].by_mean.as_flattened_mut()[component],
+    }
+}
+
+/// The sum of some entries, each times its slope.
+#[inline(always)]
+fn weighted<L: Linear>(entries: &[L], slopes: &[f64]) -> L {
+    let mut sum = L::zero();
+    for (&entry, &slope) in entries.iter().zip(slopes) {
+        sum = sum.add_scaled(entry, slope);
+    }
+    sum
 }
 
 /// `twist ×* weight - multiplier ×* impulse`. Most contacts have no torque, in their impulse or their weight.

@@ -1,18 +1,35 @@
 //! The rows of a step's Jacobians, by pulling back a batch of unit covectors at a time.
 
-use super::{Covector, FastStep, Pull};
+use super::{Covector, FastStep, Pull, Slot, activation_slopes};
 use crate::math::batch::{Avx2, Avx512, Batch, Portable};
+use crate::math::sparse::refill;
 use crate::math::wide::{has_avx2, has_avx512};
-use crate::model::quantity::Target;
-use crate::model::{Model, Quantity};
+use crate::model::Model;
 use crate::sim::World;
 
-/// The Jacobians by the state, the controls and some held inputs, each by rows.
+/// A result of a kick.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Output {
+    Velocity(usize),
+    /// One number of a pair's impulse: the normal one, and then the three of the total.
+    Pair([usize; 2], usize),
+}
+
+/// The Jacobians by the state, the controls and some other slots, each by rows.
 pub(crate) struct Matrices<'a> {
     pub by_state: &'a mut [f64],
     pub by_control: &'a mut [f64],
-    pub by_held: &'a mut [f64],
-    pub held: &'a [Quantity],
+    pub by_other: &'a mut [f64],
+    pub others: &'a [Slot],
+}
+
+/// An island that has been linearised, and the outputs that are wanted of it, each with its row.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    world: World<'a, f64>,
+    fast: &'a FastStep,
+    trees: &'a [usize],
+    outputs: &'a [(Output, usize)],
 }
 
 /// Scratch, in the widest batches that the processor has.
@@ -27,8 +44,6 @@ pub(crate) enum Rows {
 pub(crate) struct Scratch<B> {
     pull: Pull<B>,
     covector: Covector<B>,
-    /// The velocities of an island.
-    dofs: Vec<usize>,
 }
 
 impl Rows {
@@ -44,56 +59,72 @@ impl Rows {
         Self::Portable(Scratch::new(model))
     }
 
-    /// Writes the rows of the velocities of the island that `fast` has linearised.
-    pub fn write_velocities(&mut self, world: World<f64>, fast: &FastStep, trees: &[usize], out: &mut Matrices) {
+    /// Writes the row of each of some outputs of the island that `fast` has linearised. The columns of other islands'
+    /// positions and velocities are left as they are.
+    pub fn write(
+        &mut self,
+        world: World<f64>,
+        fast: &FastStep,
+        trees: &[usize],
+        outputs: &[(Output, usize)],
+        out: &mut Matrices,
+    ) {
+        let request = Request { world, fast, trees, outputs };
         match self {
-            Self::Portable(scratch) => scratch.write_velocities(world, fast, trees, out),
-            Self::Avx2(scratch) => scratch.write_velocities(world, fast, trees, out),
-            Self::Avx512(scratch) => scratch.write_velocities(world, fast, trees, out),
+            Self::Portable(scratch) => scratch.write(request, out),
+            Self::Avx2(scratch) => scratch.write(request, out),
+            Self::Avx512(scratch) => scratch.write(request, out),
         }
     }
 }
 
 impl<B: Batch> Scratch<B> {
     fn new(model: &Model) -> Self {
-        Self { pull: Pull::new(model), covector: Covector::zeros(model), dofs: Vec::new() }
+        Self { pull: Pull::new(model), covector: Covector::zeros(model, 0) }
     }
 
-    fn write_velocities(&mut self, world: World<f64>, fast: &FastStep, trees: &[usize], out: &mut Matrices) {
-        let (Self { pull, covector, dofs }, model) = (self, world.model);
-        let (nv, nu, held) = (model.nv(), model.nu(), out.held);
+    fn write(&mut self, Request { world, fast, trees, outputs }: Request, out: &mut Matrices) {
+        let (Self { pull, covector }, model) = (self, world.model);
+        let (nv, nu, width, others) = (model.nv(), model.nu(), 2 * model.nv() + model.na(), out.others);
         let ranges = || trees.iter().map(|&tree| model.trees[tree].dofs.clone());
-        dofs.clear();
-        dofs.extend(ranges().flatten());
-        let is_applied = held.iter().any(|input| matches!(input.target, Target::Applied(..)));
+        let is_applied = others.iter().any(|slot| matches!(slot, Slot::Applied(..)));
         covector.applied.resize(if is_applied { model.bodies.len() } else { 0 }, [[B::zero(); 3]; 2]);
-        for batch in dofs.chunks(B::LANES) {
+        for batch in outputs.chunks(B::LANES) {
             for range in ranges() {
                 covector.position[range.clone()].fill(B::zero());
                 covector.velocity[range].fill(B::zero());
             }
+            covector.act.fill(B::zero());
             covector.ctrl.fill(B::zero());
-            held.iter().for_each(|input| *covector.input_mut(model, &input.target) = B::zero());
-            batch.iter().enumerate().for_each(|(lane, &dof)| *covector.velocity[dof].lane(lane) = 1.0);
+            covector.pairs.clear();
+            refill(&mut covector.parameters, fast.tangents.count, B::zero());
+            others.iter().for_each(|&slot| *covector.at(slot) = B::zero());
+            for (lane, (output, _)) in batch.iter().enumerate() {
+                match *output {
+                    Output::Velocity(dof) => *covector.velocity[dof].lane(lane) = 1.0,
+                    Output::Pair(geoms, number) => *covector.pair_mut(geoms)[number].lane(lane) = 1.0,
+                }
+            }
             B::run(
                 #[inline(always)]
                 || {
-                    fast.pull_kick(world, trees, pull, covector);
+                    pull.through_kick(world, fast, trees, covector);
                     fast.pull_drift(world, trees, 0, covector);
                 },
             );
-            for (lane, &dof) in (0..B::LANES).zip(batch) {
+            for (lane, &(_, row)) in (0..B::LANES).zip(batch) {
                 let copy = |to: &mut [f64], from: &mut [B]| {
                     to.iter_mut().zip(from).for_each(|(entry, batch)| *entry = *batch.lane(lane));
                 };
-                let (by_position, by_velocity) = out.by_state[(nv + dof) * 2 * nv..][..2 * nv].split_at_mut(nv);
+                let (by_position, rest) = out.by_state[row * width..][..width].split_at_mut(nv);
                 for range in ranges() {
                     copy(&mut by_position[range.clone()], &mut covector.position[range.clone()]);
-                    copy(&mut by_velocity[range.clone()], &mut covector.velocity[range]);
+                    copy(&mut rest[range.clone()], &mut covector.velocity[range]);
                 }
-                copy(&mut out.by_control[(nv + dof) * nu..], &mut covector.ctrl);
-                for (entry, input) in out.by_held[(nv + dof) * held.len()..].iter_mut().zip(held) {
-                    *entry = *covector.input_mut(model, &input.target).lane(lane);
+                copy(&mut rest[nv..], &mut covector.act);
+                copy(&mut out.by_control[row * nu..], &mut covector.ctrl);
+                for (entry, &slot) in out.by_other[row * others.len()..].iter_mut().zip(others) {
+                    *entry = *covector.at(slot).lane(lane);
                 }
             }
         }
@@ -101,14 +132,16 @@ impl<B: Batch> Scratch<B> {
 }
 
 impl Matrices<'_> {
-    /// Writes the rows of the positions, which follow from those of the velocities through the two drifts.
-    pub fn write_positions(&mut self, world: World<f64>, fast: &FastStep) {
+    /// For matrices with a row for each component of the state: writes those of the positions, which follow from those
+    /// of the velocities through the two drifts, and those of the activations.
+    pub fn complete(&mut self, world: World<f64>, fast: &FastStep) {
         let (model, nv, half) = (world.model, world.model.nv(), 0.5 * world.params.timestep);
-        for matrix in [&mut *self.by_state, &mut *self.by_control, &mut *self.by_held] {
+        let size = 2 * nv + model.na();
+        for matrix in [&mut *self.by_state, &mut *self.by_control, &mut *self.by_other] {
             if matrix.is_empty() {
                 continue;
             }
-            let width = matrix.len() / (2 * nv);
+            let width = matrix.len() / size;
             let (positions, velocities) = matrix.split_at_mut(nv * width);
             positions.iter_mut().zip(&*velocities).for_each(|(x, v)| *x = half * v);
             for (joint, [_, second]) in model.joints.iter().zip(&fast.turns) {
@@ -118,19 +151,27 @@ impl Matrices<'_> {
                     (0..width).for_each(|k| row[k] = by[0] * x[k] + by[1] * y[k] + by[2] * z[k]);
                 }
             }
+            velocities[nv * width..].fill(0.0);
         }
         for (joint, [first, second]) in model.joints.iter().zip(&fast.turns) {
             for dof in joint.dofs.start..joint.turning_dofs().unwrap_or(joint.dofs.end) {
-                self.by_state[dof * 2 * nv + dof] += 1.0;
-                self.by_state[dof * 2 * nv + nv + dof] += half;
+                self.by_state[dof * size + dof] += 1.0;
+                self.by_state[dof * size + nv + dof] += half;
             }
             let Some(start) = joint.turning_dofs() else { continue };
             let (by_turn, by_spin) = (first.rotation * second.rotation, first.by_spin * second.rotation);
             for i in 0..3 {
                 for j in 0..3 {
-                    self.by_state[(start + i) * 2 * nv + start + j] += by_turn[(j, i)];
-                    self.by_state[(start + i) * 2 * nv + nv + start + j] += by_spin[(j, i)];
+                    self.by_state[(start + i) * size + start + j] += by_turn[(j, i)];
+                    self.by_state[(start + i) * size + nv + start + j] += by_spin[(j, i)];
                 }
+            }
+        }
+        for (act, actuator, [by_act, by_control]) in activation_slopes(world) {
+            let row = 2 * nv + act;
+            (self.by_state[row * size + row], self.by_control[row * model.nu() + actuator]) = (by_act, by_control);
+            for column in (0..self.others.len()).filter(|&column| self.others[column] == Slot::Ctrl(actuator)) {
+                self.by_other[row * self.others.len() + column] = by_control;
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The covector on a whole state, and how it gets on and off the tape.
+//! How the covector on a whole state gets on and off the tape.
 
 use std::mem::take;
 
@@ -6,28 +6,13 @@ use nalgebra::Vector3;
 use ndarray::ArrayView1;
 
 use crate::diff::fast::Covector;
-use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::tape::Taped;
+use crate::math::{Real, block};
 use crate::{Model, State};
-
-/// The derivative of the rest of a cost by the state at one instant.
-pub(super) struct Adjoint {
-    /// Its input parts hold only what has not yet been credited to a step.
-    pub motion: Covector,
-    pub act: Vec<f64>,
-    /// On each mocap body's pose and velocity, number by number.
-    mocaps: Vec<[f64; 13]>,
-    /// On each pair's normal and total impulse.
-    pairs: Vec<[f64; 4]>,
-}
 
 fn mocap_numbers(state: &State<Taped>) -> impl Iterator<Item = &Taped> {
     state.mocaps.iter().flat_map(|mocap| mocap.pose.iter().chain(&mocap.velocity))
-}
-
-fn pair_numbers(state: &State<Taped>) -> impl Iterator<Item = &Taped> {
-    state.pair_impulses.iter().flat_map(|pair| [&pair.normal].into_iter().chain(&pair.total))
 }
 
 /// The inputs of a state, in the order of [`input_slots`].
@@ -44,17 +29,12 @@ fn quaternion(numbers: &[Taped], part: fn(Taped) -> f64) -> Quat<f64> {
     Quat::read(&[0, 1, 2, 3].map(|index| part(numbers[index])))
 }
 
-impl Adjoint {
-    pub fn zeros(model: &Model) -> Self {
-        let (act, mocaps) = (vec![0.0; model.na()], vec![[0.0; 13]; model.mocaps.len()]);
-        Self { motion: Covector::zeros(model), act, mocaps, pairs: Vec::new() }
-    }
-
+impl Covector {
     /// Adds weights on the numbers of a state, as [`Seeds`](super::Seeds) has them, and returns the weighted sum.
     pub fn add_weights(&mut self, model: &Model, state: &State, weights: ArrayView1<f64>) -> f64 {
         for joint in &model.joints {
             let straight = joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start;
-            let (on_plain, on_turn) = self.motion.position[joint.dofs.clone()].split_at_mut(straight);
+            let (on_plain, on_turn) = self.position[joint.dofs.clone()].split_at_mut(straight);
             on_plain.iter_mut().zip(joint.qpos.clone()).for_each(|(slot, at)| *slot += weights[at]);
             if !on_turn.is_empty() {
                 let first = joint.qpos.start + straight;
@@ -64,7 +44,7 @@ impl Adjoint {
                 on_turn.iter_mut().zip(&local.v).for_each(|(slot, weight)| *slot += 0.5 * weight);
             }
         }
-        let rates = self.motion.velocity.iter_mut().chain(&mut self.act);
+        let rates = self.velocity.iter_mut().chain(&mut self.act);
         rates.zip(weights.iter().skip(model.nq())).for_each(|(slot, weight)| *slot += weight);
         state.qpos.iter().chain(&state.qvel).chain(&state.act).zip(weights).map(|(x, weight)| x * weight).sum()
     }
@@ -72,20 +52,20 @@ impl Adjoint {
     /// The sum of the magnitudes on the positions, velocities and activations.
     pub fn size(&self) -> f64 {
         let sum = |list: &[f64]| list.iter().map(|x| x.abs()).sum::<f64>();
-        sum(&self.motion.position) + sum(&self.motion.velocity) + sum(&self.act)
+        sum(&self.position) + sum(&self.velocity) + sum(&self.act)
     }
 
-    /// Whether it is zero on all but the positions and velocities.
-    pub fn is_on_motion_alone(&self) -> bool {
-        [self.pairs.as_flattened(), self.mocaps.as_flattened(), &self.act].into_iter().flatten().all(|&x| x == 0.0)
+    /// Whether it has anything to pull back through a solve.
+    pub fn is_felt(&self) -> bool {
+        !self.pairs.is_empty() || self.position.iter().chain(&self.velocity).any(|&x| x != 0.0)
     }
 
-    /// Moves all but the input parts onto the numbers of `state`, and leaves zeros.
+    /// Moves all but the parts on inputs and parameters onto the numbers of `state`, and leaves zeros.
     pub fn seed(&mut self, model: &Model, state: &State<Taped>) {
         for joint in &model.joints {
             let straight = joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start;
             let (plain, turning) = state.qpos[joint.qpos.clone()].split_at(straight);
-            let (on_plain, on_turn) = self.motion.position[joint.dofs.clone()].split_at(straight);
+            let (on_plain, on_turn) = self.position[joint.dofs.clone()].split_at(straight);
             plain.iter().zip(on_plain).for_each(|(x, &weight)| x.seed(weight));
             if !turning.is_empty() {
                 // A change of the quaternion by `dq` is the turn `δ = 2 q⁻¹ dq`.
@@ -94,8 +74,13 @@ impl Adjoint {
                 turning.iter().zip(weights).for_each(|(x, weight)| x.seed(weight));
             }
         }
-        self.motion.position.fill(0.0);
+        self.position.fill(0.0);
         self.for_each_plain(state, |slot, x| x.seed(take(slot)));
+        for pair in &state.pair_impulses {
+            let weights = self.pair(pair.geoms).into_iter().flatten();
+            pair.numbers().into_iter().zip(weights).for_each(|(x, &weight)| x.seed(weight));
+        }
+        self.pairs.clear();
     }
 
     /// Adds the adjoints of `state`, whose numbers are variables of a tape that has been swept.
@@ -103,23 +88,28 @@ impl Adjoint {
         for joint in &model.joints {
             let straight = joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start;
             let (plain, turning) = state.qpos[joint.qpos.clone()].split_at(straight);
-            let (on_plain, on_turn) = self.motion.position[joint.dofs.clone()].split_at_mut(straight);
+            let (on_plain, on_turn) = self.position[joint.dofs.clone()].split_at_mut(straight);
             on_plain.iter_mut().zip(plain).for_each(|(slot, x)| *slot += x.adjoint());
             if !turning.is_empty() {
                 let local = quaternion(turning, Taped::value).inverse().times(&quaternion(turning, Taped::adjoint));
                 on_turn.iter_mut().zip(&local.v).for_each(|(slot, weight)| *slot += 0.5 * weight);
             }
         }
-        self.pairs.resize(state.pair_impulses.len(), [0.0; 4]);
+        for pair in &state.pair_impulses {
+            let weights = pair.numbers().map(Taped::adjoint);
+            if weights != [0.0; 4] {
+                block::add(self.pair_mut(pair.geoms), &weights);
+            }
+        }
         self.for_each_plain(state, |slot, x| *slot += x.adjoint());
-        let slots = input_slots(&mut self.motion).into_iter().flatten();
+        let slots = input_slots(self).into_iter().flatten();
         slots.zip(inputs(state)).for_each(|(slot, x)| *slot += x.adjoint());
     }
 
     /// Pairs each entry that needs no change of coordinates with its number in `state`.
     fn for_each_plain(&mut self, state: &State<Taped>, visit: impl Fn(&mut f64, Taped)) {
-        let slots = self.motion.velocity.iter_mut().chain(&mut self.act).chain(self.mocaps.as_flattened_mut());
-        let numbers = state.qvel.iter().chain(&state.act).chain(mocap_numbers(state)).chain(pair_numbers(state));
-        slots.chain(self.pairs.as_flattened_mut()).zip(numbers).for_each(|(slot, &x)| visit(slot, x));
+        let slots = self.velocity.iter_mut().chain(&mut self.act).chain(self.mocaps.as_flattened_mut());
+        let numbers = state.qvel.iter().chain(&state.act).chain(mocap_numbers(state));
+        slots.zip(numbers).for_each(|(slot, &x)| visit(slot, x));
     }
 }

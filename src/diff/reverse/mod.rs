@@ -1,6 +1,6 @@
 //! Reverse mode: the derivatives of one cost by everything, from one sweep back through a run.
 //!
-//! The forward pass keeps each step's trace. Going back, an ordinary step is pulled through by hand, and any other
+//! The forward pass keeps each step's trace. Going back, an ordinary group takes the fast path, and any other
 //! is replayed on a tape, as forward mode replays it in dual numbers.
 
 mod adjoint;
@@ -32,6 +32,8 @@ pub struct Sensitivity {
     pub by_quantity: Array1<f64>,
     /// The number of steps whose solve missed its tolerance.
     pub unconverged_steps: usize,
+    /// The number of steps in which every group of bodies took the fast path.
+    pub fast_steps: usize,
     /// What makes the derivatives doubtful, as sentences.
     pub warnings: Vec<String>,
 }
@@ -39,9 +41,8 @@ pub struct Sensitivity {
 impl Scene {
     /// Differentiates the sum of the terms of `cost` by the start state, every step's controls and `wrt`.
     ///
-    /// The time does not grow with the number of derivatives, but any parameter in `wrt` makes the sweep several
-    /// times slower. A long run is checkpointed, so its memory grows as the square root of its length. A result
-    /// that is not finite is an [`Error::Run`].
+    /// The time does not grow with the number of derivatives. A long run is checkpointed, so its memory grows as the
+    /// square root of its length. A result that is not finite is an [`Error::Run`].
     ///
     /// ```
     /// use stiction::{Blueprint, Body, BodyId, Geom, Joint, Quantity, Run, Term};
@@ -109,6 +110,7 @@ impl Scene {
             by_control: Array2::from_shape_vec((run.steps, nu), rows).map_err(|_| too_many())?,
             by_quantity: swept.by_quantity,
             unconverged_steps: swept.unconverged_steps,
+            fast_steps: swept.fast_steps,
             warnings,
         })
     }

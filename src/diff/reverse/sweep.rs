@@ -4,18 +4,19 @@ use std::mem::take;
 use std::ops::Range;
 
 use ndarray::Array1;
+use num_dual::Dual64;
 
-use super::adjoint::{Adjoint, input_slots, inputs};
+use super::adjoint::{input_slots, inputs};
 use super::cost::Terms;
 use super::record::{Record, Recorder, each_list};
-use crate::diff::fast::{Covector, FastStep, Pull};
+use crate::diff::fast::{Covector, Coverage, FastStep, ParamTangents, Pull, pull_inputs};
 use crate::diff::forward::moved;
 use crate::diff::growth::Growth;
 use crate::error::Result;
 use crate::math::Real;
 use crate::math::tape::{Tape, Taped};
-use crate::model::quantity::{Role, Target};
-use crate::sim::{Replay, Trace, World, advance_inputs, check_parts};
+use crate::model::quantity::Role;
+use crate::sim::{Replay, Trace, World, check_parts};
 use crate::stop::Stop;
 use crate::{Controls, Params, Quantity, Run, Scene, State, Workspace, assign, read};
 
@@ -30,6 +31,7 @@ pub(crate) struct Swept {
     pub by_quantity: Array1<f64>,
     pub unconverged_steps: usize,
     pub untimed_steps: usize,
+    pub fast_steps: usize,
     pub growth: Growth,
 }
 
@@ -50,38 +52,44 @@ pub(in crate::diff) fn sweep(
     // The variables of `wrt` lie below each step's stretch of the tape, and collect from all of them.
     let tape = Tape::new();
     let amounts = Vec::from_iter(wrt.iter().map(|_| tape.variable(0.0)));
-    let (mut params, mut start) = moved(scene, if cost.seeds.are_assigned { &[] } else { wrt }, &amounts)?;
-    if cost.seeds.are_assigned {
-        let values = amounts.iter().zip(scene.values(wrt)?).map(|(&amount, value)| amount + value);
-        assign(model, &mut params, &mut start, &Vec::from_iter(wrt.iter().cloned().zip(values)))?;
+    let (params, start) = varied(scene, cost, wrt, &amounts)?;
+    let mut fast = FastStep::new(model);
+    fast.follows_mocaps = wrt.iter().any(|quantity| quantity.is_mocap_input(model));
+    fast.tangents = ParamTangents::new(wrt.len());
+    for column in (0..wrt.len()).filter(|&column| wrt[column].role(model) == Role::Parameter) {
+        let amounts = Vec::from_iter((0..wrt.len()).map(|other| Dual64::new(0.0, f64::from(other == column))));
+        fast.tangents.set(model, column, &varied(scene, cost, wrt, &amounts)?.0);
     }
 
     let mut recorder = Recorder { scene, controls, stop: &run.stop, work: Workspace::new(model) };
     let history = recorder.run(run.steps, run.sweep_memory.unwrap_or(MEMORY))?;
-    let is_mocap =
-        |quantity: &Quantity| matches!(quantity.target, Target::Frame(..)) && quantity.role(model) == Role::Input;
     let mut sweep = Sweep {
         scene,
         controls,
         stop: &run.stop,
         params,
-        has_parameters: wrt.iter().any(|quantity| quantity.role(model) == Role::Parameter),
-        mocap_shifts: wrt.iter().cloned().zip(amounts.iter().copied()).filter(|(own, _)| is_mocap(own)).collect(),
+        mocap_shifts: wrt
+            .iter()
+            .cloned()
+            .zip(amounts.iter().copied())
+            .filter(|(own, _)| own.is_mocap_input(model))
+            .collect(),
         state: history.end,
-        adjoint: Adjoint::zeros(model),
+        adjoint: Covector::zeros(model, wrt.len()),
         value: 0.0,
-        held: Covector::zeros(model),
+        held: Covector::zeros(model, 0),
         growth: Growth::backwards(run.steps),
-        fast: FastStep::new(model),
+        fast,
+        coverage: Coverage::default(),
+        fast_steps: 0,
         pull: Pull::new(model),
-        saved: [vec![0.0; model.nv()], vec![0.0; model.nv()]],
         work: Workspace::new(model),
     };
 
     // The end has the inputs of the last step.
     sweep.add_cost(run.steps, cost)?;
     if let Some(last) = run.steps.checked_sub(1) {
-        credit(last, &mut sweep.adjoint.motion);
+        credit(last, &mut sweep.adjoint);
     }
     sweep.hold_inputs();
     let mut record = Record::default();
@@ -91,12 +99,12 @@ pub(in crate::diff) fn sweep(
     }
     sweep.through_record(&history.head, 0, cost, credit)?;
 
-    let Sweep { mut adjoint, mut held, value, growth, .. } = sweep;
-    let by_state =
-        adjoint.motion.position.iter().chain(&adjoint.motion.velocity).chain(&adjoint.act).copied().collect();
+    let Sweep { mut adjoint, mut held, value, growth, fast_steps, .. } = sweep;
+    let by_state = adjoint.position.iter().chain(&adjoint.velocity).chain(&adjoint.act).copied().collect();
     adjoint.seed(model, &start);
     // A shift of an input lasts through the run, whether or not the controls drive it.
     inputs(&start).zip(input_slots(&mut held).into_iter().flatten()).for_each(|(x, weight)| x.seed(*weight));
+    amounts.iter().zip(&adjoint.parameters).for_each(|(amount, &weight)| amount.seed(weight));
     tape.sweep();
     Ok(Swept {
         value,
@@ -104,8 +112,20 @@ pub(in crate::diff) fn sweep(
         by_quantity: amounts.iter().map(|amount| amount.adjoint()).collect(),
         unconverged_steps: history.unconverged_steps,
         untimed_steps: history.untimed_steps,
+        fast_steps,
         growth,
     })
+}
+
+/// The scene's parameters and state, with each of `wrt` moved by its amount in the way that the cost asks for.
+fn varied<T: Real>(scene: &Scene, cost: &Terms, wrt: &[Quantity], amounts: &[T]) -> Result<(Params<T>, State<T>)> {
+    if !cost.seeds.are_assigned {
+        return moved(scene, wrt, amounts);
+    }
+    let (mut params, mut state) = moved(scene, &[], &[])?;
+    let values = amounts.iter().zip(scene.values(wrt)?).map(|(&amount, value)| amount + value);
+    assign(&scene.model, &mut params, &mut state, &Vec::from_iter(wrt.iter().cloned().zip(values)))?;
+    Ok((params, state))
 }
 
 /// A sweep that is under way.
@@ -114,19 +134,18 @@ struct Sweep<'a> {
     controls: &'a Controls,
     stop: &'a Stop,
     params: Params<Taped>,
-    has_parameters: bool,
     mocap_shifts: Vec<(Quantity, Taped)>,
     /// The instant that has been reached, the covector on it, and the cost from there on.
     state: State,
-    adjoint: Adjoint,
+    adjoint: Covector,
     value: f64,
     /// On the inputs, summed over the steps so far.
     held: Covector,
     growth: Growth,
     fast: FastStep,
     pull: Pull<f64>,
-    /// The covector on the positions and velocities, in case the fast step gives up half-way.
-    saved: [Vec<f64>; 2],
+    coverage: Coverage,
+    fast_steps: usize,
     work: Workspace<Taped>,
 }
 
@@ -136,13 +155,10 @@ impl Sweep<'_> {
         for index in (0..record.steps()).rev() {
             self.stop.check()?;
             let (step, operations) = (first + index, record.load(index, &mut self.state));
-            let (size, is_on_motion) = (self.adjoint.size(), self.adjoint.is_on_motion_alone());
-            self.growth.note(step, size);
-            if !(is_on_motion && (size == 0.0 || self.by_hand(&record.trace, operations.clone()))) {
-                self.by_tape(&record.trace, operations);
-            }
+            self.growth.note(step, self.adjoint.size());
+            self.through_step(&record.trace, operations);
             self.add_cost(step, cost)?;
-            credit(step, &mut self.adjoint.motion);
+            credit(step, &mut self.adjoint);
             self.hold_inputs();
             self.through_mocap_courses(step)?;
         }
@@ -151,27 +167,24 @@ impl Sweep<'_> {
 
     /// Moves the covector on the inputs to the sum over the run.
     fn hold_inputs(&mut self) {
-        for (sums, own) in input_slots(&mut self.held).into_iter().zip(input_slots(&mut self.adjoint.motion)) {
+        for (sums, own) in input_slots(&mut self.held).into_iter().zip(input_slots(&mut self.adjoint)) {
             sums.iter_mut().zip(own).for_each(|(sum, own)| *sum += take(own));
         }
     }
 
-    /// Pulls back through an ordinary step. Returns false, with nothing changed, if that does not serve.
-    fn by_hand(&mut self, trace: &Trace, operations: Range<usize>) -> bool {
-        if self.has_parameters {
-            return false;
-        }
-        let (covector, [position, velocity]) = (&mut self.adjoint.motion, &mut self.saved);
-        position.copy_from_slice(&covector.position);
-        velocity.copy_from_slice(&covector.velocity);
+    /// Pulls back through one step: the ordinary groups by the fast path, and the others on the tape.
+    fn through_step(&mut self, trace: &Trace, operations: Range<usize>) {
         let world = World { model: &self.scene.model, params: &self.scene.params, start: &self.state };
-        let is_done = self.fast.pull_back(world, trace, operations, &mut self.pull, covector);
-        if !is_done {
-            covector.position.copy_from_slice(position);
-            covector.velocity.copy_from_slice(velocity);
-            input_slots(covector).into_iter().for_each(|list| list.fill(0.0));
+        self.coverage.find(world.model, trace, operations, usize::MAX);
+        self.fast_steps += usize::from(self.coverage.is_whole());
+        pull_inputs(world, &mut self.adjoint);
+        if self.adjoint.is_felt() {
+            self.fast.pull_back(world, trace, &self.coverage.kicks, &mut self.pull, &mut self.adjoint);
+            if !self.coverage.is_whole() {
+                self.by_tape(trace);
+            }
         }
-        is_done
+        self.adjoint.pairs.clear();
     }
 
     /// The present state, with every number a variable of `tape`.
@@ -186,16 +199,15 @@ impl Sweep<'_> {
         state
     }
 
-    /// Pulls back through any step, by replaying it on the tape.
-    fn by_tape(&mut self, trace: &Trace, operations: Range<usize>) {
+    /// Pulls back through the groups that are not ordinary, by replaying them on the tape. All else passes unchanged.
+    fn by_tape(&mut self, trace: &Trace) {
         let (Scene { model, params, .. }, tape) = (self.scene, Tape::new());
         let start = self.variables(&tape);
         let Workspace { shadow, stage, .. } = &mut self.work;
         let plain = World { model, params, start: &self.state };
         let world = World { model, params: &self.params, start: &start };
-        Replay { trace, plain, shadow, world, stage }.run(operations);
+        Replay { trace, plain, shadow, world, stage }.run(&self.coverage.replayed);
         let mut end = start.clone();
-        advance_inputs(model, params.timestep, &mut end);
         end.qpos.copy_from_slice(&stage.qpos);
         end.qvel.copy_from_slice(&stage.qvel);
         stage.total_pair_impulses(&mut Vec::new(), &mut end.pair_impulses);
@@ -212,14 +224,14 @@ impl Sweep<'_> {
         }
         for term in cost.at(step) {
             // The state's own numbers need no tape.
-            let (state, Adjoint { motion, act, .. }, nv) = (&mut self.state, &mut self.adjoint, model.nv());
+            let (state, motion, nv) = (&mut self.state, &mut self.adjoint, model.nv());
             let (value, slot) = match term.of.component(model) {
                 Some(dof) if dof < nv => {
                     let joint = &model.joints[model.dofs[dof].joint];
                     (state.qpos[joint.qpos.start + dof - joint.dofs.start], &mut motion.position[dof])
                 }
                 Some(at) if at < 2 * nv => (state.qvel[at - nv], &mut motion.velocity[at - nv]),
-                Some(at) => (state.act[at - 2 * nv], &mut act[at - 2 * nv]),
+                Some(at) => (state.act[at - 2 * nv], &mut motion.act[at - 2 * nv]),
                 None if term.of.is_held_input() => {
                     (*state.input_mut(model, &term.of.target), motion.input_mut(model, &term.of.target))
                 }

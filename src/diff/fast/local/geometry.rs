@@ -3,12 +3,12 @@
 use nalgebra::{Matrix3, Vector3};
 
 use crate::collision::{Feature, FeatureKind, Frame, Touch};
-use crate::math::vector::{apply, lift};
-use crate::math::{Lanes, Real};
+use crate::math::Lanes;
+use crate::math::vector::apply;
 
 /// A row for each coordinate of the point and the normal, and for the gap. The columns are a turn about the point,
 /// and then a shift.
-pub(super) type Slopes = [[f64; 6]; 7];
+pub(in crate::diff::fast) type Slopes = [[f64; 6]; 7];
 
 pub(super) fn slopes(feature: &Feature, frames: [&Frame<f64>; 2], touch: &Touch<f64>) -> Slopes {
     on_face(feature, frames, touch).unwrap_or_else(|| by_dual_numbers(feature, frames, &touch.point))
@@ -57,18 +57,11 @@ fn turned(vector: &Vector3<f64>, i: usize) -> [f64; 6] {
 }
 
 fn by_dual_numbers(feature: &Feature, [first, second]: [&Frame<f64>; 2], point: &Vector3<f64>) -> Slopes {
-    let constant = |frame: &Frame<f64>| Frame {
-        pos: lift(&frame.pos),
-        rot: frame.rot.map(Lanes::constant),
-        stretch: lift(&frame.stretch),
-        radius: Lanes::constant(frame.radius),
-        form: frame.form,
-    };
     let turning = |value: f64, arm: &Vector3<f64>, i: usize| Lanes { value, tangent: turned(arm, i) };
     let rot = Matrix3::from_fn(|i, j| turning(second.rot[(i, j)], &second.rot.column(j).into(), i));
     let pos = Vector3::from_fn(|i, _| turning(second.pos[i], &(second.pos - point), i) + Lanes::variable(0.0, 3 + i));
     let Touch { gap, normal: n, point: x } =
-        feature.evaluate(&constant(first), &Frame { pos, rot, ..constant(second) });
+        feature.evaluate(&Frame::lift(first), &Frame { pos, rot, ..Frame::lift(second) });
     [x.x, x.y, x.z, n.x, n.y, n.z, gap].map(|x| x.tangent)
 }
 

@@ -1,12 +1,15 @@
-//! Seeded random scenes: step Jacobians and reverse sweeps against the step in dual numbers, which defines them.
+//! Seeded random scenes: step Jacobians, forward sensitivities and reverse sweeps against the step in dual numbers, which defines them.
+
+mod scenes;
 
 use nalgebra::{DMatrix, DVector, Matrix3, Vector3};
 use num_dual::Dual64;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use stiction::{Linearizer, Quantity, Run, Scene, StepReport, Term, Workspace, perturb, read, step};
+use stiction::{Linearizer, Mode, Quantity, Run, Scene, StepReport, Term, Workspace, perturb, read, step};
 
-use crate::common::{smoothed, with};
+use self::scenes::{HILLS, JOINTS, Maker, PLANE, SHAPES, mechanism, two_trees};
+use crate::common::smoothed;
 
 /// The largest error in a matrix, as a share of its largest entry.
 const TOLERANCE: f64 = 1e-7;
@@ -20,173 +23,6 @@ const STRIDE: usize = 60;
 
 /// The steps of a reverse sweep.
 const SWEEP: usize = 4;
-
-const SHAPES: [&str; 6] = [
-    r#"type="sphere" size="0.06""#,
-    r#"type="capsule" size="0.04 0.05""#,
-    r#"type="box" size="0.07 0.05 0.04""#,
-    r#"type="cylinder" size="0.06 0.04""#,
-    r#"type="ellipsoid" size="0.07 0.05 0.04""#,
-    r#"type="mesh" mesh="gem""#,
-];
-
-const ASSETS: &str = r#"<asset>
-    <hfield name="hills" nrow="4" ncol="4" size="1 1 0.05 0.1" elevation="0 1 2 1 2 3 1 0 1 2 4 2 0 1 2 1"/>
-    <mesh name="gem" scale="0.012 0.012 0.012" vertex="0 3 5  0 3 -5  0 -3 5  0 -3 -5  3 5 0  3 -5 0  -3 5 0  -3 -5 0
-        5 0 3  -5 0 3  5 0 -3  -5 0 -3"/>
-</asset>"#;
-
-const PLANE: &str = r#"<geom name="floor" type="plane" size="1 1 1" condim="1" contype="3" conaffinity="3"/>"#;
-const HILLS: &str = r#"<geom name="floor" type="hfield" hfield="hills" pos="0 0 -0.05" contype="3" conaffinity="3"/>"#;
-
-/// The joints that a body may have. None of these sets is redundant.
-const JOINTS: [&[&str]; 8] = [
-    &["hinge"],
-    &["slide"],
-    &["ball"],
-    &["hinge", "hinge"],
-    &["slide", "hinge"],
-    &["slide", "ball"],
-    &["hinge", "slide", "hinge"],
-    &[],
-];
-
-/// Writes a random scene as MJCF, and notes the names of its coordinates in the order of the state.
-struct Maker {
-    seed: u64,
-    rng: ChaCha8Rng,
-    bodies: usize,
-    positions: Vec<String>,
-    velocities: Vec<String>,
-    controls: Vec<String>,
-    actuators: String,
-    values: Vec<(String, f64)>,
-}
-
-impl Maker {
-    fn new(seed: u64) -> Self {
-        let (positions, velocities, controls, actuators, values) = Default::default();
-        Self {
-            seed,
-            rng: ChaCha8Rng::seed_from_u64(seed),
-            bodies: 0,
-            positions,
-            velocities,
-            controls,
-            actuators,
-            values,
-        }
-    }
-
-    fn numbers(&mut self, count: usize, most: f64) -> String {
-        Vec::from_iter((0..count).map(|_| self.rng.random_range(-most..most).to_string())).join(" ")
-    }
-
-    /// An attribute with a value up to `most`, half of the time.
-    fn perhaps(&mut self, attribute: &str, most: f64) -> String {
-        let value = self.rng.random_range(0.1 * most..most);
-        if self.rng.random() { format!(r#" {attribute}="{value}""#) } else { String::new() }
-    }
-
-    /// Gives some properties of a thing random values.
-    fn shake(&mut self, thing: &str, properties: &str, most: f64) {
-        for property in properties.split(' ') {
-            self.values.push((format!("{thing}.{property}"), self.rng.random_range(-most..most)));
-        }
-    }
-
-    fn coordinates(&mut self, thing: &str, positions: &str, velocities: &str) {
-        self.positions.extend(positions.split(' ').map(|property| format!("{thing}.{property}")));
-        self.velocities.extend(velocities.split(' ').map(|property| format!("{thing}.{property}")));
-    }
-
-    fn joint(&mut self, body: &str, kind: &str) -> String {
-        if kind == "free" {
-            self.coordinates(body, "x y z rx ry rz", "vx vy vz wx wy wz");
-            self.shake(body, "vx vy", 0.5);
-            self.shake(body, "wx wy wz", 3.0);
-            return "<freejoint/>".to_owned();
-        }
-        let name = format!("j{}", self.positions.len());
-        let mut more = self.perhaps("damping", 0.5) + &self.perhaps("armature", 0.02);
-        if kind == "ball" {
-            self.coordinates(&name, "rx ry rz", "wx wy wz");
-            self.shake(&name, "wx wy wz", 2.0);
-            // A spring here takes the whole scene off the fast path, so it is rare.
-            if self.seed % 8 == 7 {
-                more += r#" stiffness="2" range="0 0.5""#;
-            }
-        } else {
-            self.coordinates(&name, "q", "qd");
-            self.shake(&name, "qd tau", 0.5);
-            more += &(self.perhaps("stiffness", 10.0) + &self.perhaps("frictionloss", 0.5));
-            if kind == "slide" || self.rng.random() {
-                more += r#" range="-0.08 0.1""#;
-            }
-            self.actuator(&name);
-        }
-        let (pos, axis) = (self.numbers(3, 0.03), self.numbers(3, 1.0));
-        format!(r#"<joint name="{name}" type="{kind}" pos="{pos}" axis="{axis}"{more}/>"#)
-    }
-
-    fn actuator(&mut self, joint: &str) {
-        let kinds = ["motor", r#"position kp="8" kv="0.3""#, r#"position kp="5""#, r#"velocity kv="0.5""#];
-        let Some(kind) = kinds.get(self.rng.random_range(0..=kinds.len())) else { return };
-        let ranges = ["", r#"forcerange="-0.3 0.3""#, r#"forcerange="-20 20""#, r#"ctrlrange="-0.3 0.3""#];
-        let (range, gear) = (ranges[self.rng.random_range(0..ranges.len())], self.rng.random_range(0.5..2.0));
-        let name = format!("a{}", self.controls.len());
-        self.actuators += &format!(r#"<{kind} name="{name}" joint="{joint}" gear="{gear}" {range}/>"#);
-        self.shake(&name, "u", 0.6);
-        self.controls.push(name + ".u");
-    }
-
-    /// A body with a chain of `depth` more behind it, or a fork. Geoms touch only those of the other `side`.
-    fn tree(&mut self, pos: &str, joints: &[&str], shape: &str, side: u8, depth: usize) -> String {
-        let name = format!("b{}", self.bodies);
-        self.bodies += 1;
-        self.shake(&name, "fx fy fz", 0.5);
-        self.shake(&name, "tx ty tz", 0.02);
-        let (mass, center, products) = (self.rng.random_range(0.5..2.0), self.numbers(3, 0.015), self.numbers(3, 3e-4));
-        let (gravcomp, euler) = (self.perhaps("gravcomp", 0.5), self.numbers(3, if side == 1 { 1.5 } else { 0.05 }));
-        let condim = [3, 1, 4, 6][self.seed as usize % 4];
-        let mut xml = format!(
-            r#"<body name="{name}" pos="{pos}" euler="{euler}"{gravcomp}>
-            <inertial mass="{mass}" pos="{center}" fullinertia="0.004 0.005 0.006 {products}"/>
-            <geom {shape} condim="{condim}" contype="{side}" conaffinity="{}"/>"#,
-            3 - side
-        );
-        xml.extend(joints.iter().map(|kind| self.joint(&name, kind)));
-        for _ in 0..if depth > 0 { self.rng.random_range(1..=depth) } else { 0 } {
-            let (pos, joints) = (self.numbers(3, 0.08), JOINTS[self.rng.random_range(0..JOINTS.len())]);
-            let shape = SHAPES[self.rng.random_range(0..SHAPES.len())];
-            xml += &self.tree(&pos, joints, shape, side, depth - 1);
-        }
-        xml + "</body>"
-    }
-
-    /// A tree whose root has the shape that the seed picks. Each shape meets each `condim` within 24 seeds.
-    fn falling(&mut self, height: f64, depth: usize) -> String {
-        let shape = SHAPES[(self.seed + self.seed / 12) as usize % SHAPES.len()];
-        self.tree(&format!("0 0 {height}"), &["free"], shape, 1, depth)
-    }
-
-    fn finish(mut self, world: &str) -> Case {
-        let xml = format!(
-            r#"<mujoco><compiler angle="radian"/>{ASSETS}<worldbody>{world}</worldbody><actuator>{}</actuator></mujoco>"#,
-            self.actuators
-        );
-        let mut values = Vec::from_iter(self.values.iter().map(|(name, value)| (name.as_str(), *value)));
-        let restitution = if self.seed % 3 == 2 { 0.4 } else { 0.0 };
-        values.extend([("friction", self.rng.random_range(0.1..1.0)), ("restitution", restitution)]);
-        values.extend([("torsional_friction", 0.01), ("rolling_friction", 0.003)]);
-        let scene = with(Scene::from_xml(&xml).unwrap(), &values);
-        let parse =
-            |names: &[String]| Vec::from_iter(names.iter().map(|name| Quantity::parse(&scene.model, name).unwrap()));
-        let (coordinates, controls) = (parse(&[self.positions, self.velocities].concat()), parse(&self.controls));
-        let parameters = scene.quantities("friction,b0.mass,b0.cx,b0.fx,gravity.z").unwrap();
-        Case { seed: self.seed, scene, coordinates, controls, parameters }
-    }
-}
 
 /// A scene, with what is differentiated in it.
 #[derive(Clone)]
@@ -245,6 +81,14 @@ impl Case {
         self.matrix(wrt.iter().map(|quantity| vec![(0, quantity.clone(), 1.0)]), reads)
     }
 
+    /// Whether the dual step defines its slopes to well within the tolerance. Among stuck rows that are redundant its own
+    /// rounding can be larger, which shows when the same pushes have another size.
+    fn is_well_conditioned(&self) -> bool {
+        let pushes = |size: f64| self.coordinates.iter().map(move |quantity| vec![(0, quantity.clone(), size)]);
+        let [once, thrice] = [1.0, 3.0].map(|size| self.matrix(pushes(size), &self.after(SWEEP)) / size);
+        (thrice - &once).amax() < 0.1 * TOLERANCE * once.amax()
+    }
+
     fn after(&self, steps: usize) -> Vec<(usize, Quantity)> {
         Vec::from_iter(self.coordinates.iter().map(|quantity| (steps, quantity.clone())))
     }
@@ -267,12 +111,41 @@ impl Case {
         let by_state = self.by(&self.coordinates, &reads) * self.chart(&self.scene);
         findings.compare(self, "Jacobian by state", &got.by_state, &(&back * by_state));
         findings.compare(self, "Jacobian by control", &got.by_control, &(&back * self.by(&self.controls, &reads)));
-        findings.compare(self, "Jacobian by quantity", &got.by_quantity, &(&back * self.by(&self.parameters, &reads)));
+        let by_quantity = &back * self.by(&self.parameters, &reads);
+        findings.compare(self, "Jacobian by quantity", &got.by_quantity, &by_quantity);
+        findings.fast_states += usize::from(got.is_fast);
+    }
+
+    /// The forces between the floor and each body, and between the first bodies, after some steps.
+    fn forces(&self, steps: usize) -> Vec<(usize, Quantity)> {
+        let pairs = (0..9).map(|body| format!("floor+gb{body}")).chain((1..3).map(|body| format!("gb0+gb{body}")));
+        let names = pairs.flat_map(|pair| ["force", "fx", "fz"].map(|part| format!("{pair}.{part}")));
+        names.filter_map(|name| Some((steps, Quantity::parse(&self.scene.model, &name).ok()?))).collect()
+    }
+
+    /// Holds a short run's sensitivities of the state and the contact forces, by everything, to the dual step.
+    fn check_forward(&self, findings: &mut Findings) {
+        let wrt = [&self.coordinates[..], &self.controls, &self.parameters].concat();
+        // A force answers a nudge most in the first step, so that is where its scale shows.
+        for (what, steps, reads) in [("state", SWEEP, self.after(SWEEP)), ("forces", 1, self.forces(1))] {
+            let of = Vec::from_iter(reads.iter().map(|read| read.1.clone()));
+            if !of.is_empty() {
+                let got = self.scene.grad_in(Mode::Forward, &Run::steps(steps), &of, &wrt).unwrap();
+                findings.compare(self, &format!("sensitivity of the {what}"), &got.derivatives, &self.by(&wrt, &reads));
+                findings.note_steps(0, got.fast_steps, steps);
+            }
+        }
     }
 
     /// Holds a short sweep, with costs along the way, to the dual step.
     fn check_sweep(&self, findings: &mut Findings) {
-        let reads = [self.after(SWEEP / 2), self.after(SWEEP)].concat();
+        self.check_sweep_of([self.after(SWEEP / 2), self.after(SWEEP)].concat(), findings);
+        if !self.forces(0).is_empty() {
+            self.check_sweep_of([self.forces(SWEEP / 2), self.forces(SWEEP)].concat(), findings);
+        }
+    }
+
+    fn check_sweep_of(&self, reads: Vec<(usize, Quantity)>, findings: &mut Findings) {
         let weights = self.random(reads.len(), 1).transpose();
         let cost = terms(&reads, weights.as_slice());
         let weighted =
@@ -281,13 +154,20 @@ impl Case {
         let pulse = |at: usize, control: &Quantity| vec![(at, control.clone(), 1.0), (at + 1, control.clone(), -1.0)];
         let pulses = (0..SWEEP).flat_map(|at| self.controls.iter().map(move |control| pulse(at, control)));
         let by_control = weighted(self.matrix(pulses, &reads));
-        // Asking for parameters changes the path that a sweep takes.
         for wrt in [&[][..], &self.parameters] {
             let got = self.scene.reverse(&Run::steps(SWEEP), &cost, wrt).unwrap();
-            let what = |by: &str| format!("sweep by {by}, with {} quantities", wrt.len());
+            let what = |by: &str| {
+                format!(
+                    "sweep of {} by {by}, with {} quantities and {} fast steps",
+                    reads[0].1,
+                    wrt.len(),
+                    got.fast_steps
+                )
+            };
             findings.compare(self, &what("state"), &got.by_state, &by_state);
             findings.compare(self, &what("control"), &got.by_control, &by_control);
             findings.compare(self, &what("quantity"), &got.by_quantity, &weighted(self.by(wrt, &reads)));
+            findings.note_steps(1, got.fast_steps, SWEEP);
         }
     }
 
@@ -316,9 +196,20 @@ fn terms(reads: &[(usize, Quantity)], weights: &[f64]) -> Vec<Term> {
 struct Findings {
     faults: Vec<String>,
     reports: Vec<StepReport>,
+    /// The states that were passed over.
+    ill_conditioned: usize,
+    /// The Jacobians that took the fast path.
+    fast_states: usize,
+    /// Forwards and in reverse: the steps that took it, and all the steps.
+    fast_steps: [[usize; 2]; 2],
 }
 
 impl Findings {
+    fn note_steps(&mut self, direction: usize, fast_steps: usize, steps: usize) {
+        let [fast, all] = &mut self.fast_steps[direction];
+        (*fast, *all) = (*fast + fast_steps, *all + steps);
+    }
+
     /// Compares entries that come row by row with a matrix.
     fn compare<'a>(
         &mut self,
@@ -331,7 +222,8 @@ impl Findings {
             DMatrix::from_row_slice(expected.nrows(), expected.ncols(), &Vec::from_iter(got.into_iter().copied()));
         assert!(got.iter().all(|x| x.is_finite()), "seed {}: the {what} is not finite", case.seed);
         if !got.is_empty() {
-            self.judge(case, what, (got - expected).amax(), expected.amax());
+            let errors = got - expected;
+            self.judge(case, &format!("{what}, at {:?}", errors.iamax_full()), errors.amax(), expected.amax());
         }
     }
 
@@ -352,9 +244,13 @@ impl Findings {
                 let mut next = case.scene.state.clone();
                 let report = step(&case.scene.model, &case.scene.params, &mut next, &mut work).unwrap();
                 let is_first_hit = index > 1 && report.impacts > 0 && !std::mem::replace(&mut has_hit, true);
-                if report.converged && (is_first_hit || index % STRIDE == 0) {
+                let is_chosen = report.converged && (is_first_hit || index % STRIDE == 0);
+                if is_chosen && !case.is_well_conditioned() {
+                    findings.ill_conditioned += 1;
+                } else if is_chosen {
                     case.check_jacobians(&mut linearizer, &mut findings);
                     case.check_sweep(&mut findings);
+                    case.check_forward(&mut findings);
                     case.check_adjoint(&mut linearizer, &mut findings);
                     findings.reports.push(report);
                 }
@@ -362,6 +258,10 @@ impl Findings {
             }
         }
         assert!(findings.faults.is_empty(), "in {} states:\n{}", findings.reports.len(), findings.faults.join("\n"));
+        assert!(30 * findings.ill_conditioned <= findings.reports.len(), "{} passed over", findings.ill_conditioned);
+        // Agreement would say nothing if the dual step had stood in.
+        let shares = [findings.fast_steps[0], findings.fast_steps[1], [findings.fast_states, findings.reports.len()]];
+        assert!(shares.iter().all(|[fast, all]| 2 * fast > *all), "{shares:?}");
         findings
     }
 
@@ -408,19 +308,22 @@ fn trees_that_fall_on_the_floor() {
     Findings::of(cases).assert_varied();
 }
 
-/// A tree that falls on a wide body, which is free on the floor or else has joints of its own.
-fn two_trees(seed: u64) -> Case {
-    let mut maker = Maker::new(seed);
-    let tables = [r#"type="box" size="0.5 0.5 0.04""#, r#"type="cylinder" size="0.5 0.04""#];
-    let (pos, joints) = if seed.is_multiple_of(3) { ("0 0 0.09", &["free"][..]) } else { ("0 0 0.15", &["slide"][..]) };
-    let trees =
-        maker.falling(0.35, usize::from(seed % 5 < 3)) + &maker.tree(pos, joints, tables[seed as usize / 2 % 2], 2, 0);
-    maker.finish(&format!("{PLANE}{trees}"))
-}
-
 #[test]
 fn two_trees_that_touch_each_other() {
     Findings::of((200..212).map(two_trees)).assert_varied();
+}
+
+#[test]
+fn mechanisms_with_every_feature() {
+    Findings::of((400..430).map(mechanism)).assert_varied();
+}
+
+#[test]
+fn an_impact_takes_only_its_own_group_off_the_fast_path() {
+    let mut maker = Maker::new(5);
+    let trees = maker.falling(0.3, 0) + &maker.tree("0.8 0 2", &["hinge"], SHAPES[0], 1, 1);
+    let findings = Findings::of([maker.finish(&format!("{PLANE}{trees}"))].into_iter());
+    assert!(findings.count(|report| report.impacts > 0) > 0 && findings.fast_states < findings.reports.len());
 }
 
 #[test]

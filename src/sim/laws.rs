@@ -1,0 +1,219 @@
+//! The law that each constraint obeys, from the few numbers that it depends on.
+//!
+//! A step calls these in its own scalar. The fast derivative calls them in dual numbers, one input at a time.
+
+use std::ops::Range;
+
+use super::rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, tolerated_overlap};
+use super::stage::World;
+use crate::contact::{Law, Spring};
+use crate::dynamics::{Command, Drive};
+use crate::math::Real;
+use crate::model::mechanism::Line;
+use crate::model::params::JointParams;
+use crate::model::surface::Property;
+use crate::model::{Model, Params};
+
+/// The stiffness of a wedge's contacts in a shift, as a multiple of their mass. No body then moves by more than about
+/// the root of this times an overlap.
+const EASING: f64 = 100.0;
+
+/// A number that the law of a contact may ask for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Datum {
+    Gap,
+    /// How fast the gap opens before the solve.
+    Speed,
+    /// The pair's [`smoothing_mass`].
+    Mass,
+    Property(Property),
+}
+
+/// What a line belongs to, with the parameters and inputs that its law may read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Owner<T> {
+    Joint(usize, JointParams<T>),
+    Actuator(Command<T>),
+    Tendon(usize),
+    Equality,
+}
+
+impl<T: Real> Owner<T> {
+    #[inline]
+    pub fn of(World { model, params, start }: World<T>, line: Line) -> Self {
+        match line {
+            Line::Dof(dof) => Self::Joint(model.dofs[dof].joint, params.joints[model.dofs[dof].joint]),
+            Line::Joint(joint) | Line::Swing(joint) => Self::Joint(joint, params.joints[joint]),
+            Line::Actuator(index) => Self::Actuator(Command::new(model, params, start, index)),
+            Line::Tendon(index) => Self::Tendon(index),
+            Line::Equality(..) => Self::Equality,
+        }
+    }
+
+    #[inline]
+    pub fn map<U>(&self, f: impl FnMut(T) -> U) -> Owner<U> {
+        match self {
+            Self::Joint(index, own) => Owner::Joint(*index, own.map(f)),
+            Self::Actuator(command) => Owner::Actuator(command.map(f)),
+            Self::Tendon(index) => Owner::Tendon(*index),
+            Self::Equality => Owner::Equality,
+        }
+    }
+
+    /// The force of a row whose duty is to drive, with any activation averaged over `horizon` seconds.
+    #[inline]
+    pub fn drive(&self, model: &Model, horizon: f64) -> Drive<T> {
+        match self {
+            Self::Actuator(command) => command.drive(model, horizon),
+            Self::Tendon(index) => Drive::of_tendon(model, *index),
+            Self::Joint(..) | Self::Equality => unreachable!("only actuators and tendons drive"),
+        }
+    }
+}
+
+/// For each geom of a pair that can move, the bodies that it carries.
+pub(crate) fn carried_bodies(model: &Model, geoms: [usize; 2]) -> impl Iterator<Item = Range<usize>> {
+    let welds = geoms.map(|geom| model.bodies[model.geoms[geom].body].weld).into_iter();
+    welds.filter(|&weld| model.bodies[weld].tree.is_some()).map(|weld| weld..model.bodies[weld].subtree_end)
+}
+
+/// The mass that smoothing scales a contact by: about that which each of its points carries.
+pub(crate) fn smoothing_mass<T: Real>(model: &Model, geoms: [usize; 2], mass_of: impl Fn(usize) -> T) -> T {
+    /// Keeps a link that has only armature from dividing by zero (kg).
+    const LEAST_MASS: f64 = 1e-9;
+
+    let mut mobility = T::zero();
+    for bodies in carried_bodies(model, geoms) {
+        mobility += bodies.fold(T::constant(LEAST_MASS), |sum, body| sum + mass_of(body)).recip();
+    }
+    let [a, b] = geoms.map(|geom| model.geoms[geom].shape.resting_points());
+    (mobility * f64::from(a.min(b))).recip()
+}
+
+/// The coefficients of sliding, torsional and rolling friction that act at this `condim`.
+#[inline(always)]
+pub(crate) fn friction<T: Real>(condim: u8, get: impl Fn(Property) -> T) -> [T; 3] {
+    [Property::Friction, Property::TorsionalFriction, Property::RollingFriction]
+        .map(|property| if condim >= property.least_condim() { get(property) } else { T::zero() })
+}
+
+/// What the laws of one solve have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Laws<'a, T> {
+    pub model: &'a Model,
+    pub timestep: f64,
+    pub smoothing: f64,
+    pub purpose: Purpose,
+    pub duration: T,
+    /// Of an impact: the impulses that compressed each row, and the share of the restitution that counts.
+    pub compression: &'a [T],
+    pub fade: T,
+}
+
+impl<'a, T: Real> Laws<'a, T> {
+    #[inline]
+    pub fn of_kick<U: Real>(model: &'a Model, params: &Params<U>, duration: T) -> Self {
+        let (timestep, smoothing) = (params.timestep, params.smoothing);
+        Self { model, timestep, smoothing, purpose: Purpose::Kick, duration, compression: &[], fade: T::zero() }
+    }
+
+    /// The law of the row at `index`, whose line has this value and, before the solve, this speed.
+    #[inline]
+    pub fn of_line(&self, row: &Row, index: usize, duty: Duty, owner: &Owner<T>, value: T, speed: T) -> Law<T> {
+        let (model, d) = (self.model, self.duration);
+        let tendon = if let Owner::Tendon(index) = owner { Some(&model.blueprint.tendons[*index]) } else { None };
+        match duty {
+            Duty::Limit(stop) => self.rigid(row, index, stop.gap(value), || speed, T::zero),
+            Duty::Tie => self.tie(row, index, value, speed),
+            Duty::Elastic(stop) => {
+                let (stiffness, gap) = (T::constant(tendon.map_or(0.0, |tendon| tendon.stiffness)), stop.gap(value));
+                Law::Compliant(Spring {
+                    stiffness,
+                    damping: T::zero(),
+                    duration: d,
+                    gaps: [gap - speed * d * 0.5, gap],
+                })
+            }
+            Duty::Friction => {
+                let most = match owner {
+                    Owner::Joint(_, own) => own.frictionloss * d,
+                    _ => d * tendon.map_or(0.0, |tendon| tendon.frictionloss),
+                };
+                // Under smoothing it creeps, at up to the speed that a contact does.
+                Law::Rubbing { give: most.recip() * (self.smoothing / self.timestep), bounds: [-most, most] }
+            }
+            Duty::Stiffen(inertia) => {
+                Law::Driven { impulse: T::zero(), slope: T::constant(inertia), bounds: Law::unbounded() }
+            }
+            Duty::Drive => {
+                let drive = owner.drive(model, self.timestep);
+                // At the mean speed, and the mean of the lengths at the ends of the part.
+                let impulse = drive.wanted(value - speed * d * 0.25, speed * 0.5) * d;
+                let slope = (drive.by_length * d * 0.25 + drive.by_speed * 0.5) * -d;
+                let bounds = drive.bounds.map_or(Law::unbounded(), |bounds| bounds.map(|force| force * d));
+                Law::Driven { impulse, slope, bounds }
+            }
+        }
+    }
+
+    /// The law along the normal of the contact whose first row is at `index`.
+    #[inline(always)]
+    pub fn of_contact(&self, row: &Row, index: usize, get: impl Fn(Datum) -> T) -> Law<T> {
+        let (gap, h, property) = (get(Datum::Gap), self.timestep, |property| get(Datum::Property(property)));
+        match (self.purpose, row.firmness) {
+            (Purpose::Kick, Firmness::Compliant) => Law::Compliant(Spring {
+                stiffness: property(Property::ContactStiffness),
+                damping: property(Property::ContactDamping),
+                duration: self.duration,
+                gaps: [gap - get(Datum::Speed) * self.duration * 0.5, gap],
+            }),
+            (_, Firmness::Eased) => {
+                let slope = get(Datum::Mass) * EASING;
+                let impulse = -slope * (gap + tolerated_overlap(row, get(Datum::Speed), h)) / h;
+                Law::Driven { impulse, slope, bounds: Law::pushing() }
+            }
+            (Purpose::Kick, Firmness::Smoothed) => {
+                let (s, mass) = (self.smoothing, get(Datum::Mass));
+                let nearness = (gap * (-1.0 / (SMOOTHING_RANGE * s)) + 1.0).larger(T::zero()) * mass;
+                // A shortened step gets a smaller impulse, not a larger force.
+                let softness = nearness * nearness * self.duration * (STANDARD_GRAVITY * s / h);
+                Law::Smoothed { bias: gap / h, mass, softness, creep: s / h }
+            }
+            _ => self.rigid(row, index, gap, || get(Datum::Speed), || property(Property::Restitution)),
+        }
+    }
+
+    /// The law of an equality, which treats an error on either side as a contact does its overlap.
+    fn tie(&self, row: &Row, index: usize, error: T, speed: T) -> Law<T> {
+        let (h, side) = (self.timestep, error.value().signum());
+        let tolerated = tolerated_overlap(row, speed * -side, h);
+        let within = |limit: T| (error * side).smaller(limit) * side;
+        let (bias, anchor) = match self.purpose {
+            Purpose::Shift if row.allowance == 0.0 => (error / h, T::zero()),
+            Purpose::Shift => ((error - within(tolerated)) / h, T::zero()),
+            Purpose::Kick => (within(tolerated + row.allowance) / h, T::zero()),
+            Purpose::Compress => (T::zero(), self.compression[index]),
+            Purpose::Bend | Purpose::Carry | Purpose::Rehearse | Purpose::Expand => (T::zero(), T::zero()),
+        };
+        Law::Rigid { bias, anchor, bounds: Law::unbounded() }
+    }
+
+    /// The law of a rigid one-sided constraint.
+    #[inline(always)]
+    fn rigid(&self, row: &Row, index: usize, gap: T, speed: impl Fn() -> T, restitution: impl Fn() -> T) -> Law<T> {
+        let h = self.timestep;
+        match self.purpose {
+            Purpose::Shift => Law::one_sided((gap + tolerated_overlap(row, speed(), h)) / h),
+            // Overlap that no shift could remove, as in a wedge, must not turn into velocity.
+            Purpose::Kick if gap.value() < -2.0 * row.allowance => {
+                Law::one_sided(gap.larger(-tolerated_overlap(row, speed(), h) - row.allowance) / h)
+            }
+            Purpose::Kick => Law::one_sided(gap / h),
+            Purpose::Bend | Purpose::Carry | Purpose::Rehearse => Law::one_sided(T::zero()),
+            Purpose::Compress => {
+                Law::Rigid { bias: T::zero(), anchor: self.compression[index], bounds: Law::pushing() }
+            }
+            Purpose::Expand => Law::given(restitution() * self.fade * self.compression[index]),
+        }
+    }
+}
