@@ -26,6 +26,9 @@
 //! | Differentiate it | [`Scene::grad`], [`Scene::reverse`], [`Linearizer`], [`GradientCheck`] |
 //! | Fit it to recordings | [`identify`] |
 //! | Optimise a trajectory | [`Task`] |
+//! | Use a solver of argmin's for either | [`FitProblem`], [`TaskProblem`] |
+//!
+//! The crates whose types are in these signatures are re-exported, so that a program uses the same versions.
 //!
 //! Items that are hidden from this reference serve the command, tests and benchmarks, and may change in any release.
 
@@ -57,7 +60,8 @@ pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, Ste
 pub use diff::{Mode, Sensitivity, Term};
 pub use error::{Error, Result};
 pub use identify::{
-    Estimate, Fit, FitOptions, FitProgress, FitStage, Holdout, Misfit, Recording, RecordingFit, Unknown, identify,
+    Estimate, Fit, FitOptions, FitProblem, FitProgress, FitStage, Holdout, Misfit, Recording, RecordingFit, Unknown,
+    identify,
 };
 pub use io::{LoadOptions, RecordingOptions, save_fitted, save_fitted_with};
 pub use math::Real;
@@ -66,10 +70,12 @@ pub use model::{
     Keyframe, Mesh, MeshInertia, Model, Pair, Params, Quantity, Scene, Shape, Site, State, Strand, Tendon, Tie,
     Transmission,
 };
+pub use optim::DenseMatrix;
 pub use plan::{
     Constraint, Cost, Decision, Ending, Function, Measure, Method, Plan, PlanOptions, PlanProgress, PlannedControl,
-    Standing, Task, When,
+    Standing, Task, TaskProblem, When,
 };
 pub use sim::controls::Controls;
 pub use sim::rollout::{Energy, Run, Sample, Summary};
 pub use sim::{Contact, StepReport, Workspace, assign, perturb, read, remove_overlap, step};
+pub use {argmin, argmin_math, nalgebra, ndarray, num_dual};

@@ -22,7 +22,7 @@ pub(crate) fn to_json(fit: &Fit) -> Value {
     });
     let correlations = fit.correlations.iter().map(|row| Value::from_iter(names().zip(row.iter().copied())));
     let recordings = fit.worst().into_iter().map(|own| {
-        json!({"name": own.name, "held_out": own.held_out, "relative_error": own.relative_error, "misfit": misfits_json(&own.misfits)})
+        json!({"name": own.name, "held_out": own.held_out, "relative_error": own.relative_error, "segments": own.segments, "misfit": misfits_json(&own.misfits)})
     });
     let holdout = fit.holdout.as_ref().map(|Holdout { before, after, open_loop }| {
         json!({"before": misfits_json(before), "after": misfits_json(after), "open_loop": misfits_json(open_loop)})
@@ -37,6 +37,7 @@ pub(crate) fn to_json(fit: &Fit) -> Value {
         "holdout": holdout,
         "recordings": Value::from_iter(recordings),
         "unconverged_steps": fit.unconverged_steps,
+        "fast_share": fit.fast_share,
     })
 }
 

@@ -163,6 +163,7 @@ fn describe_progress(progress: &FitProgress) -> (f64, String) {
     let (words, from, to) = match progress.stage {
         FitStage::WarmUp => ("warming up", 0.0, 0.05),
         FitStage::StartsHeld => ("starts held", 0.05, 0.4),
+        FitStage::Segments => ("segments", 0.05, 0.4),
         FitStage::Coarse => ("coarse steps", 0.4, 0.7),
         FitStage::Final => ("fitting", 0.7, 0.95),
         FitStage::Holdout => ("testing", 0.95, 1.0),

@@ -95,6 +95,19 @@ fn poor_predictions(fit: &Fit) -> Vec<String> {
         let count = fit.unconverged_steps;
         all.push(format!("The contact solve did not converge in {count} of the steps; try a shorter timestep."));
     }
+    let cut = Vec::from_iter(fit.recordings.iter().filter(|own| own.segments > 1));
+    if let Some(most) = cut.iter().max_by_key(|own| own.segments) {
+        let others = if cut.len() > 1 {
+            format!(", and {} more of the recordings likewise", cut.len() - 1)
+        } else {
+            String::new()
+        };
+        all.push(format!(
+            "No run follows {} to its end, so it was fitted in {} segments{others}; the errors are those within a segment. \
+             Unless the motion is unstable or drifts, check the scene.",
+            most.name, most.segments
+        ));
+    }
     let outliers = Vec::from_iter(fit.worst().into_iter().take_while(|own| own.relative_error > OUTLIER));
     if let (Some(worst), true) = (outliers.first(), fit.recordings.len() > 2) {
         all.push(format!(

@@ -6,7 +6,8 @@ use std::ops::Range;
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
-use super::segment::{Pace, Prediction, Segment, Setup, Sloped};
+use super::run::{Counts, Prediction, Sloped};
+use super::segment::{Pace, Segment, Setup};
 use super::start::Start;
 use crate::error::{Error, Result};
 
@@ -24,16 +25,17 @@ struct Job {
     use_velocities: bool,
     rows: Range<usize>,
     start: Start,
+    next: Option<Start>,
     pace: Pace,
-    values: DVector<f64>,
-    corrections: DVector<f64>,
+    values: Vec<f64>,
+    corrections: Vec<f64>,
     with_slopes: bool,
 }
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// Segments, each with the corrections to its start.
-pub(super) type Cases<'a> = [(&'a Segment<'a>, &'a DVector<f64>)];
+pub(super) type Cases<'a> = [(&'a Segment<'a>, &'a [f64])];
 
 fn send(
     farm: &dyn Farm,
@@ -42,16 +44,17 @@ fn send(
     cases: &Cases,
     with_slopes: bool,
 ) -> Vec<Result<Vec<f64>>> {
-    let job = |&(segment, corrections): &(&Segment, &DVector<f64>)| {
+    let job = |&(segment, corrections): &(&Segment, &[f64])| {
         let job = Job {
             release: RELEASE.to_owned(),
             unknowns: setup.parameters.iter().map(|own| format!("{}={:?}", own.name, own.guess)).collect(),
             use_velocities: setup.options.use_velocities,
-            rows: segment.rows.clone(),
+            rows: segment.own_rows(),
+            next: segment.next.clone(),
             start: segment.start.clone(),
             pace: setup.pace,
-            values: values.clone(),
-            corrections: corrections.clone(),
+            values: values.as_slice().to_vec(),
+            corrections: corrections.to_vec(),
             with_slopes,
         };
         (segment.log.index, serde_json::to_string(&job).unwrap_or_default())
@@ -65,31 +68,34 @@ fn lost() -> Error {
     Error::Run("a worker's answer is missing or cut short".to_owned())
 }
 
+/// Takes a prediction off the end of an answer, which then has `rest` numbers left.
+fn unpack(answer: &mut Vec<f64>, segment: &Segment, rest: usize) -> Result<Prediction> {
+    let Some(&[.., steps, unconverged_steps, impacts, fast_steps]) = answer.get(rest..) else { return Err(lost()) };
+    let [steps, unconverged_steps, impacts, fast_steps] =
+        [steps, unconverged_steps, impacts, fast_steps].map(|x| x as usize);
+    let mut residuals = answer.split_off(rest);
+    residuals.truncate(residuals.len() - 4);
+    let counts = Counts { steps, unconverged_steps, impacts, fast_steps };
+    if residuals.len() == segment.residual_count() { Ok(Prediction { residuals, counts }) } else { Err(lost()) }
+}
+
 /// [`Segment::predict`] for each case.
-pub(super) fn predict(
-    farm: &dyn Farm,
-    setup: Setup,
-    values: &DVector<f64>,
-    cases: &Cases,
-) -> Vec<Result<Prediction<f64>>> {
-    let unpack = |(answer, (segment, _)): (Result<Vec<f64>>, &(&Segment, _))| {
-        let mut residuals = answer?;
-        let count = residuals.pop().filter(|_| residuals.len() == segment.residual_count()).ok_or_else(lost)?;
-        Ok(Prediction { residuals, unconverged_steps: count as usize })
-    };
-    send(farm, setup, values, cases, false).into_iter().zip(cases).map(unpack).collect()
+pub(super) fn predict(farm: &dyn Farm, setup: Setup, values: &DVector<f64>, cases: &Cases) -> Vec<Result<Prediction>> {
+    send(farm, setup, values, cases, false)
+        .into_iter()
+        .zip(cases)
+        .map(|(answer, case)| unpack(&mut answer?, case.0, 0))
+        .collect()
 }
 
 /// [`Segment::sensitivities`] for each case.
 pub(super) fn slopes(farm: &dyn Farm, setup: Setup, values: &DVector<f64>, cases: &Cases) -> Vec<Result<Sloped>> {
-    let unpack = |(answer, (segment, own)): (Result<Vec<f64>>, &(&Segment, &DVector<f64>))| {
+    let sloped = |(answer, (segment, own)): (Result<Vec<f64>>, &(&Segment, &[f64]))| {
         let (mut answer, rows, columns) = (answer?, values.len() + own.len(), segment.residual_count());
-        if answer.len() != (rows + 1) * columns {
-            return Err(lost());
-        }
-        Ok(Sloped { residuals: answer.split_off(rows * columns), slopes: DMatrix::from_vec(rows, columns, answer) })
+        let prediction = unpack(&mut answer, segment, rows * columns)?;
+        Ok(Sloped { prediction, slopes: DMatrix::from_vec(rows, columns, answer) })
     };
-    send(farm, setup, values, cases, true).into_iter().zip(cases).map(unpack).collect()
+    send(farm, setup, values, cases, true).into_iter().zip(cases).map(sloped).collect()
 }
 
 /// Does one job. The outer error is of the worker, and the inner one of the run.
@@ -110,14 +116,17 @@ pub(crate) fn work(scene: &crate::Scene, recording: &super::Recording, job: &str
     let unknowns = job.unknowns.iter().map(|text| Unknown::parse(&scene.model, text)).collect::<Result<Vec<_>>>()?;
     let options = FitOptions::default().use_velocities(job.use_velocities);
     let study = Study::unchecked(scene, std::slice::from_ref(recording), &unknowns, &options)?;
-    let (setup, segment) =
-        (Setup { pace: job.pace, ..study.setup() }, Segment::new(&study.logs[0], job.rows, job.start));
+    let setup = Setup { pace: job.pace, ..study.setup() };
+    let segment = Segment::new(&study.logs[0], job.rows, job.start).tied_to(job.next);
+    let pack = |slopes: &[f64], Prediction { residuals, counts }: &Prediction| {
+        let counts =
+            [counts.steps, counts.unconverged_steps, counts.impacts, counts.fast_steps].map(|count| count as f64);
+        [slopes, residuals, &counts].concat()
+    };
     Ok(match job.with_slopes {
         true => segment
             .sensitivities(setup, &job.values, &job.corrections)
-            .map(|run| [run.slopes.as_slice(), &run.residuals].concat()),
-        false => segment
-            .predict(setup, job.values.as_slice(), job.corrections.as_slice())
-            .map(|run| [run.residuals, vec![run.unconverged_steps as f64]].concat()),
+            .map(|run| pack(run.slopes.as_slice(), &run.prediction)),
+        false => segment.predict(setup, &job.values, &job.corrections).map(|run| pack(&[], &run)),
     })
 }

@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::objective::Objective;
 use super::scatter::{NORMAL_REACH, student_reach};
-use super::segment::Segment;
+use super::segment::{Pace, Segment};
 use super::signal::quantile;
 use super::stages::{MANY_RECORDINGS, Reached, uncorrected};
 use super::verdict::inverse;
@@ -20,6 +20,9 @@ const LEAST_RISE: f64 = 0.3;
 const MOST_DOUBLINGS: usize = 8;
 /// A half-width, as a share of the step limit, below which the cost is all rounding and is not consulted.
 const LEAST_TESTED: f64 = 1e-5;
+/// The true cost is consulted only where it may flatten out within an interval: if that is wider than the step limit, over
+/// which a linear model holds, or if the error is this share of the motion, so that a body may as well have stuck.
+const FAINT_MOTION: f64 = 0.05;
 /// The cost is rough if its linear model misses the change across an interval by this share.
 const ROUGH: f64 = 0.5;
 /// The distance, as a share of the step limit, over which the trend of a rough cost is taken.
@@ -71,10 +74,12 @@ pub(super) fn assess(reached: &Reached, base: &[f64], is_determined: &[bool]) ->
     let tested = Vec::from_iter((0..count).filter(|&i| halves[i] > LEAST_TESTED * limits[i]));
     let mut intervals = Vec::from_iter((0..count).map(|i| [values[i] - halves[i], values[i] + halves[i]]));
     if !is_many {
-        for &i in &tested {
+        for &i in tested.iter().filter(|&&i| halves[i] > limits[i] || objective.loss.share_of_motion() > FAINT_MOTION) {
             intervals[i] = [-1.0, 1.0].map(|way| values[i] + linear.true_reach(i, way * halves[i], base));
         }
-    } else if tested.first().is_some_and(|&i| linear.is_rough(&(linear.way(i) * halves[i]), base)) {
+    } else if objective.counts().any(|own| own.impacts > 0)
+        && tested.first().is_some_and(|&i| linear.is_rough(&(linear.way(i) * halves[i]), base))
+    {
         for (&i, [low, high]) in tested.iter().zip(linear.trends(&tested, &limits)) {
             intervals[i] = [intervals[i][0].min(values[i] + low), intervals[i][1].max(values[i] + high)];
         }
@@ -175,9 +180,9 @@ impl Linear<'_> {
     /// the fitted value. The starts are held as first estimated, since fitted ones suit the fitted values alone.
     fn trends(&self, tested: &[usize], limits: &DVector<f64>) -> Vec<[f64; 2]> {
         let Reached { objective, point, .. } = self.reached;
-        let held = Vec::from_iter(objective.segments.iter().cloned().map(Segment::held));
+        let held = Vec::from_iter(objective.segments.iter().map(Segment::alone).map(Segment::held));
         let center = uncorrected(point.shared.clone(), &held);
-        let mut trend = Objective::new(objective.setup.hurried(&held), &held);
+        let mut trend = Objective::new(objective.setup.hurried(Pace::Coarse, &held), &held);
         let middle = trend.scaled_costs(&center).unwrap_or_else(|_| vec![f64::INFINITY; held.len()]);
         let ends = |&index: &usize| {
             // No other parameter moves by more than its own span.

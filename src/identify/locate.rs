@@ -77,7 +77,7 @@ impl<'a> Locator<'a> {
         let mut jacobian = DMatrix::zeros(base.len(), by.len());
         for (index, coordinate) in by.iter().enumerate() {
             let mut moved = state.clone();
-            coordinate.shift(&mut moved.qpos, &mut moved.qvel, NUDGE);
+            coordinate.shift(&mut moved, NUDGE);
             jacobian.set_column(index, &((self.misses(&moved) - &base) / NUDGE));
         }
         jacobian
@@ -100,7 +100,7 @@ impl<'a> Locator<'a> {
             let mut shaken = |coordinates: &[Coordinate]| {
                 let mut new = written.clone();
                 for coordinate in coordinates.iter().filter(|own| own.is_angle(&self.log.scene.model)) {
-                    coordinate.shift(&mut new.qpos, &mut new.qvel, random.random_range(-size..size));
+                    coordinate.shift(&mut new, random.random_range(-size..size));
                 }
                 new
             };
@@ -126,7 +126,7 @@ impl<'a> Locator<'a> {
             let longest = turns.fold(LONGEST_TURN, |most, (_, amount)| most.max(amount.abs()));
             let mut trials = (0..8).map(|halvings| {
                 let (mut new, length) = (state.clone(), LONGEST_TURN / longest * 0.5_f64.powi(halvings));
-                by.iter().zip(&step).for_each(|(own, amount)| own.shift(&mut new.qpos, &mut new.qvel, length * amount));
+                by.iter().zip(&step).for_each(|(own, amount)| own.shift(&mut new, length * amount));
                 (self.misses(&new), new)
             });
             let Some(better) = trials.find(|(new, _)| new.norm() < (1.0 - 1e-6) * misses.norm()) else { break };

@@ -1,15 +1,20 @@
 //! Fits the parameters of a scene to recordings, by bounded and robust least squares.
 
+mod cut;
 mod doubts;
 pub(crate) mod farm;
 mod inertia;
 mod interval;
 mod locate;
+mod loss;
+mod normal;
 mod objective;
 mod options;
 mod outcome;
+mod problem;
 mod recording;
 pub(crate) mod review;
+mod run;
 mod scatter;
 mod segment;
 mod signal;
@@ -21,18 +26,23 @@ mod track;
 mod unknown;
 mod verdict;
 
+use std::ops::Range;
+
 use nalgebra::{DMatrix, DVector};
 pub use options::{FitOptions, FitProgress, FitStage};
 pub use outcome::{Estimate, Fit, Holdout, Misfit, RecordingFit};
+pub use problem::FitProblem;
 pub use recording::Recording;
 pub(crate) use review::Comparison;
 pub use unknown::Unknown;
 
-use crate::optim::BlockProblem;
+use crate::optim::{BlockProblem, Point};
 use crate::{Result, Scene};
 use interval::{Uncertainty, assess};
+use loss::Loss;
 use objective::Objective;
-use outcome::Kept;
+use outcome::{Kept, Starts};
+use run::Prediction;
 use stages::{Course, Reached, uncorrected};
 use study::Study;
 use verdict::{Verdict, judge};
@@ -40,6 +50,7 @@ use verdict::{Verdict, judge};
 /// Finds the values of `unknowns` with which `scene` best predicts the recordings.
 ///
 /// Each recording's start state is estimated along with them, where it is measured, and is otherwise the scene's.
+/// One that no run can follow to its end, as that of an unstable robot, is cut into segments with starts of their own.
 /// The recordings run in parallel on rayon's current pool, and the result has the same bits for any number of threads.
 ///
 /// ```
@@ -60,7 +71,7 @@ use verdict::{Verdict, judge};
 pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], options: &FitOptions) -> Result<Fit> {
     let study = Study::new(scene, recordings, unknowns, options)?;
     let (setup, wholes, spare) = (study.setup(), study.wholes(false), study.wholes(true));
-    let reached = Course { setup, wholes: &wholes }.run()?;
+    let reached = Course::new(setup, &wholes).run()?;
     let Reached { objective, point, models, .. } = &reached;
 
     let judgement = judge(models, objective.pulls(), &objective.step_limits(&point.shared));
@@ -81,15 +92,18 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
             interval,
         });
 
-    let mut each = objective.recording_fits(&wholes, &predictions, &point.local, false);
-    each.iter_mut().zip(models).for_each(|(own, model)| own.3 = model.reduce(1.0).following);
+    let mut each = entries(&objective.loss, objective, &predictions, point, false);
+    each.iter_mut().zip(models).for_each(|(own, model)| own.2.following = model.reduce(1.0).following);
     let mut holdout = None;
     if !spare.is_empty() {
-        let (course, spare_objective) = (Course { setup, wholes: &spare }, Objective::new(setup, &spare));
-        let [before, after] = [setup.guesses(), point.shared.clone()].map(|values| course.with_starts_fitted(values));
+        let course = Course::new(setup, &spare);
+        let spare = if reached.is_cut() { course.segments_for(&point.shared) } else { spare.clone() };
+        let spare_objective = Objective::new(setup, &spare);
+        let [before, after] =
+            [setup.guesses(), point.shared.clone()].map(|values| course.with_starts_fitted(&spare, values));
         let open_loop = uncorrected(point.shared.clone(), &spare);
         let predicted = spare_objective.predict(&after)?;
-        each.extend(objective.recording_fits(&spare, &predicted, &after.local, true));
+        each.extend(entries(&objective.loss, &spare_objective, &predicted, &after, true));
         // A guess may be too poor to run.
         let [before, open_loop] = [before, open_loop].map(|own| spare_objective.predict(&own));
         let [before, open_loop] =
@@ -97,7 +111,9 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
         holdout = Some(Holdout { before, after: setup.misfits(&spare, &predicted), open_loop });
     }
     each.sort_by_key(|own| own.0);
-    let (recordings, starts) = each.into_iter().map(|(_, fit, start, following)| (fit, (start, following))).unzip();
+    let (recordings, starts) = each.into_iter().map(|(_, fit, starts)| (fit, starts)).unzip();
+    let (fast_steps, steps) =
+        objective.counts().fold((0, 0), |sums, own| (sums.0 + own.fast_steps, sums.1 + own.steps));
 
     let FitOptions { use_velocities, holdout: share, .. } = *options;
     let mut fit = Fit {
@@ -106,10 +122,11 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
         correlations: correlations(&covariance, &intervals),
         resampled: is_resampled,
         iterations: reached.iterations,
-        misfits: setup.misfits(&wholes, &predictions),
+        misfits: setup.misfits(&objective.segments, &predictions),
         recordings,
         holdout,
-        unconverged_steps: predictions.iter().map(|prediction| prediction.unconverged_steps).sum(),
+        unconverged_steps: predictions.iter().map(|prediction| prediction.counts.unconverged_steps).sum(),
+        fast_share: fast_steps as f64 / steps.max(1) as f64,
         warnings: Vec::new(),
         kept: Kept {
             unknowns: unknowns.to_vec(),
@@ -123,8 +140,38 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
     options.stop.check().map(|()| fit)
 }
 
-/// A recording's place among all, how it fared, the corrections to its start, and how those follow the parameters.
-type Entry = (usize, RecordingFit, DVector<f64>, DMatrix<f64>);
+/// For each recording of an objective: its place among all, how it fared on the scales of `loss`, and its starts.
+fn entries(
+    loss: &Loss,
+    objective: &Objective,
+    runs: &[Prediction],
+    point: &Point,
+    held_out: bool,
+) -> Vec<(usize, RecordingFit, Starts)> {
+    let entry = |(block, corrections): (&Range<usize>, &DVector<f64>)| {
+        let (chain, runs) = (&objective.segments[block.clone()], &runs[block.clone()]);
+        let terms = chain.iter().zip(runs).flat_map(|(segment, run)| segment.terms.iter().map(move |term| (term, run)));
+        let relative = terms.clone().map(|(term, run)| {
+            let (scale, noise) = loss.typical(term);
+            term.size(&run.residuals) / scale.max(noise)
+        });
+        let fit = RecordingFit {
+            name: chain[0].name().to_owned(),
+            held_out,
+            relative_error: relative.sum::<f64>() / terms.count().max(1) as f64,
+            segments: chain.len(),
+            misfits: objective.setup.misfits(chain, runs),
+        };
+        let starts = Starts {
+            estimates: chain.iter().map(|own| (own.rows.start, own.start.clone())).collect(),
+            corrections: corrections.clone(),
+            following: DMatrix::zeros(corrections.len(), point.shared.len()),
+            rows: chain[0].log.rows.clone(),
+        };
+        (chain[0].log.index, fit, starts)
+    };
+    objective.blocks.iter().zip(&point.local).map(entry).collect()
+}
 
 fn correlations(covariance: &DMatrix<f64>, intervals: &[Option<[f64; 2]>]) -> Vec<Vec<Option<f64>>> {
     let between = |i: usize, j: usize| {

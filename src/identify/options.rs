@@ -90,13 +90,13 @@ impl FitOptions {
     }
 }
 
-/// The stages of a fit, in order. A fit that ends poorly may go through them again, from another guess.
+/// The stages of a fit. A fit that ends poorly may go through them again, from another guess.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FitStage {
     /// Short windows with their starts held. Its values are biased, and only bring the fit near.
     WarmUp,
-    /// Whole recordings with their starts held. It is left out where there are few.
+    /// Whole recordings with their starts held. It is left out where they are few, or have no impacts.
     StartsHeld,
     /// Whole recordings at a longer timestep. It is left out where it would save little.
     Coarse,
@@ -104,6 +104,8 @@ pub enum FitStage {
     Final,
     /// The starts of the recordings that were kept back.
     Holdout,
+    /// Recordings in segments. It follows the warm-up where a run cannot follow some recording to its end.
+    Segments,
 }
 
 /// How far a fit has come.

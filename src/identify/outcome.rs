@@ -3,6 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::Unknown;
+use super::start::Start;
 use crate::{Quantity, Result, Scene, assign};
 
 /// What [`identify`](crate::identify) found.
@@ -27,6 +28,8 @@ pub struct Fit {
     pub holdout: Option<Holdout>,
     /// The steps of the final prediction whose contact solve did not converge.
     pub unconverged_steps: usize,
+    /// The share of the steps of the last run with derivatives in which every group of bodies took the fast path.
+    pub fast_share: f64,
     /// Reasons to doubt the result, as sentences.
     pub warnings: Vec<String>,
     pub(super) kept: Kept,
@@ -39,8 +42,20 @@ pub(super) struct Kept {
     pub use_velocities: bool,
     pub holdout: f64,
     pub noise: Vec<(Quantity, f64)>,
-    /// For each recording, the corrections to its start, and how they follow a move of the parameters.
-    pub starts: Vec<(DVector<f64>, DMatrix<f64>)>,
+    /// For each recording.
+    pub starts: Vec<Starts>,
+}
+
+/// Where the runs through one recording begin.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Starts {
+    /// The first row and the estimated start of each segment.
+    pub estimates: Vec<(usize, Start)>,
+    /// The corrections to those, and how they follow a move of the parameters.
+    pub corrections: DVector<f64>,
+    pub following: DMatrix<f64>,
+    /// The recording's rows.
+    pub rows: std::ops::Range<usize>,
 }
 
 /// A fitted parameter.
@@ -87,6 +102,8 @@ pub struct RecordingFit {
     pub held_out: bool,
     /// Its mean error, over the median error of all the fitted recordings. One that fits like the rest is near 1.
     pub relative_error: f64,
+    /// The segments that it was predicted in, each from a start of its own. One, unless it is unstable or drifts.
+    pub segments: usize,
     /// Its errors.
     pub misfits: Vec<Misfit>,
 }

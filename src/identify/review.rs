@@ -1,17 +1,20 @@
 //! A finished fit laid beside its recordings, for a page to show.
 
+use std::ops::ControlFlow;
+
 use nalgebra::DVector;
 
 use super::objective::Objective;
-use super::segment::{Segment, Setup};
+use super::outcome::Starts;
+use super::segment::{Segment, Setup, chains, with_places};
 use super::signal::Onset;
 use super::start::Start;
 use super::study::Study;
-use super::track::Reading;
+use super::track::{Log, Reading};
 use super::{Fit, FitOptions, Recording};
 use crate::error::{Result, input_error};
 use crate::optim::{BlockProblem, admit};
-use crate::{Quantity, Scene, State, Workspace, read};
+use crate::{Params, Quantity, Scene, State, Workspace, read};
 
 /// The most recordings that are compared, the most states that are kept of each, and the most that give the loss.
 const MOST_COMPARED: usize = 12;
@@ -49,29 +52,34 @@ impl Fit {
         let mut options = FitOptions::default().use_velocities(kept.use_velocities).holdout(kept.holdout);
         options.noise.clone_from(&kept.noise);
         let study = Study::new(scene, recordings, &kept.unknowns, &options)?;
-        let all = Vec::from_iter(study.logs.iter().map(|log| Segment::whole(log, &study.sensors)));
-        if !all.iter().map(|own| own.start.freedom_count()).eq(kept.starts.iter().map(|own| own.0.len())) {
+        let is_same = |(log, starts): (&Log, &Starts)| {
+            log.rows == starts.rows && starts.estimates[0].1.is_like(&Segment::whole(log, &study.sensors).start)
+        };
+        if study.logs.len() != kept.starts.len() || !study.logs.iter().zip(&kept.starts).all(is_same) {
             return Err(input_error!("these are not the scene and the recordings that were fitted; give those"));
         }
 
+        let all =
+            Vec::from_iter(study.logs.iter().zip(&kept.starts).map(|(log, own)| Segment::chain(log, &own.estimates)));
         let ranked = self.ranking();
         let (worst, rest) = ranked.split_at(ranked.len().min(MOST_COMPARED / 3));
         let count = rest.len().min(MOST_COMPARED - worst.len());
         let chosen = worst.iter().chain((1..=count).map(|index| &rest[index * rest.len() / count - 1]));
-        let compare = |&index: &usize| compare(self, study.setup(), &all[index], &values, &kept.starts[index].0);
+        let compare =
+            |&index: &usize| compare(self, study.setup(), &all[index], &values, &kept.starts[index].corrections);
         let comparisons = chosen.map(compare).collect::<Result<_>>()?;
 
-        let fitted = Vec::from_iter(all.iter().filter(|own| !study.is_held_out[own.log.index]));
+        let fitted = Vec::from_iter(all.iter().filter(|own| !study.is_held_out[own[0].log.index]));
         let count = fitted.len().min(MOST_PROFILED);
-        let some = Vec::from_iter((0..count).map(|index| fitted[index * fitted.len() / count].clone()));
+        let some = Vec::from_iter((0..count).flat_map(|index| fitted[index * fitted.len() / count].clone()));
         Ok(Review { comparisons, profiles: self.profiles(Objective::new(study.setup(), &some), &values)? })
     }
 
     fn profiles(&self, mut objective: Objective, values: &DVector<f64>) -> Result<Vec<Vec<(f64, f64)>>> {
-        let (setup, segments) = (objective.setup, objective.segments);
+        let (setup, segments) = (objective.setup, objective.segments.clone());
         let at = |shared: DVector<f64>| {
-            let starts = segments.iter().map(|segment| &self.kept.starts[segment.log.index]);
-            let local = starts.map(|(own, following)| own + following * (&shared - values)).collect();
+            let starts = chains(&segments).map(|chain| &self.kept.starts[chain[0].log.index]);
+            let local = starts.map(|own| &own.corrections + &own.following * (&shared - values)).collect();
             crate::optim::Point { shared, local }
         };
         let least = objective.scaled_costs(&at(values.clone()))?.iter().sum::<f64>().max(f64::MIN_POSITIVE);
@@ -95,16 +103,19 @@ impl Fit {
 fn compare(
     fit: &Fit,
     setup: Setup,
-    segment: &Segment,
+    chain: &[Segment],
     values: &DVector<f64>,
-    start: &DVector<f64>,
+    corrections: &DVector<f64>,
 ) -> Result<Comparison> {
-    let (log, mut scene) = (segment.log, segment.log.scene.clone().into_owned());
+    let (log, mut scene) = (chain[0].log, chain[0].log.scene.clone().into_owned());
     fit.apply(&mut scene)?;
     let (stride, offsets) = (log.rows.len().div_ceil(MOST_STATES), log.offsets(setup.parameters, values.as_slice()));
     let mut columns = Vec::from_iter(log.reads.iter().map(|quantity| (quantity.clone(), Vec::new())));
     let (mut states, mut work) = (Vec::new(), Workspace::new(&scene.model));
-    segment.predict_with(setup, values.as_slice(), start.as_slice(), &mut |row, params, state| {
+    let mut note = |segment: &Segment, row: usize, params: &Params, state: &State| {
+        if !segment.own_rows().contains(&row) {
+            return Ok(ControlFlow::Break(()));
+        }
         let (predicted, mut seen) = (read(&scene.model, params, state, &mut work, &log.reads)?, Vec::new());
         for (index, track) in log.tracks.iter().enumerate() {
             let own = &predicted[track.reads.clone()];
@@ -117,7 +128,7 @@ fn compare(
             let reading: Reading = offsets[index].map_or(sample.reading, |offset| sample.reading.moved(&-offset));
             seen.push((index, Onset { reading, rate: nalgebra::Vector3::zeros(), spacing: 1.0, is_smooth: false }));
         }
-        if (row - log.rows.start) % stride == 0 {
+        if (row - log.rows.start).is_multiple_of(stride) {
             seen.retain(|(index, _)| log.tracks[*index].motion.is_some() && !log.tracks[*index].is_rate());
             let mut ghost = state.clone();
             ghost.qpos = Start::near(state, log, seen, setup.sensors)
@@ -125,7 +136,13 @@ fn compare(
                 .qpos;
             states.push((log.time(row), state.clone(), ghost));
         }
-        Ok(())
-    })?;
+        Ok(ControlFlow::Continue(()))
+    };
+    for (segment, places) in with_places(chain) {
+        let own = &corrections.as_slice()[places];
+        segment.predict_with(setup, values.as_slice(), own, &mut |row, params, state, _| {
+            note(segment, row, params, state)
+        })?;
+    }
     Ok(Comparison { index: log.index, scene, states, columns })
 }

@@ -1,18 +1,16 @@
-//! A stretch of a recording that is simulated in one run, and its residuals with their derivatives.
+//! A stretch of a recording that is simulated in one run.
 
 use std::ops::Range;
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DVector;
 
+use super::run::Prediction;
 use super::signal::{HEAD, Sensors, quantile};
-use super::stages::step_count;
-use super::start::{Start, onsets};
+use super::start::{Start, dof_units, onsets};
 use super::track::{Log, Reading, Track, Unit};
-use super::unknown::{Parameter, Subject};
+use super::unknown::Parameter;
 use super::{FitOptions, Misfit};
-use crate::math::Lanes;
-use crate::sim::controls::Tick;
-use crate::{Params, Real, Result, Scene, State, Workspace, assign, read, step};
+use crate::Scene;
 
 /// A coarse pace must save this factor in steps to be worth its error.
 const LEAST_SAVING: f64 = 1.5;
@@ -20,6 +18,8 @@ const LEAST_SAVING: f64 = 1.5;
 const STEP_SLACK: f64 = 0.01;
 /// A coarse run takes this many steps for each row, which predicts about as well as ten.
 const COARSE_STEPS: f64 = 3.0;
+/// A tie weighs as this share of its segment's rows would, if each were off by as much as it.
+const TIE_SHARE: f64 = 0.25;
 /// A coarse step is at most this many of the scene's, so that sparse rows do not ruin the physics.
 const MOST_COARSENING: f64 = 4.0;
 
@@ -30,6 +30,8 @@ pub(super) enum Pace {
     Fine,
     /// Longer, for early iterations.
     Coarse,
+    /// As long as a row, for early iterations on a motion without impacts.
+    Rapid,
 }
 
 impl Pace {
@@ -38,6 +40,7 @@ impl Pace {
         let longest = match self {
             Self::Fine => timestep,
             Self::Coarse => (gap / COARSE_STEPS).clamp(timestep, MOST_COARSENING * timestep),
+            Self::Rapid => MOST_COARSENING * timestep,
         };
         (gap / longest - STEP_SLACK).ceil().max(1.0)
     }
@@ -53,6 +56,10 @@ pub(super) struct Term {
     pub is_height: bool,
     /// The standard deviation of its noise, if that is stated.
     pub deviation: Option<f64>,
+    /// Whether it tells of the state, as a force does not.
+    pub is_motion: bool,
+    /// How many rows it weighs as.
+    pub weight: f64,
 }
 
 impl Term {
@@ -63,10 +70,10 @@ impl Term {
 }
 
 #[derive(Clone)]
-struct Observation {
+pub(super) struct Observation {
     row: usize,
-    track: usize,
-    reading: Reading,
+    pub track: usize,
+    pub reading: Reading,
 }
 
 #[derive(Clone)]
@@ -79,18 +86,24 @@ pub(super) struct Segment<'a> {
     /// In the order of the rows.
     observations: Vec<Observation>,
     pub terms: Vec<Term>,
+    /// The start of the next segment of its recording, which is at its last row, and the terms that tie its end to that.
+    pub next: Option<Start>,
+    pub ties: Vec<Term>,
 }
 
-/// What a run predicted, less what was measured.
-pub(super) struct Prediction<T> {
-    pub residuals: Vec<T>,
-    pub unconverged_steps: usize,
+/// The segments of each recording.
+pub(super) fn chains<'s, 'a>(segments: &'s [Segment<'a>]) -> impl Iterator<Item = &'s [Segment<'a>]> {
+    segments.split_inclusive(|segment| segment.next.is_none())
 }
 
-/// Residuals with their derivatives by the parameters and then by the corrections, a column for each residual.
-pub(super) struct Sloped {
-    pub residuals: Vec<f64>,
-    pub slopes: DMatrix<f64>,
+/// Each segment of a recording, with where its corrections are among the recording's: its own, and then the next one's.
+pub(super) fn with_places<'s, 'a>(chain: &'s [Segment<'a>]) -> impl Iterator<Item = (&'s Segment<'a>, Range<usize>)> {
+    chain.iter().scan(0, |first, segment| {
+        let own = segment.start.freedom_count();
+        let places = *first..*first + own + segment.next.as_ref().map_or(0, Start::freedom_count);
+        *first += own;
+        Some((segment, places))
+    })
 }
 
 /// What all the runs of a stage have in common.
@@ -112,17 +125,15 @@ impl Setup<'_> {
         self.parameters.iter().map(|each| each.bounds).collect()
     }
 
-    /// At the coarse pace, if that pays for these segments.
-    pub fn hurried(self, segments: &[Segment]) -> Self {
-        let steps = |pace: Pace| segments.iter().map(|own| step_count(own.log, pace)).sum::<f64>();
-        Self {
-            pace: if steps(Pace::Fine) >= LEAST_SAVING * steps(Pace::Coarse) { Pace::Coarse } else { Pace::Fine },
-            ..self
-        }
+    /// At a quicker pace, if that pays for these segments.
+    pub fn hurried(self, pace: Pace, segments: &[Segment]) -> Self {
+        let steps =
+            |pace: Pace| segments.iter().flat_map(|own| own.legs(pace)).map(|leg| leg.steps as f64).sum::<f64>();
+        Self { pace: if steps(Pace::Fine) >= LEAST_SAVING * steps(pace) { pace } else { Pace::Fine }, ..self }
     }
 
     /// The errors of some predictions, for each unit that they have.
-    pub fn misfits(&self, segments: &[Segment], runs: &[Prediction<f64>]) -> Vec<Misfit> {
+    pub fn misfits(&self, segments: &[Segment], runs: &[Prediction]) -> Vec<Misfit> {
         let mut sizes = Unit::ALL.map(|_| Vec::new());
         for (segment, run) in segments.iter().zip(runs) {
             segment.terms.iter().for_each(|term| sizes[term.unit as usize].push(term.size(&run.residuals)));
@@ -142,8 +153,20 @@ fn first_row(log: &Log, rows: &Range<usize>, track: &Track) -> usize {
     rows.start + usize::from(log.reads[track.reads.start].is_contact_force())
 }
 
-/// Is shown each row of a run, with the parameters and the state there.
-type Observer<'a, T> = &'a mut dyn FnMut(usize, &Params<T>, &State<T>) -> Result<()>;
+/// The first row of the first half of `rows` from which the motion is smooth, or else the first of all. A parabola through
+/// an impact is a poor start.
+pub(super) fn smooth_row(log: &Log, rows: &Range<usize>, sensors: &Sensors) -> usize {
+    let is_smooth = |&first: &usize| onsets(log, &(first..rows.end), sensors).iter().all(|(_, own)| own.is_smooth);
+    (rows.start..rows.start + rows.len() / 2).find(is_smooth).unwrap_or(rows.start)
+}
+
+/// One row of a run, and the steps that follow it.
+pub(super) struct Leg<'a> {
+    pub row: usize,
+    pub steps: usize,
+    pub timestep: f64,
+    pub observations: &'a [Observation],
+}
 
 impl<'a> Segment<'a> {
     /// A whole recording, whose start is free.
@@ -151,12 +174,49 @@ impl<'a> Segment<'a> {
         Self::new(log, log.rows.clone(), Start::estimate(log, &log.rows, sensors))
     }
 
-    /// Some rows of a recording, with the start held. It begins at the first row of the first half from which the
-    /// motion is smooth, if there is one, since a parabola through an impact is a poor start.
+    /// Some rows of a recording, with the start held. It begins at the first row of the first half from which the motion is smooth.
     pub fn window(log: &'a Log<'a>, rows: Range<usize>, sensors: &Sensors) -> Self {
-        let is_smooth = |&first: &usize| onsets(log, &(first..rows.end), sensors).iter().all(|(_, own)| own.is_smooth);
-        let rows = (rows.start..rows.start + rows.len() / 2).find(is_smooth).unwrap_or(rows.start)..rows.end;
+        let rows = smooth_row(log, &rows, sensors)..rows.end;
         Self::new(log, rows.clone(), Start::estimate(log, &rows, sensors)).held()
+    }
+
+    /// A whole recording, cut at the rows of these starts.
+    pub fn chain(log: &'a Log<'a>, starts: &[(usize, Start)]) -> Vec<Self> {
+        let segment = |(index, (first, start)): (usize, &(usize, Start))| match starts.get(index + 1) {
+            Some((last, next)) => Self::new(log, *first..*last, start.clone()).tied_to(Some(next.clone())),
+            None => Self::new(log, *first..log.rows.end, start.clone()),
+        };
+        starts.iter().enumerate().map(segment).collect()
+    }
+
+    /// Runs on to the row after its last, to meet a start there. Velocities are compared by how far they would move in the
+    /// segment's time, and so share the scales of the positions.
+    pub fn tied_to(mut self, next: Option<Start>) -> Self {
+        if next.is_some() {
+            let (model, weight) = (&self.log.scene.model, TIE_SHARE * self.rows.len() as f64);
+            let units = dof_units(model).chain(dof_units(model)).chain((0..model.na()).map(|_| Unit::Other));
+            let plain = Term {
+                residuals: 0..0,
+                unit: Unit::Other,
+                is_head: false,
+                is_height: false,
+                deviation: None,
+                is_motion: true,
+                weight,
+            };
+            let ties = units.zip(self.residual_count()..).map(|(unit, at)| Term {
+                residuals: at..at + 1,
+                unit,
+                ..plain.clone()
+            });
+            (self.ties, self.next, self.rows.end) = (ties.collect(), next, self.rows.end + 1);
+        }
+        self
+    }
+
+    /// The same rows, with no tie.
+    pub fn alone(&self) -> Self {
+        Self { rows: self.own_rows(), next: None, ties: Vec::new(), ..self.clone() }
     }
 
     /// The same rows with the start held. The first rows then have nothing to pin, and weigh as the others do.
@@ -187,7 +247,7 @@ impl<'a> Segment<'a> {
             observations.chunk_by(|(a, _), (b, _)| a.row == b.row && vector(a).is_some() && vector(a) == vector(b))
         {
             let width: usize = parts.iter().map(|(part, _)| log.tracks[part.track].width()).sum();
-            let (Track { unit, deviation, is_height, .. }, is_head) =
+            let (Track { unit, deviation, is_height, motion, .. }, is_head) =
                 (&log.tracks[parts[0].0.track], parts.iter().all(|(_, is_head)| *is_head));
             terms.push(Term {
                 residuals: count..count + width,
@@ -195,6 +255,8 @@ impl<'a> Segment<'a> {
                 is_head,
                 is_height: *is_height,
                 deviation: *deviation,
+                is_motion: motion.is_some(),
+                weight: 1.0,
             });
             count += width;
         }
@@ -205,6 +267,8 @@ impl<'a> Segment<'a> {
             is_held: false,
             observations: observations.into_iter().map(|(each, _)| each).collect(),
             terms,
+            next: None,
+            ties: Vec::new(),
         }
     }
 
@@ -214,7 +278,22 @@ impl<'a> Segment<'a> {
     }
 
     pub fn residual_count(&self) -> usize {
-        self.terms.last().map_or(0, |term| term.residuals.end)
+        self.ties.last().or(self.terms.last()).map_or(0, |term| term.residuals.end)
+    }
+
+    /// The terms of its cost.
+    pub fn terms_and_ties(&self) -> impl Iterator<Item = &Term> {
+        self.terms.iter().chain(&self.ties)
+    }
+
+    /// The rows whose measurements it predicts.
+    pub fn own_rows(&self) -> Range<usize> {
+        self.rows.start..self.rows.end - usize::from(self.next.is_some())
+    }
+
+    /// The time (s) from its first row to its last.
+    pub fn duration(&self) -> f64 {
+        self.log.time(self.rows.end - 1) - self.log.time(self.rows.start)
     }
 
     pub fn first_row(&self, track: &Track) -> usize {
@@ -232,121 +311,15 @@ impl<'a> Segment<'a> {
         columns
     }
 
-    /// Simulates the rows with these values of the parameters and these corrections to the start.
-    pub fn predict<T: Real>(&self, setup: Setup, values: &[T], corrections: &[T]) -> Result<Prediction<T>> {
-        self.predict_with(setup, values, corrections, &mut |_, _, _| Ok(()))
-    }
-
-    pub fn predict_with<T: Real>(
-        &self,
-        setup: Setup,
-        values: &[T],
-        corrections: &[T],
-        observe: Observer<T>,
-    ) -> Result<Prediction<T>> {
-        let (model, log) = (&setup.scene.model, self.log);
-        let (mut params, mut work) = (log.scene.params.cast::<T>(), Workspace::new(model));
-        let offsets = log.offsets(setup.parameters, values);
-        let mut state = self.start.state(log, corrections, &offsets)?;
-        let (mut fitted, mut shifts, mut delay) = (Vec::new(), Vec::new(), None);
-        for (parameter, &value) in setup.parameters.iter().zip(values) {
-            match &parameter.subject {
-                Subject::Parameter(quantity) => fitted.push((quantity.clone(), value)),
-                Subject::Offset(column) => shifts.push((column.clone(), -value)),
-                Subject::Delay => delay = Some((value, log.time(log.rows.start))),
-            }
-        }
-        assign(model, &mut params, &mut state, &fitted)?;
-
-        let mut prediction = Prediction { residuals: Vec::with_capacity(self.residual_count()), unconverged_steps: 0 };
-        let mut by_row = self.observations.chunk_by(|a, b| a.row == b.row).peekable();
-        for row in self.rows.clone() {
-            setup.options.stop.check()?;
-            let placed = |error: crate::Error| error.at(log.recording.place(row));
+    /// The rows, each with what is measured there and the steps that lead to the next.
+    pub fn legs(&self, pace: Pace) -> impl Iterator<Item = Leg<'_>> {
+        let (log, mut by_row) = (self.log, self.observations.chunk_by(|a, b| a.row == b.row).peekable());
+        self.rows.clone().map(move |row| {
             let gap = if row + 1 < self.rows.end { log.time(row + 1) - log.time(row) } else { 0.0 };
-            let steps = if gap > 0.0 { setup.pace.steps(gap, log.scene.params.timestep) } else { 0.0 };
-            let timestep = if gap > 0.0 { gap / steps } else { params.timestep };
-            let drive = |state: &mut State<T>, index: usize| {
-                let tick = Tick { origin: log.time(row), timestep, index: index as f64 };
-                log.inputs.drive_late(model, state, tick, &shifts, delay);
-            };
-            // A row has the inputs of the step that follows it.
-            drive(&mut state, 0);
-            observe(row, &params, &state)?;
-            if let Some(observations) = by_row.next_if(|observations| observations[0].row == row) {
-                let values = read(model, &params, &state, &mut work, &log.reads).map_err(placed)?;
-                for Observation { track, reading, .. } in observations {
-                    let (offset, track) = (offsets[*track].as_ref(), &log.tracks[*track]);
-                    let residual = reading.residual(&values[track.reads.clone()], offset);
-                    prediction.residuals.extend(&residual.as_slice()[..track.width()]);
-                }
-            }
-            params.timestep = timestep;
-            for index in 0..steps as usize {
-                if index > 0 {
-                    drive(&mut state, index);
-                }
-                let report = step(model, &params, &mut state, &mut work).map_err(placed)?;
-                prediction.unconverged_steps += usize::from(!report.converged);
-            }
-        }
-        Ok(prediction)
-    }
-
-    /// Simulates the rows with derivatives.
-    pub fn sensitivities(&self, setup: Setup, values: &DVector<f64>, corrections: &DVector<f64>) -> Result<Sloped> {
-        // Each width compiles the whole step again, so there are only two.
-        const NARROW: usize = 4;
-        const WIDE: usize = 16;
-        /// The share of its trend below which the slope by the delay is that of a tread.
-        const FLAT: f64 = 0.25;
-
-        let variables = [values.as_slice(), corrections.as_slice()].concat();
-        let mut slopes = DMatrix::zeros(variables.len(), self.residual_count());
-        let mut residuals = Vec::new();
-        for first in (0..variables.len().max(1)).step_by(WIDE) {
-            residuals = match variables.len() - first {
-                ..=NARROW => self.forward_pass::<NARROW>(setup, &variables, first, &mut slopes)?,
-                _ => self.forward_pass::<WIDE>(setup, &variables, first, &mut slopes)?,
-            };
-        }
-        if let Some(delay) = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay)) {
-            // Inputs act by whole steps, and a small part of a step's push does not unstick a body. So the motion is a
-            // staircase in the delay, and on a tread only a difference over one whole step shows its trend.
-            let gap =
-                (self.log.time(self.rows.end - 1) - self.log.time(self.rows.start)) / (self.rows.len() - 1) as f64;
-            let width = gap / setup.pace.steps(gap, self.log.scene.params.timestep);
-            let shifted = |by: f64| {
-                let mut values = values.clone();
-                values[delay] += by;
-                self.predict(setup, values.as_slice(), corrections.as_slice())
-            };
-            let (early, late) = (shifted(-0.5 * width)?, shifted(0.5 * width)?);
-            let differences = late.residuals.iter().zip(&early.residuals).map(|(late, early)| (late - early) / width);
-            let trend = DVector::from_iterator(slopes.ncols(), differences);
-            if slopes.row(delay).norm() < FLAT * trend.norm() {
-                slopes.row_mut(delay).tr_copy_from(&trend);
-            }
-        }
-        Ok(Sloped { residuals, slopes })
-    }
-
-    /// Fills in the derivatives by up to `N` variables, from `first` on, and returns the residuals.
-    fn forward_pass<const N: usize>(
-        &self,
-        setup: Setup,
-        variables: &[f64],
-        first: usize,
-        slopes: &mut DMatrix<f64>,
-    ) -> Result<Vec<f64>> {
-        let seeded = variables.iter().enumerate().map(|(index, &x)| Lanes::<N>::variable(x, index.wrapping_sub(first)));
-        let seeded: Vec<_> = seeded.collect();
-        let (values, corrections) = seeded.split_at(setup.parameters.len());
-        let count = N.min(variables.len() - first);
-        let residuals = self.predict(setup, values, corrections)?.residuals;
-        for (column, residual) in residuals.iter().enumerate() {
-            slopes.view_mut((first, column), (count, 1)).copy_from_slice(&residual.tangent[..count]);
-        }
-        Ok(residuals.iter().map(|residual| residual.value).collect())
+            let steps = if gap > 0.0 { pace.steps(gap, log.scene.params.timestep) } else { 0.0 };
+            let timestep = if gap > 0.0 { gap / steps } else { log.scene.params.timestep };
+            let observations = by_row.next_if(|observations| observations[0].row == row).unwrap_or_default();
+            Leg { row, steps: steps as usize, timestep, observations }
+        })
     }
 }

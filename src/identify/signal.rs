@@ -39,6 +39,9 @@ pub(super) struct Sensors {
     pub noise: PerUnit,
     /// The least error that is believed.
     pub resolution: PerUnit,
+    /// How far the tracks move.
+    pub range: PerUnit,
+    pub is_measured: [bool; Unit::ALL.len()],
 }
 
 impl Sensors {
@@ -57,8 +60,16 @@ impl Sensors {
             // A column that stands still says nothing about the sensor.
             sizes[track.unit as usize].extend(differences.filter(|&size| size > 0.0));
         }
-        let resolution = ranges.map(|mut ranges| RESOLUTION * quantile(&mut ranges, 0.9).max(LEAST_RANGE));
-        Self { noise: std::array::from_fn(|unit| quantile(&mut sizes[unit], 0.5).max(resolution[unit])), resolution }
+        let is_measured = ranges.each_ref().map(|ranges| !ranges.is_empty());
+        let range = ranges.map(|mut ranges| quantile(&mut ranges, 0.9).max(LEAST_RANGE));
+        let resolution = range.map(|range| RESOLUTION * range);
+        let noise = std::array::from_fn(|unit| quantile(&mut sizes[unit], 0.5).max(resolution[unit]));
+        Self { noise, resolution, range, is_measured }
+    }
+
+    /// The error in one component that is this share of the motion, or else plainly more than noise.
+    pub fn share_of_motion(&self, unit: Unit, share: f64) -> f64 {
+        (share * self.range[unit as usize]).max(MISS_IN_NOISES * self.noise[unit as usize])
     }
 
     /// The median size of the error in one component of a track.

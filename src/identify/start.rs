@@ -11,6 +11,7 @@ use super::track::{Log, Owner, PerUnit, Reading, Track, Unit};
 use crate::math::rotation::Quat;
 use crate::model::layout::JointLayout;
 use crate::model::quantity::{Frame, Motion};
+use crate::model::state::Mocap;
 use crate::{JointKind, Model, Real, Result, State};
 
 /// Markers are located well enough within this many times their noise.
@@ -25,6 +26,8 @@ pub(super) enum Coordinate {
     Velocity(usize),
     /// A turn of the quaternion at this place in `qpos`, about one of its own axes.
     Turn(usize, usize),
+    /// An activation.
+    Activation(usize),
 }
 
 impl Coordinate {
@@ -42,15 +45,17 @@ impl Coordinate {
             Self::Position(index) => {
                 model.joints.iter().any(|own| own.qpos.start == index && own.kind == JointKind::Hinge)
             }
-            Self::Velocity(_) => false,
+            Self::Velocity(_) | Self::Activation(_) => false,
             Self::Turn(..) => true,
         }
     }
 
-    pub fn shift<T: Real>(self, qpos: &mut [T], qvel: &mut [T], amount: T) {
+    pub fn shift<T: Real>(self, state: &mut State<T>, amount: T) {
+        let State { qpos, qvel, act, .. } = state;
         match self {
             Self::Position(index) => qpos[index] += amount,
             Self::Velocity(index) => qvel[index] += amount,
+            Self::Activation(index) => act[index] += amount,
             Self::Turn(index, axis) => {
                 let turn = Vector3::from_fn(|i, _| if i == axis { amount } else { T::zero() });
                 Quat::read(&qpos[index..]).times(&Quat::exp(&turn)).write(&mut qpos[index..]);
@@ -59,21 +64,28 @@ impl Coordinate {
     }
 }
 
+/// The unit of the position behind each velocity.
+pub(super) fn dof_units(model: &Model) -> impl Iterator<Item = Unit> {
+    (0..model.nv()).map(|dof| if Coordinate::of_dof(model, dof).is_angle(model) { Unit::Angle } else { Unit::Length })
+}
+
 /// A coordinate that the fit may move.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Freedom {
     coordinate: Coordinate,
-    /// Of the track that measures it.
+    /// Of the track that measures it, or else of the position that it is or is the rate of.
     unit: Unit,
     /// How much it must change to move that track by one unit within a row.
     leverage: f64,
 }
 
 /// An estimate of a start state, and the ways in which it may be corrected.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Start {
     qpos: Vec<f64>,
     qvel: Vec<f64>,
+    act: Vec<f64>,
+    mocaps: Vec<Mocap<f64>>,
     freedoms: Vec<Freedom>,
     /// The coordinates that are copied from a track, each with that track and its component.
     copies: Vec<(Coordinate, usize, usize)>,
@@ -117,8 +129,8 @@ impl Start {
     /// The state that has these onsets, and is otherwise `known`.
     pub fn near(known: &State, log: &Log, mut onsets: Vec<(usize, Onset)>, sensors: &Sensors) -> Self {
         let (model, smooth_tracks) = (&log.scene.model, vec![None; log.tracks.len()]);
-        let (qpos, qvel) = (known.qpos.clone(), known.qvel.clone());
-        let mut start = Self { qpos, qvel, freedoms: Vec::new(), copies: Vec::new(), smooth_tracks };
+        let State { qpos, qvel, act, mocaps, .. } = known.clone();
+        let mut start = Self { qpos, qvel, act, mocaps, freedoms: Vec::new(), copies: Vec::new(), smooth_tracks };
         // Velocities come last: one that is measured is better than the slope of a position.
         onsets.sort_by_key(|(index, _)| log.tracks[*index].is_rate());
         for (index, onset) in &onsets {
@@ -226,9 +238,34 @@ impl Start {
         self.freedoms.len() > known
     }
 
+    /// Frees the coordinates that are not measured too, for a start that is tied to the end of another run. A row lasts
+    /// `spacing` seconds.
+    pub fn free_all(&mut self, model: &Model, spacing: f64) {
+        for (dof, unit) in dof_units(model).enumerate() {
+            self.free(Coordinate::of_dof(model, dof), unit, 1.0);
+            self.free(Coordinate::Velocity(dof), unit, spacing.recip());
+        }
+        (0..model.na()).for_each(|act| self.free(Coordinate::Activation(act), Unit::Other, 1.0));
+    }
+
     /// Takes away every freedom.
     pub fn hold(&mut self) {
         self.freedoms.clear();
+    }
+
+    /// Whether another has the same sizes, and as many freedoms.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let sizes = |own: &Self| {
+            [
+                own.qpos.len(),
+                own.qvel.len(),
+                own.act.len(),
+                own.mocaps.len(),
+                own.freedoms.len(),
+                own.smooth_tracks.len(),
+            ]
+        };
+        sizes(self) == sizes(other)
     }
 
     /// How many numbers correct it.
@@ -244,17 +281,18 @@ impl Start {
 
     /// The state after these corrections, with each track's offset taken off what was copied from it.
     pub fn state<T: Real>(&self, log: &Log, corrections: &[T], offsets: &[Option<Vector3<T>>]) -> Result<State<T>> {
-        let lift = |values: &[f64]| Vec::from_iter(values.iter().copied().map(T::constant));
-        let (mut qpos, mut qvel) = (lift(&self.qpos), lift(&self.qvel));
+        let mut plain = log.scene.state.clone();
+        (plain.qpos, plain.qvel, plain.act) = (self.qpos.clone(), self.qvel.clone(), self.act.clone());
+        plain.mocaps.clone_from(&self.mocaps);
+        let mut state = plain.cast();
         for &(coordinate, track, component) in &self.copies {
-            offsets[track].iter().for_each(|offset| coordinate.shift(&mut qpos, &mut qvel, -offset[component]));
+            offsets[track].iter().for_each(|offset| coordinate.shift(&mut state, -offset[component]));
         }
         for (freedom, &amount) in self.freedoms.iter().zip(corrections) {
-            freedom.coordinate.shift(&mut qpos, &mut qvel, amount);
+            freedom.coordinate.shift(&mut state, amount);
         }
-        let mut state = log.scene.state.cast();
-        state.set_qpos(&log.scene.model, &qpos)?;
-        state.set_qvel(&qvel)?;
+        state.set_qpos(&log.scene.model, &state.qpos.clone())?;
+        state.set_qvel(&state.qvel.clone())?;
         Ok(state)
     }
 }

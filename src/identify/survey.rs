@@ -5,7 +5,7 @@ use nalgebra::DVector;
 use super::objective::Objective;
 use super::segment::{Segment, Setup};
 use super::stages::uncorrected;
-use crate::optim::admit;
+use crate::optim::{BlockProblem, admit};
 
 /// The most recordings that are consulted, evenly spread.
 const MOST_RECORDINGS: usize = 10;
@@ -18,9 +18,9 @@ const HALVINGS: usize = 16;
 
 /// Which parameters a survey moves.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
-    /// Those on a plateau, as when the guess has a body stick, or never reach the floor.
-    Stuck,
+pub(super) enum Scope<'a> {
+    /// Those of these that are on a plateau, as when the guess has a body stick, or never reach the floor.
+    Stuck(&'a [usize]),
     All,
 }
 
@@ -32,7 +32,8 @@ pub(super) fn survey(setup: Setup, wholes: &[Segment], values: DVector<f64>, sco
     let Ok(mut best) = objective.scaled_costs(&point).map(|costs| costs.iter().sum::<f64>()) else {
         return point.shared;
     };
-    for (index, parameter) in setup.parameters.iter().enumerate() {
+    let is_chosen = |index: &usize| if let Scope::Stuck(some) = scope { some.contains(index) } else { true };
+    for (index, parameter) in setup.parameters.iter().enumerate().filter(|(index, _)| is_chosen(index)) {
         let (base, value, level) = (point.shared.clone(), point.shared[index], best);
         let mut change_at = |value: f64| {
             let mut trial = base.clone();
@@ -61,7 +62,7 @@ pub(super) fn survey(setup: Setup, wholes: &[Segment], values: DVector<f64>, sco
                 }
             }
         }
-        if !is_stuck && scope == Scope::Stuck {
+        if !is_stuck && scope != Scope::All {
             (point.shared, best) = (base, level);
         }
     }

@@ -59,7 +59,7 @@ pub(super) fn judge(models: &[Quadratic], pulls: &[Pull], limits: &DVector<f64>)
     let priors = DMatrix::from_diagonal(&DVector::from_fn(count, |i, _| pulls[i].weight));
     let reduced = models.iter().fold(priors, |sum, model| sum + model.reduce(0.0).hessian);
     let mut verdicts = Vec::from_iter((0..count).map(|i| {
-        let effect: f64 = models.iter().map(|model| model.hessian[(i, i)]).sum();
+        let effect: f64 = models.iter().map(|model| model.curvature_by(i)).sum();
         match () {
             () if pulls[i].weight > 0.0 => Verdict::Identifiable,
             () if effect * limits[i].powi(2) <= NO_INFLUENCE => Verdict::NoInfluence,

@@ -1,22 +1,37 @@
 //! Levenberg-Marquardt with bounds on the shared variables of a [`BlockProblem`].
 //!
-//! An iteration first moves each block's own variables, with a damping for each block, so that one rough block
+//! An iteration first tries the Gauss-Newton step of all the variables at once, and finds the derivatives at the trial
+//! itself. Where the models predict well, it so takes one evaluation.
+//!
+//! Where they do not, it moves each block's own variables, with a damping for each block, so that one rough block
 //! cannot hold back the others. It then moves the shared variables by the Schur complement, and the blocks follow.
-//! On a quadratic cost the two moves add up to the Gauss-Newton step.
+//! On a quadratic cost the two moves add up to the same step.
 
 use argmin::core::{Error, IterState, KV, Problem, Solver, TerminationReason, TerminationStatus};
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DVector;
 
 use super::blocks::{BlockProblem, Point, Quadratic, Reduced};
 use super::race::Costed;
-use super::region::{Wall, admit, constrained_step};
+use super::region::admit;
+use super::shared::SharedModel;
 
-/// A variable has no influence if a move by its step limit changes the residuals by less than the root of this, in
-/// units of their noise. What is left of its derivative is rounding, and following that would only make it wander.
-pub(crate) const NO_INFLUENCE: f64 = 1e-8;
-
-/// A move below this share of a variable's step limit is no move, however clean the data.
-const LEAST_MOVE: f64 = 1e-7;
+/// A joint step is taken if it gains this share of what the models predict.
+const FAIR_PREDICTION: f64 = 0.2;
+/// One that does not is looked at again, if it raised the cost by less than this factor.
+const MENDABLE: f64 = 30.0;
+/// The share from which the next may reach further, and the factor by which it then may.
+const GOOD_PREDICTION: f64 = 0.6;
+const WIDENING: f64 = 3.0;
+/// The joint steps in a row that may fail before no more are tried.
+const MOST_FAILURES: usize = 3;
+/// The longest joint step, as a multiple of Gauss-Newton's. A robust loss is flatter than its models.
+const MOST_STRETCH: f64 = 2.0;
+/// A gain up to this many times a negligible one is tried for once. If the step fails, that is the roughness of the cost.
+const SLIGHT: f64 = 4.0;
+/// A step is stretched only if it would gain less than this share of the cost.
+const NEAR: f64 = 0.3;
+/// However noisy the data, a step that would gain this share of the cost, times the tolerance, is still taken.
+const NOTABLE_GAIN: f64 = 0.03;
 /// The blocks' own variables have settled once moving them gains less than this share of the cost.
 const SETTLED_GAIN: f64 = 0.01;
 /// The same, once the shared variables have stood still before. Rough blocks keep gaining up to about a tenth.
@@ -35,8 +50,6 @@ const MOST_DOUBLINGS: usize = 20;
 const SHORTENING: f64 = 4.0;
 /// The lengths of the probes on a rough cost, as shares of the step limit.
 const PROBES: [f64; 2] = [1.0 / 4.0, 1.0 / 16.0];
-/// From this many blocks on, the scatter of their gradients says how well a variable is known.
-const MANY_BLOCKS: usize = 10;
 
 /// argmin's state for this solver. Costs of different iterations may have different weights, so the answer is the
 /// last point and not the best one.
@@ -50,8 +63,14 @@ pub(crate) struct LevenbergMarquardt {
     tolerance: f64,
     /// For each block's own variables.
     dampings: Vec<f64>,
-    /// The blocks' models at the start of the last iteration.
+    /// The blocks' models at the start of the last iteration, or at its end if they are current.
     models: Vec<Quadratic>,
+    are_current: bool,
+    /// Of the next joint step: how many limits it may move a variable by, and its length over Gauss-Newton's.
+    reach: f64,
+    stretch: f64,
+    /// The joint steps that have failed since one was taken.
+    failures: usize,
     /// Whether to probe along each variable when the Gauss-Newton step leads nowhere.
     probes: bool,
     /// Whether the shared variables stood still in the last iteration.
@@ -65,17 +84,6 @@ struct Settled {
     reduced: Reduced,
 }
 
-/// The model of the cost in the shared variables alone.
-struct SharedModel {
-    gradient: DVector<f64>,
-    hessian: DMatrix<f64>,
-    limits: DVector<f64>,
-    walls: Vec<Wall>,
-    has_influence: Vec<bool>,
-    /// The move of each variable that counts as none.
-    stillness: DVector<f64>,
-}
-
 impl LevenbergMarquardt {
     pub fn new(bounds: Vec<(f64, f64)>, tolerance: f64) -> Self {
         Self {
@@ -83,16 +91,25 @@ impl LevenbergMarquardt {
             tolerance,
             dampings: Vec::new(),
             models: Vec::new(),
+            are_current: false,
+            reach: 1.0,
+            stretch: 1.0,
+            failures: 0,
             probes: false,
             was_still: false,
             has_stopped: false,
         }
     }
 
+    /// For a cost whose models seldom predict it, so that no joint step is tried.
+    pub fn wary(self) -> Self {
+        Self { failures: MOST_FAILURES, ..self }
+    }
+
     /// For a rough cost. Its slopes describe the bumps and not the trend, so Gauss-Newton steps are far too short and
     /// the first bump stops them. Longer probes along each variable see the trend. The solver stops when they fail.
     pub fn probing(self) -> Self {
-        Self { probes: true, ..self }
+        Self { probes: true, ..self.wary() }
     }
 
     /// For a start at which a solver of nearly the same problem stopped, so that one still iteration confirms it.
@@ -100,50 +117,109 @@ impl LevenbergMarquardt {
         Self { was_still: true, ..self }
     }
 
-    /// The blocks' models at the start of the last iteration.
+    /// The blocks' models at the last point, or at the one before.
     pub fn into_models(self) -> Vec<Quadratic> {
         self.models
     }
 
-    fn shared_model(&self, problem: &impl BlockProblem, shared: &DVector<f64>, blocks: &[Settled]) -> SharedModel {
-        let (limits, walls, size) = (problem.step_limits(shared), problem.walls(shared), shared.len());
-        let mut gradient = blocks.iter().fold(DVector::zeros(size), |sum, block| sum + &block.reduced.gradient);
-        let mut hessian = blocks.iter().fold(DMatrix::zeros(size, size), |sum, block| sum + &block.reduced.hessian);
-        for (i, pull) in problem.pulls().iter().enumerate() {
-            gradient[i] += pull.slope(shared[i]);
-            hessian[(i, i)] += pull.weight;
-        }
-        let has_influence: Vec<bool> = (0..size).map(|i| hessian[(i, i)] * limits[i].powi(2) > NO_INFLUENCE).collect();
-        // The standard error with the other variables held, which stays finite when two are confounded. Errors
-        // within a block are correlated, and the scatter between blocks allows for that.
-        let stillness = DVector::from_fn(size, |i, _| {
-            let mean = gradient[i] / blocks.len() as f64;
-            let scatter: f64 = blocks.iter().map(|block| (block.reduced.gradient[i] - mean).powi(2)).sum();
-            let variance = if blocks.len() >= MANY_BLOCKS { scatter.max(hessian[(i, i)]) } else { hessian[(i, i)] };
-            let error = if has_influence[i] { variance.sqrt() / hessian[(i, i)] } else { 0.0 };
-            (self.tolerance * error.min(limits[i])).max(LEAST_MOVE * limits[i])
-        });
-        SharedModel { gradient, hessian, limits, walls, has_influence, stillness }
-    }
-
-    /// The damped Gauss-Newton step. A variable that it would push through the bound it is on is held.
-    fn damped_step(&self, model: &SharedModel, shared: &DVector<f64>, damping: f64) -> DVector<f64> {
-        let is_blocked = |i: usize, way: f64| {
-            way < 0.0 && shared[i] <= self.bounds[i].0 || way > 0.0 && shared[i] >= self.bounds[i].1
+    /// Tries a step of all the variables. Returns the point and its cost, unless the models failed to predict that.
+    fn move_jointly(&mut self, problem: &mut impl BlockProblem, point: &Point) -> Option<(Point, f64)> {
+        let blocks = Vec::from_iter(self.models.iter().zip(&self.dampings).map(|(own, &damping)| own.reduce(damping)));
+        let model = SharedModel::new(problem, &self.bounds, &point.shared, blocks.iter());
+        let cost = self.models.iter().map(|own| own.cost).sum::<f64>() + problem.pull_cost(&point.shared);
+        let direction = model.frugal_step(self.reach);
+        // The point after a multiple of the step, with the terms of first and second order in the change of the cost.
+        let after = |length: f64| {
+            let mut shared = &point.shared + &direction * length;
+            admit(problem, &self.bounds, &mut shared).then_some(())?;
+            let (step, mut local) = (&shared - &point.shared, Vec::new());
+            let mut change = [problem.pull_cost(&shared) - problem.pull_cost(&point.shared), 0.0];
+            for ((model, block), own) in self.models.iter().zip(&blocks).zip(&point.local) {
+                let own_step = &block.step * length + &block.following * &step;
+                let [first, second] = model.change(&step, &own_step);
+                change = [change[0] + first, change[1] + second];
+                local.push(own + own_step);
+            }
+            Some((Point { shared, local }, change))
         };
-        let free: Vec<usize> =
-            (0..shared.len()).filter(|&i| model.has_influence[i] && !is_blocked(i, -model.gradient[i])).collect();
-        let damped = &model.hessian + DMatrix::from_diagonal(&model.limits.map(|limit| damping / (limit * limit)));
-        constrained_step(&damped, &model.gradient, free, is_blocked, &model.walls)
+        let gain = -after(1.0)?.1.iter().sum::<f64>();
+        // Noise costs a half for each variable, times its inflation. A gain far below that is no gain.
+        let variables = model.felt.len() + point.local.iter().map(DVector::len).sum::<usize>();
+        let by_noise = 0.5 * self.tolerance.powi(2) * variables as f64 * model.inflation(problem.scatter());
+        let negligible = by_noise.min(NOTABLE_GAIN * self.tolerance * cost).max(LEAST_GAIN);
+        if gain.abs() <= negligible {
+            return Some(self.stop_at(point, cost));
+        }
+        let is_limited = model.reach(&direction) > 0.5 * self.reach;
+        // Far from the minimum the loss is a line, and a longer step would overshoot its corner.
+        let length = if gain > NEAR * cost { 1.0 } else { self.stretch };
+        let (trial, [first, second]) = after(length)?;
+        let fair = cost - FAIR_PREDICTION * gain.max(0.0);
+        let is_slight = gain.abs() <= SLIGHT * negligible;
+        let is_mendable = !is_slight && point.local.iter().any(|own| !own.is_empty());
+        let Some((new_cost, models)) =
+            problem.linearize_below(&trial, if is_mendable { MENDABLE * cost } else { fair })
+        else {
+            return is_slight.then(|| self.stop_at(point, cost));
+        };
+        if new_cost >= fair {
+            return self.mend(problem, point, trial, &models);
+        }
+        if is_limited && cost - new_cost > GOOD_PREDICTION * gain {
+            self.reach *= WIDENING;
+        }
+        // The minimum of the parabola through what was found, over that of the models.
+        self.stretch = (second / (new_cost - cost - first).max(0.0)).clamp(1.0, MOST_STRETCH).max(1.0);
+        self.dampings.iter_mut().for_each(|damping| *damping /= DAMPING_FACTOR);
+        (self.models, self.are_current, self.failures, self.was_still) = (models, true, 0, false);
+        Some((trial, new_cost))
     }
 
-    /// The least damped step in which no variable moves by more than `reach` times its limit.
-    fn limited_step(&self, model: &SharedModel, shared: &DVector<f64>, reach: f64) -> DVector<f64> {
-        let dampings = std::iter::successors(Some(NO_INFLUENCE), |damping| Some(damping * 1.5));
-        let mut steps = std::iter::once(0.0)
-            .chain(dampings.take_while(|damping| damping.is_finite()))
-            .map(|damping| self.damped_step(model, shared, damping));
-        steps.find(|step| model.reach(step) <= reach).unwrap_or_else(|| DVector::zeros(shared.len()))
+    fn stop_at(&mut self, point: &Point, cost: f64) -> (Point, f64) {
+        self.has_stopped = true;
+        (point.clone(), cost)
+    }
+
+    /// Gives a trial that fell short a second chance. The blocks' own variables followed the shared ones along a line, and
+    /// so may have left a curved valley: they are settled there before the two points are compared.
+    fn mend(
+        &mut self,
+        problem: &mut impl BlockProblem,
+        old: &Point,
+        mut trial: Point,
+        models: &[Quadratic],
+    ) -> Option<(Point, f64)> {
+        let blocks = settle(problem, models, &mut trial, &mut self.dampings.clone());
+        let cost = blocks.iter().map(|block| block.cost).sum::<f64>() + problem.pull_cost(&trial.shared);
+        if cost < problem.total_cost(old) + problem.pull_cost(&old.shared) {
+            (self.reach, self.stretch, self.was_still) = (1.0, 1.0, false);
+            return Some((trial, cost));
+        }
+        // The weights are now those of the trial.
+        self.models = problem.linearize(old).ok()?;
+        None
+    }
+
+    /// Moves the blocks' own variables, and then the shared ones.
+    fn move_in_turn(&mut self, problem: &impl BlockProblem, mut point: Point) -> (Point, f64) {
+        let blocks = settle(problem, &self.models, &mut point, &mut self.dampings);
+        let before: f64 = self.models.iter().map(|model| model.cost).sum();
+        let cost: f64 = blocks.iter().map(|block| block.cost).sum();
+        let settled_gain = if self.was_still { CREEPING_GAIN } else { SETTLED_GAIN };
+        let has_settled = before - cost <= settled_gain * before.max(1.0);
+
+        let shared = &point.shared;
+        let model = SharedModel::new(problem, &self.bounds, shared, blocks.iter().map(|block| &block.reduced));
+        let start = Costed::new(problem, point.clone(), blocks.iter().map(|block| block.cost).collect());
+        let mut best = self.search(problem, &model, &start, &blocks).unwrap_or(start);
+        let mut is_still = model.is_still(&(&best.point.shared - shared), self.tolerance);
+        if self.probes && model.reach(&(&best.point.shared - shared)) < PROBES[PROBES.len() - 1] {
+            let unprobed = best.cost;
+            best = self.probe(problem, &model, &blocks, best);
+            is_still = best.cost >= unprobed;
+        }
+        (self.has_stopped, self.was_still) = (is_still && has_settled, is_still);
+        (best.point, best.cost)
     }
 
     /// The point after a step of the shared variables, cut off at their bounds, if it costs less than `rival`.
@@ -166,7 +242,7 @@ impl LevenbergMarquardt {
 
     /// Probes to both sides along each variable in turn, and moves wherever the cost is lower.
     fn probe(&self, problem: &impl BlockProblem, model: &SharedModel, blocks: &[Settled], mut best: Costed) -> Costed {
-        for index in (0..model.limits.len()).filter(|&index| model.has_influence[index]) {
+        for &index in &model.felt {
             let better = PROBES.iter().flat_map(|&share| [share, -share]).find_map(|share| {
                 let mut step = DVector::zeros(model.limits.len());
                 step[index] = share * model.limits[index];
@@ -186,7 +262,7 @@ impl LevenbergMarquardt {
         blocks: &[Settled],
     ) -> Option<Costed> {
         let from = &start.point;
-        let mut step = self.limited_step(model, &from.shared, 1.0);
+        let mut step = model.limited_step(1.0);
         if model.reach(&step) == 0.0 {
             return None;
         }
@@ -198,24 +274,13 @@ impl LevenbergMarquardt {
             }
             return Some(best);
         }
-        while !model.is_still(&step) {
-            step = self.limited_step(model, &from.shared, model.reach(&step) / SHORTENING);
+        while !model.is_still(&step, self.tolerance) {
+            step = model.limited_step(model.reach(&step) / SHORTENING);
             if let Some(better) = self.trial(problem, from, blocks, &step, start) {
                 return Some(better);
             }
         }
         None
-    }
-}
-
-impl SharedModel {
-    /// The largest move of a variable, as a share of its limit.
-    fn reach(&self, step: &DVector<f64>) -> f64 {
-        step.component_div(&self.limits).amax()
-    }
-
-    fn is_still(&self, step: &DVector<f64>) -> bool {
-        step.iter().zip(&self.stillness).all(|(amount, least)| amount.abs() <= *least)
     }
 }
 
@@ -255,31 +320,19 @@ impl<P: BlockProblem> Solver<P, Iterate> for LevenbergMarquardt {
     }
 
     fn next_iter(&mut self, problem: &mut Problem<P>, mut state: Iterate) -> Result<(Iterate, Option<KV>), Error> {
-        let (Some(problem), Some(mut point)) = (problem.problem.as_mut(), state.take_param()) else {
+        let (Some(problem), Some(point)) = (problem.problem.as_mut(), state.take_param()) else {
             return Err(Error::msg("it was given no problem or no start"));
         };
-        self.models = problem.linearize(&point)?;
-        self.dampings.resize(self.models.len(), FIRST_DAMPING);
-
-        let blocks = settle(problem, &self.models, &mut point, &mut self.dampings);
-        let (problem, shared) = (&*problem, &point.shared);
-        let before: f64 = self.models.iter().map(|model| model.cost).sum();
-        let cost: f64 = blocks.iter().map(|block| block.cost).sum();
-        let settled_gain = if self.was_still { CREEPING_GAIN } else { SETTLED_GAIN };
-        let has_settled = before - cost <= settled_gain * before.max(1.0);
-
-        let model = self.shared_model(problem, shared, &blocks);
-        let start = Costed::new(problem, point.clone(), blocks.iter().map(|block| block.cost).collect());
-        let mut best = self.search(problem, &model, &start, &blocks).unwrap_or(start);
-        let mut is_still = model.is_still(&(&best.point.shared - shared));
-        if self.probes && model.reach(&(&best.point.shared - shared)) < PROBES[PROBES.len() - 1] {
-            let unprobed = best.cost;
-            best = self.probe(problem, &model, &blocks, best);
-            is_still = best.cost >= unprobed;
+        if !std::mem::take(&mut self.are_current) {
+            self.models = problem.linearize(&point)?;
         }
-        self.has_stopped = is_still && has_settled;
-        self.was_still = is_still;
-        Ok((state.param(best.point).cost(best.cost), None))
+        self.dampings.resize(self.models.len(), FIRST_DAMPING);
+        let joint = if self.failures < MOST_FAILURES { self.move_jointly(problem, &point) } else { None };
+        let (point, cost) = joint.unwrap_or_else(|| {
+            (self.failures, self.reach, self.stretch) = (self.failures + 1, 1.0, 1.0);
+            self.move_in_turn(problem, point)
+        });
+        Ok((state.param(point).cost(cost), None))
     }
 
     fn terminate(&mut self, _state: &Iterate) -> TerminationStatus {
@@ -293,9 +346,10 @@ impl<P: BlockProblem> Solver<P, Iterate> for LevenbergMarquardt {
 #[cfg(test)]
 mod tests {
     use argmin::core::{Executor, State};
-    use nalgebra::dvector;
+    use nalgebra::{DMatrix, dvector};
 
     use super::*;
+    use crate::optim::Link;
 
     /// Samples of `amplitude exp(-rate t) + floor`, with an amplitude for each block.
     struct Decays;
@@ -317,12 +371,8 @@ mod tests {
         fn linearize(&mut self, point: &Point) -> crate::Result<Vec<Quadratic>> {
             Ok(Vec::from_iter(point.local.iter().enumerate().map(|(block, own)| {
                 let (r, j) = decay(block, &point.shared, own[0]);
-                Quadratic {
-                    cost: r.norm_squared() / 2.0,
-                    gradient: j.tr_mul(&r),
-                    hessian: j.tr_mul(&j),
-                    metric: dvector![1.0],
-                }
+                let links = vec![Link { own: 0..1, gradient: j.tr_mul(&r), hessian: j.tr_mul(&j) }];
+                Quadratic { cost: r.norm_squared() / 2.0, links, metric: dvector![1.0] }
             })))
         }
         fn costs(&self, shared: &DVector<f64>, locals: &[(usize, &DVector<f64>)]) -> Vec<f64> {

@@ -1,5 +1,6 @@
 //! Solvers that argmin lacks, written as argmin `Solver`s so that its executor and observers serve them.
 
+pub(crate) mod adapter;
 mod blocks;
 mod box_qp;
 mod descent;
@@ -9,14 +10,17 @@ mod lbfgs;
 mod levenberg;
 mod race;
 mod region;
+mod shared;
 
-pub(crate) use blocks::{BlockProblem, Point, Pull, Quadratic, Reduced};
+pub use adapter::DenseMatrix;
+pub(crate) use blocks::{BlockProblem, Link, Point, Pull, Quadratic, Reduced};
 pub(crate) use descent::{Descent, Position, Space};
 pub(crate) use ilqr::{Ilqr, Policy, StageModel, Staged, policy_around};
 pub(crate) use lagrangian::{AugmentedLagrangian, Constrained, Penalty};
 pub(crate) use lbfgs::BoundedLbfgs;
-pub(crate) use levenberg::{Iterate, LevenbergMarquardt, NO_INFLUENCE};
+pub(crate) use levenberg::{Iterate, LevenbergMarquardt};
 pub(crate) use region::{Wall, admit};
+pub(crate) use shared::NO_INFLUENCE;
 
 use crate::Error;
 

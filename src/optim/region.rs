@@ -33,24 +33,28 @@ pub(crate) fn admit(problem: &impl BlockProblem, bounds: &[(f64, f64)], shared: 
     false
 }
 
-/// The step that minimises a quadratic. A variable that `is_blocked` in the way it would move is held, and a wall that
-/// the step would cross is slid along.
+/// The step that minimises a quadratic over the `free` variables. One that would leave its `room` is held at the end of
+/// that, and a wall that the step would cross is slid along.
 pub(super) fn constrained_step(
     hessian: &DMatrix<f64>,
     gradient: &DVector<f64>,
     mut free: Vec<usize>,
-    is_blocked: impl Fn(usize, f64) -> bool,
+    room: &[(f64, f64)],
     walls: &[Wall],
 ) -> DVector<f64> {
     let (mut hessian, mut gradient, mut open) = (hessian.clone(), gradient.clone(), Vec::from_iter(walls));
-    let curvatures = hessian.diagonal();
+    let (curvatures, mut held) = (hessian.diagonal(), DVector::zeros(gradient.len()));
     loop {
-        let side = DMatrix::from_fn(free.len(), 1, |row, _| -gradient[free[row]]);
-        let solved = solve(&hessian.select_rows(&free).select_columns(&free), &side);
-        let mut step = DVector::zeros(gradient.len());
+        let slopes = &gradient + &hessian * &held;
+        let side = DMatrix::from_fn(free.len(), 1, |row, _| -slopes[free[row]]);
+        let (solved, mut step) = (solve(&hessian.select_rows(&free).select_columns(&free), &side), held.clone());
         free.iter().zip(&solved).for_each(|(&i, &amount)| step[i] = amount);
-        if let Some(blocked) = free.iter().position(|&i| is_blocked(i, step[i])) {
-            free.remove(blocked);
+        let allowed = |i: usize| step[i].clamp(room[i].0, room[i].1);
+        let blocked = (0..free.len()).filter(|&at| allowed(free[at]) != step[free[at]]);
+        let share = |&at: &usize| allowed(free[at]) / step[free[at]];
+        if let Some(first) = blocked.min_by(|a, b| share(a).total_cmp(&share(b))) {
+            held[free[first]] = allowed(free[first]);
+            free.remove(first);
         } else if let Some(crossed) = open.iter().position(|wall| wall.room + wall.normal.dot(&step) < 0.0) {
             let Wall { normal, room } = open.remove(crossed);
             let give: f64 = free.iter().map(|&i| normal[i].powi(2) / curvatures[i]).sum();

@@ -1,5 +1,6 @@
 //! Trajectory optimisation: finds the controls and variables with which a run meets its goals at the least cost.
 
+mod adapter;
 mod attempt;
 mod decision;
 mod goal;
@@ -14,6 +15,7 @@ mod solve;
 mod stages;
 mod task;
 
+pub use adapter::TaskProblem;
 pub use decision::Decision;
 pub use goal::{Constraint, Cost, Function, Measure, When};
 pub use options::{Method, PlanOptions, PlanProgress};

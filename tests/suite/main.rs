@@ -1,5 +1,6 @@
 //! The integration tests, one module for each topic.
 
+mod adapters;
 mod allocation;
 mod batches;
 mod chains;
@@ -17,6 +18,7 @@ mod identify;
 mod impacts;
 mod layers;
 mod limits;
+mod long_logs;
 mod meshes;
 mod mjcf;
 mod mjcf_fitted;

@@ -55,6 +55,8 @@ class Fit(HasPage):
     _own: dict[str, float]
     _text: str
     _page: _core.Page
+    #: The share of the steps whose derivatives took the fast path.
+    fast_share: float = float("nan")
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.parameters:

@@ -1,0 +1,238 @@
+//! Simulates a segment, for its residuals and their derivatives.
+
+use std::ops::ControlFlow;
+
+use nalgebra::{DMatrix, DVector, Vector3};
+
+use super::segment::{Leg, Observation, Segment, Setup};
+use super::unknown::Subject;
+use crate::diff::{NARROW, Pass, Sensitivities, WIDE, state_change};
+use crate::math::Lanes;
+use crate::sim::controls::Tick;
+use crate::{Params, Quantity, Real, Result, State, StepReport, Workspace, assign, read, step};
+
+/// The share of its trend below which the slope by the delay is that of a tread.
+const FLAT: f64 = 0.25;
+
+/// What a run predicted, less what was measured, and then how far it ended from the next start.
+#[derive(Clone, Default)]
+pub(super) struct Prediction {
+    pub residuals: Vec<f64>,
+    pub counts: Counts,
+}
+
+/// What happened in the steps of a run.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub steps: usize,
+    pub unconverged_steps: usize,
+    pub impacts: usize,
+    /// Of a run with derivatives.
+    pub fast_steps: usize,
+}
+
+/// A prediction with its derivatives by the parameters and then by the corrections, a column for each residual.
+pub(super) struct Sloped {
+    pub prediction: Prediction,
+    pub slopes: DMatrix<f64>,
+}
+
+/// Is shown each row of a run, with the parameters and the state there and the residuals so far. It may end the run.
+type Observer<'a> = &'a mut dyn FnMut(usize, &Params, &State, &[f64]) -> Result<ControlFlow<()>>;
+
+impl Counts {
+    fn add(&mut self, report: &StepReport) {
+        self.steps += 1;
+        self.unconverged_steps += usize::from(!report.converged);
+        self.impacts += report.impacts + usize::from(report.untimed_impacts);
+    }
+}
+
+/// What the unknowns of a fit make of the sensors and the inputs of one segment.
+struct Rig<'a, T: Real> {
+    segment: &'a Segment<'a>,
+    /// What its sensor adds to each track.
+    offsets: Vec<Option<Vector3<T>>>,
+    shifts: Vec<(Quantity, T)>,
+    delay: Option<(T, f64)>,
+    /// The start of the next segment.
+    next: Option<State<T>>,
+}
+
+impl<'a, T: Real> Rig<'a, T> {
+    /// With the parameters and the state that the run starts from.
+    fn new(segment: &'a Segment, setup: Setup, values: &[T], corrections: &[T]) -> Result<(Self, Params<T>, State<T>)> {
+        let log = segment.log;
+        let (offsets, of_next) = (log.offsets(setup.parameters, values), &corrections[segment.start.freedom_count()..]);
+        let next = segment.next.as_ref().map(|next| next.state(log, of_next, &offsets)).transpose()?;
+        let mut rig = Self { segment, offsets, shifts: Vec::new(), delay: None, next };
+        let (mut params, mut state) = (log.scene.params.cast(), segment.start.state(log, corrections, &rig.offsets)?);
+        let mut fitted = Vec::new();
+        for (parameter, &value) in setup.parameters.iter().zip(values) {
+            match &parameter.subject {
+                Subject::Parameter(quantity) => fitted.push((quantity.clone(), value)),
+                Subject::Offset(column) => rig.shifts.push((column.clone(), -value)),
+                Subject::Delay => rig.delay = Some((value, log.time(log.rows.start))),
+            }
+        }
+        assign(&log.scene.model, &mut params, &mut state, &fitted)?;
+        Ok((rig, params, state))
+    }
+
+    /// Gives the state the inputs of one of the steps that follow a row.
+    fn drive(&self, state: &mut State<T>, leg: &Leg, index: usize) {
+        let log = self.segment.log;
+        let tick = Tick { origin: log.time(leg.row), timestep: leg.timestep, index: index as f64 };
+        log.inputs.drive_late(&log.scene.model, state, tick, &self.shifts, self.delay);
+    }
+
+    /// Visits the residuals of a row, and returns what was read there.
+    fn compare(
+        &self,
+        leg: &Leg,
+        params: &Params<T>,
+        state: &State<T>,
+        work: &mut Workspace<T>,
+        mut visit: impl FnMut(T),
+    ) -> Result<Vec<T>> {
+        if let Some(next) = self.next.as_ref().filter(|_| leg.row + 1 == self.segment.rows.end) {
+            let (model, mut defects) = (&self.segment.log.scene.model, Vec::new());
+            state_change(model, next, state, &mut defects);
+            defects[model.nv()..][..model.nv()].iter_mut().for_each(|rate| *rate = *rate * self.segment.duration());
+            defects.into_iter().for_each(&mut visit);
+        }
+        if leg.observations.is_empty() {
+            return Ok(Vec::new());
+        }
+        let log = self.segment.log;
+        let values = read(&log.scene.model, params, state, work, &log.reads)?;
+        for Observation { track, reading, .. } in leg.observations {
+            let (offset, track) = (self.offsets[*track].as_ref(), &log.tracks[*track]);
+            reading
+                .residual(&values[track.reads.clone()], offset)
+                .iter()
+                .take(track.width())
+                .for_each(|&own| visit(own));
+        }
+        Ok(values)
+    }
+
+    /// The inputs that may have derivatives.
+    fn varied(&self) -> Vec<Quantity> {
+        let is_varied = |input: &&Quantity| {
+            self.delay.is_some() && input.is_held_input()
+                || self.shifts.iter().any(|(own, _)| own.target == input.target)
+        };
+        self.segment.log.inputs.inputs().iter().filter(is_varied).cloned().collect()
+    }
+}
+
+impl Segment<'_> {
+    /// Simulates the rows with these values of the parameters and these corrections to the start.
+    pub fn predict(&self, setup: Setup, values: &[f64], corrections: &[f64]) -> Result<Prediction> {
+        self.predict_with(setup, values, corrections, &mut |_, _, _, _| Ok(ControlFlow::Continue(())))
+    }
+
+    pub fn predict_with(
+        &self,
+        setup: Setup,
+        values: &[f64],
+        corrections: &[f64],
+        observe: Observer,
+    ) -> Result<Prediction> {
+        let (model, (rig, mut params, mut state)) = (&setup.scene.model, Rig::new(self, setup, values, corrections)?);
+        let (mut work, mut prediction) = (Workspace::new(model), Prediction::default());
+        prediction.residuals.reserve(self.residual_count());
+        for leg in self.legs(setup.pace) {
+            setup.options.stop.check()?;
+            let placed = |error: crate::Error| error.at(self.log.recording.place(leg.row));
+            // A row has the inputs of the step that follows it.
+            rig.drive(&mut state, &leg, 0);
+            rig.compare(&leg, &params, &state, &mut work, |own| prediction.residuals.push(own)).map_err(placed)?;
+            if observe(leg.row, &params, &state, &prediction.residuals)?.is_break() {
+                break;
+            }
+            params.timestep = leg.timestep;
+            for index in 0..leg.steps {
+                if index > 0 {
+                    rig.drive(&mut state, &leg, index);
+                }
+                prediction.counts.add(&step(model, &params, &mut state, &mut work).map_err(placed)?);
+            }
+        }
+        Ok(prediction)
+    }
+
+    /// Simulates the rows with derivatives, once for any number of variables.
+    pub fn sensitivities(&self, setup: Setup, values: &[f64], corrections: &[f64]) -> Result<Sloped> {
+        let variables = [values, corrections].concat();
+        let (mut run, pace_of_motion) = match variables.len() {
+            ..=NARROW => self.in_passes::<NARROW>(setup, &variables)?,
+            _ => self.in_passes::<WIDE>(setup, &variables)?,
+        };
+        // A delay shifts the motion in time, so its slope is about the rate of that. But inputs act by whole steps, and a
+        // small part of a step's push does not unstick a body. The motion is then a staircase in the delay, and on a tread
+        // only a difference over one whole step shows its trend.
+        let delay = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay));
+        if let Some(delay) = delay.filter(|&delay| run.slopes.row(delay).norm() <= FLAT * pace_of_motion) {
+            let width = self.duration() / run.prediction.counts.steps as f64;
+            let shifted = |by: f64| {
+                let mut values = values.to_vec();
+                values[delay] += by;
+                self.predict(setup, &values, corrections).map(|own| DVector::from_vec(own.residuals))
+            };
+            let trend = (shifted(0.5 * width)? - shifted(-0.5 * width)?) / width;
+            if run.slopes.row(delay).norm() < FLAT * trend.norm() {
+                run.slopes.row_mut(delay).tr_copy_from(&trend);
+            }
+        }
+        Ok(run)
+    }
+
+    /// Also returns the root of the sum of the squared rates of all that was read.
+    fn in_passes<const N: usize>(&self, setup: Setup, variables: &[f64]) -> Result<(Sloped, f64)> {
+        let (model, count, mut rigs, mut passes) = (&setup.scene.model, variables.len(), Vec::new(), Vec::new());
+        for first in (0..count.max(1)).step_by(N) {
+            let seeded =
+                variables.iter().enumerate().map(|(index, &x)| Lanes::<N>::variable(x, index.wrapping_sub(first)));
+            let seeded = Vec::from_iter(seeded);
+            let (values, corrections) = seeded.split_at(setup.parameters.len());
+            let (rig, params, state) = Rig::new(self, setup, values, corrections)?;
+            rigs.push(rig);
+            passes.push(Pass { params, state });
+        }
+        let mut run = Sensitivities::new(model, passes, count, &rigs[0].varied(), &self.log.reads);
+        let (mut work, mut slopes) = (Workspace::new(model), DMatrix::zeros(count, self.residual_count()));
+        let (mut prediction, mut done) =
+            (Prediction { residuals: vec![0.0; slopes.ncols()], ..Prediction::default() }, 0);
+        let (mut last, mut squared_rates) = ((0.0, Vec::new()), 0.0);
+        for leg in self.legs(setup.pace) {
+            setup.options.stop.check()?;
+            let (placed, first_residual) = (|error: crate::Error| error.at(self.log.recording.place(leg.row)), done);
+            for (first, (rig, Pass { params, state })) in (0..).step_by(N).zip(rigs.iter().zip(&mut run.passes)) {
+                rig.drive(state, &leg, 0);
+                done = first_residual;
+                let keep = |residual: Lanes<N>| {
+                    let width = N.min(count - first);
+                    slopes.as_mut_slice()[done * count + first..][..width].copy_from_slice(&residual.tangent[..width]);
+                    prediction.residuals[done] = residual.value;
+                    done += 1;
+                };
+                let now = (self.log.time(leg.row), rig.compare(&leg, params, state, &mut work, keep).map_err(placed)?);
+                if first == 0 && !now.1.is_empty() {
+                    let rate = |(new, old): (&Lanes<N>, &Lanes<N>)| (new.value - old.value) / (now.0 - last.0);
+                    squared_rates += now.1.iter().zip(&last.1).map(|pair| rate(pair).powi(2)).sum::<f64>();
+                    last = now;
+                }
+            }
+            for index in 0..leg.steps {
+                if index > 0 {
+                    rigs.iter().zip(&mut run.passes).for_each(|(rig, pass)| rig.drive(&mut pass.state, &leg, index));
+                }
+                prediction.counts.add(&run.step(leg.timestep).map_err(placed)?);
+            }
+        }
+        prediction.counts.fast_steps = run.fast_steps;
+        Ok((Sloped { prediction, slopes }, f64::sqrt(squared_rates)))
+    }
+}
