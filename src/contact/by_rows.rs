@@ -36,7 +36,7 @@ impl System {
     #[inline(never)]
     pub(super) fn factor_by_rows(&mut self, problem: &Problem<f64>) {
         let (mut matrix, count) = (std::mem::take(&mut self.by_rows.matrix), problem.rows.div_ceil(WIDTH));
-        widely!(self.by_rows.factors.factor(&self.slope.chains));
+        widely!(self.by_rows.factors.factor(&self.jacobian.chains));
         refill(&mut matrix.diagonal, count, ZERO);
         matrix.couplings.clear();
         let pairs = (0..count).flat_map(|a| (0..a).map(move |b| [a, b]));
@@ -63,7 +63,7 @@ impl System {
 
     /// `nodes = H⁻¹ nodes`, or `H⁻ᵀ nodes`.
     fn solve_free<L: Linear, const TRANSPOSED: bool>(&self, nodes: &mut [Part<L>]) {
-        self.by_rows.factors.solve::<L, TRANSPOSED>(&self.slope.chains, nodes.as_flattened_mut());
+        self.by_rows.factors.solve::<L, TRANSPOSED>(&self.jacobian.chains, nodes.as_flattened_mut());
     }
 
     /// Solves with `I + G J H⁻¹ Jᵀ`, or its transpose.

@@ -49,9 +49,9 @@ pub fn project<T: Real>(z: &Vector3<T>, mu: T) -> Vector3<T> {
     Vector3::new(normal, z.y * scale, z.z * scale)
 }
 
-/// The slope of [`project`] by `z`, which is symmetric.
+/// The Jacobian of [`project`] by `z`, which is symmetric.
 #[inline]
-pub(super) fn projection_slope(z: &Vector3<f64>, mu: f64) -> Matrix3<f64> {
+pub(super) fn projection_jacobian(z: &Vector3<f64>, mu: f64) -> Matrix3<f64> {
     let length = tangent_length(z);
     let normal = (z.x + mu * length) / (mu * mu + 1.0);
     if length < mu * z.x {

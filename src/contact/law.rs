@@ -32,8 +32,8 @@ pub(crate) enum Law<T> {
     /// `u + bias + ε (p - anchor)` is zero, or else `p` is at the bound that it pushes against. `ε` is the island's
     /// tiny compliance, which shares a load evenly between redundant rows.
     Rigid { bias: T, anchor: T, bounds: [T; 2] },
-    /// Dry friction within these bounds. It sticks with no compliance but `give`, which only smoothing makes other than zero.
-    Rubbing { give: T, bounds: [T; 2] },
+    /// Dry friction within these bounds. It sticks with no compliance but its own, which only smoothing makes other than zero.
+    Rubbing { compliance: T, bounds: [T; 2] },
     /// `p = impulse - slope u`, clamped to the bounds.
     Driven { impulse: T, slope: T, bounds: [T; 2] },
     /// A one-sided spring and damper.
@@ -57,38 +57,39 @@ pub(crate) struct Spring<T> {
     pub stiffness: T,
     pub damping: T,
     pub duration: T,
-    /// The gap at the start of the step, and at the kick (m).
-    pub gaps: [T; 2],
+    /// The gap at the kick (m), and how fast it opens before that (m/s).
+    pub gap: T,
+    pub speed: T,
 }
 
 impl<T: Real> Spring<T> {
-    /// The impulse at a normal velocity, and its slope.
+    /// The impulse at a normal velocity after the kick, and its derivative by that.
     ///
-    /// The force is the change of stored energy over the change of gap. That is the midpoint rule while the
-    /// contact is closed, and unlike that rule it also keeps the energy in a step that makes or breaks contact.
+    /// It is the integral of a force that is linear in time, over the time for which that pushes. While the contact is
+    /// closed this is the midpoint rule. Without damping it is the change of stored energy over the change of gap, so it
+    /// keeps the energy in a substep that makes or breaks contact too.
     pub(super) fn impulse(&self, velocity: T) -> (T, f64) {
-        let [start, middle] = self.gaps;
-        let end = middle + velocity * self.duration * 0.5;
-        let (mean_depth, depth_slope, compression) = match (start.value() < 0.0, end.value() < 0.0) {
-            (false, false) => return (T::zero(), 0.0),
-            (true, true) => ((start + end) * -0.5, -0.5, start - end),
-            (false, true) => {
-                let share = end / (start - end);
-                (end * share * 0.5, share.value() * (1.0 + 0.5 * share.value()), -end)
-            }
-            (true, false) => {
-                let share = start / (end - start);
-                (start * share * 0.5, -0.5 * share.value() * share.value(), start)
-            }
-        };
-        let (d, damping) = (self.duration.value(), if end.value() < 0.0 { self.damping.value() } else { 0.0 });
-        let slope = 0.5 * d * (d * self.stiffness.value() * depth_slope - damping);
-        (self.duration * self.stiffness * mean_depth + self.damping * compression, slope)
+        let Self { stiffness: k, damping: c, duration: d, gap, speed } = *self;
+        let (start, end, half) = (gap - speed * d * 0.5, gap + velocity * d * 0.5, 0.5 * d.value());
+        if start.value() >= 0.0 {
+            let share = if end.value() < 0.0 { end / (start - end) } else { return (T::zero(), 0.0) };
+            let by_end = 2.0 * half * k.value() * share.value() * (1.0 + 0.5 * share.value()) - c.value();
+            return (d * k * end * share * 0.5 - c * end, half * by_end);
+        }
+        // A strong damper on a closing start would have the force swing, and push as the gap opens. Its mean is kept.
+        let opening = speed.larger(T::zero());
+        let (first, last) = (-k * start - c * opening, -k * end - c * (velocity + speed - opening));
+        let last_by_velocity = -k.value() * half - c.value();
+        if first.value() > 0.0 && last.value() < 0.0 {
+            let share = first / (first - last);
+            return (d * first * share * 0.5, half * share.value() * share.value() * last_by_velocity);
+        }
+        (d * (first + last) * 0.5, half * last_by_velocity)
     }
 }
 
-/// The first row as `excess = 0` within `bounds`, with the slopes of `excess`.
-pub(super) struct Balance<T> {
+/// The first row as `excess = 0` within `bounds`, with the Jacobians of `excess`.
+pub(super) struct NormalEquation<T> {
     pub excess: T,
     pub by_velocity: f64,
     pub by_impulse: f64,
@@ -125,22 +126,22 @@ impl<T: Real> Law<T> {
 
     /// The first row's equation. A smoothed contact gives that of the exact one.
     #[inline(always)]
-    pub(super) fn balance(&self, p: f64, u: T, compliance: f64) -> Balance<T> {
+    pub(super) fn equation(&self, p: f64, u: T, compliance: f64) -> NormalEquation<T> {
         let (excess, by_velocity, by_impulse, bounds) = match *self {
             Self::Rigid { bias, anchor, bounds } => (u + bias - (anchor - p) * compliance, 1.0, compliance, bounds),
             Self::Smoothed { bias, .. } => (u + bias + p * compliance, 1.0, compliance, Self::pushing()),
-            Self::Rubbing { give, bounds } => (u + give * p, 1.0, give.value(), bounds),
+            Self::Rubbing { compliance, bounds } => (u + compliance * p, 1.0, compliance.value(), bounds),
             Self::Driven { impulse, slope, bounds } => (slope * u - impulse + p, slope.value(), 1.0, bounds),
             Self::Compliant(spring) => {
                 let (impulse, slope) = spring.impulse(u);
                 (-impulse + p, -slope, 1.0, Self::pushing())
             }
         };
-        Balance { excess, by_velocity, by_impulse, bounds }
+        NormalEquation { excess, by_velocity, by_impulse, bounds }
     }
 }
 
-impl<T> Balance<T> {
+impl<T> NormalEquation<T> {
     /// The impulse that removes one unit of excess from a row of this mass.
     #[inline(always)]
     pub fn gain(&self, mass: f64) -> f64 {
@@ -205,7 +206,7 @@ fn trial<T: Real>(rows: &Range<usize>, p: &[f64], u: &[T], mass: f64) -> ([T; 2]
 
 /// `p - project(p - r (u + mu |u_t| n))` with the smoothed projection, on the cone scaled to 45 degrees.
 #[inline(always)]
-fn smoothed_mismatch<T: Real>(p: [T; 3], u: [T; 3], [mu, offset, mass, softness]: [T; 4], creep: f64) -> [T; 3] {
+fn smoothed_residual<T: Real>(p: [T; 3], u: [T; 3], [mu, offset, mass, softness]: [T; 4], creep: f64) -> [T; 3] {
     /// Friction below which the scaled cone has no tangent part.
     const FRICTIONLESS: f64 = 1e-12;
 
@@ -226,17 +227,17 @@ fn leading<T: Real, const D: usize>(row: impl Fn(usize) -> T) -> [T; 3] {
 impl<T: Real> Constraint<T> {
     /// `F(p, u)` on the piece `mode`, in units of impulse.
     #[inline(always)]
-    pub(super) fn mismatch<const D: usize>(&self, p: &[f64; D], u: &[T; D], mode: Mode, scales: &Scales) -> [T; D] {
+    pub(super) fn residual<const D: usize>(&self, p: &[f64; D], u: &[T; D], mode: Mode, scales: &Scales) -> [T; D] {
         let mut out = p.map(T::constant);
         if let Law::Smoothed { bias, mass, softness, creep } = self.law {
             let data = [self.friction[0], bias + scales.compliance * p[0], mass, softness];
-            let rows = smoothed_mismatch(leading::<T, D>(|i| out[i]), leading::<T, D>(|i| u[i]), data, creep);
+            let rows = smoothed_residual(leading::<T, D>(|i| out[i]), leading::<T, D>(|i| u[i]), data, creep);
             out.iter_mut().zip(rows).for_each(|(out, row)| *out = row);
         } else {
-            let balance = self.law.balance(p[0], u[0], scales.compliance);
+            let equation = self.law.equation(p[0], u[0], scales.compliance);
             out[0] = match mode.bound {
-                Some(side) => -balance.bounds[usize::from(side)] + p[0],
-                None => balance.excess * balance.gain(scales.masses[0]),
+                Some(side) => -equation.bounds[usize::from(side)] + p[0],
+                None => equation.excess * equation.gain(scales.masses[0]),
             };
         }
         for (group, rows) in friction_groups::<D>() {
@@ -256,8 +257,8 @@ impl<T: Real> Constraint<T> {
     }
 }
 
-/// The slopes of `F`, by impulse and by velocity.
-pub(super) type Slopes<const D: usize> = [[[f64; D]; D]; 2];
+/// The Jacobians of `F`, by impulse and by velocity.
+pub(super) type Jacobians<const D: usize> = [[[f64; D]; D]; 2];
 
 impl Constraint<f64> {
     /// The normal impulse that the first row asks for, and the bound that holds it.
@@ -266,8 +267,8 @@ impl Constraint<f64> {
         if matches!(self.law, Law::Smoothed { .. }) {
             return (p.max(0.0), None);
         }
-        let balance = self.law.balance(p, u, scales.compliance);
-        let (wanted, [lower, upper]) = (p - balance.excess * balance.gain(scales.masses[0]), balance.bounds);
+        let equation = self.law.equation(p, u, scales.compliance);
+        let (wanted, [lower, upper]) = (p - equation.excess * equation.gain(scales.masses[0]), equation.bounds);
         if wanted <= lower + margin {
             // Between bounds that coincide, the side tells the derivative which way the impulse would go.
             (lower, Some(u8::from(wanted > upper + margin)))
@@ -311,31 +312,32 @@ impl Constraint<f64> {
         mode
     }
 
-    /// The slopes of [`mismatch`](Self::mismatch). A `firming` above one makes an impulse that is outside its disc that
-    /// much stiffer across its slip, though no stiffer than it will be on the disc.
+    /// The Jacobians of [`residual`](Self::residual). If it `is_firm`, an impulse that is outside its disc is as
+    /// stiff across its slip as it will be on the disc. Its distance from the disc otherwise counts as slip, which in a jam is
+    /// far the smaller.
     #[inline(always)]
-    pub(super) fn slopes<const D: usize>(
+    pub(super) fn jacobians<const D: usize>(
         &self,
         p: &[f64; D],
         u: &[f64; D],
         mode: Mode,
         scales: &Scales,
-        firming: f64,
-    ) -> Slopes<D> {
+        is_firm: bool,
+    ) -> Jacobians<D> {
         let (mut by_impulse, mut by_velocity) = ([[0.0; D]; D], [[0.0; D]; D]);
         (0..D).for_each(|i| by_impulse[i][i] = 1.0);
         if let Law::Smoothed { bias, mass, softness, creep } = self.law {
             let p = leading::<_, D>(|i| Lanes::<6>::variable(p[i], i));
             let mut data = [self.friction[0], bias, mass, softness].map(Lanes::constant);
             data[1] += p[0] * scales.compliance;
-            let rows = smoothed_mismatch(p, leading::<_, D>(|i| Lanes::variable(u[i], i + 3)), data, creep);
+            let rows = smoothed_residual(p, leading::<_, D>(|i| Lanes::variable(u[i], i + 3)), data, creep);
             for (i, j) in (0..D.min(3)).flat_map(|i| (0..D.min(3)).map(move |j| (i, j))) {
                 (by_impulse[i][j], by_velocity[i][j]) = (rows[i].tangent[j], rows[i].tangent[j + 3]);
             }
         } else if mode.bound.is_none() {
-            let balance = self.law.balance(p[0], u[0], scales.compliance);
-            let gain = balance.gain(scales.masses[0]);
-            (by_impulse[0][0], by_velocity[0][0]) = (gain * balance.by_impulse, gain * balance.by_velocity);
+            let equation = self.law.equation(p[0], u[0], scales.compliance);
+            let gain = equation.gain(scales.masses[0]);
+            (by_impulse[0][0], by_velocity[0][0]) = (gain * equation.by_impulse, gain * equation.by_velocity);
         }
         for (group, rows) in friction_groups::<D>() {
             let mass = scales.masses[group + 1];
@@ -349,9 +351,9 @@ impl Constraint<f64> {
                     // Taking the load that the first row asks for keeps this share below one far from a solution.
                     let share = (mu * self.load(p[0], u[0], scales, 0.0).0 * inverse).min(1.0);
                     let mut held = share;
-                    if firming > 1.0 {
+                    if is_firm {
                         let slip = rows.clone().map(|row| u[row] * u[row]).sum::<f64>().sqrt();
-                        held = held.max(1.0 - f64::max((1.0 - share) / firming, mass * slip * inverse));
+                        held = held.max(1.0 - mass * slip * inverse);
                     }
                     let heading = z.map(|z| z * inverse);
                     for (a, i) in rows.clone().enumerate() {
@@ -390,7 +392,7 @@ impl Constraint<f64> {
         let (mu, mass) = (self.friction[0], scales.masses[0].min(scales.masses[1]));
         let (impulse, mut velocity) =
             (Vector3::from(leading::<_, D>(|i| p[i])), Vector3::from(leading::<_, D>(|i| u[i])));
-        velocity.x = self.law.balance(p[0], u[0], scales.compliance).excess + mu * velocity.yz().norm();
+        velocity.x = self.law.equation(p[0], u[0], scales.compliance).excess + mu * velocity.yz().norm();
         (impulse - cone::project(&(impulse - velocity * mass), mu)).amax() / mass
     }
 }

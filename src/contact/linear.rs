@@ -13,8 +13,7 @@
 use nalgebra::{SMatrix, Vector3};
 
 use super::by_rows::ByRows;
-use super::damped::Doubt;
-use super::law::{Constraint, Law, Mode, Scales, Slopes, friction_groups};
+use super::law::{Constraint, Jacobians, Law, Mode, Scales, friction_groups};
 use super::problem::{Family, Problem, each_family};
 use crate::math::block::{self, Part, Sign, WIDTH};
 use crate::math::chains::Chains;
@@ -29,16 +28,16 @@ const COMPLIANCE: f64 = 1e-6;
 /// The least share of the island's mass that its compliance goes by.
 const LEAST_SHARE: f64 = 1e-3;
 
-/// The regulariser of stuck rows, as a share of the compliance. Where friction and normal loads can trade against
+/// The regularisation of stuck rows, as a share of the compliance. Where friction and normal loads can trade against
 /// each other, the iteration contracts by this factor.
-const STUCK_GIVE: f64 = 1e-2;
+const STUCK_SHARE: f64 = 1e-2;
 
-/// The least regulariser of any row, as a share of its own inverse mass. It bounds the condition number.
-const LEAST_GIVE: f64 = 1e-13;
+/// The least regularisation of any row, as a share of its own inverse mass. It bounds the condition number.
+const LEAST_REGULARISATION: f64 = 1e-13;
 
 /// The same for a row without friction. A limit between a light link and a heavy one acts on a block that is already
 /// ill-conditioned, and a stiffer row would leave no digits in its factors.
-const LEAST_LONE_GIVE: f64 = 1e-8;
+const LEAST_LONE_REGULARISATION: f64 = 1e-8;
 
 type Square<const D: usize> = [[f64; D]; D];
 
@@ -65,9 +64,8 @@ fn inverted<const D: usize>(mut a: Square<D>) -> Square<D> {
 pub(super) struct Local<const D: usize> {
     pub scales: Scales,
     pub mode: Mode,
-    /// What the next linearisation adds to the regulariser of the first row and of each friction group.
+    /// What the next linearisation adds to the regularisation of the first row and of each friction group.
     pub proximal: [f64; 4],
-    pub doubt: Doubt,
     /// At a solution: its mode taken alone, and whether it touches without a load.
     pub settled: Mode,
     pub is_idle: bool,
@@ -83,34 +81,34 @@ pub(super) struct Local<const D: usize> {
 }
 
 impl<const D: usize> Local<D> {
-    /// The regulariser of the first row and of each friction group, for base values on normal and friction rows.
+    /// The regularisation of the first row and of each friction group, for base values on normal and friction rows.
     #[inline(always)]
-    pub fn give(&self, [normal, friction]: [f64; 2]) -> [f64; 4] {
+    pub fn regularisation(&self, [normal, friction]: [f64; 2]) -> [f64; 4] {
         let Scales { masses, mobilities, compliance } = self.scales;
         let [normal, compliance] = if self.is_rubbing { [friction, 0.0] } else { [normal, compliance] };
-        let mut give = self.proximal;
-        let least = if D == 1 && !self.is_rubbing { LEAST_LONE_GIVE } else { LEAST_GIVE };
-        give[0] += normal.max(least * mobilities[0] - compliance);
+        let mut regularisation = self.proximal;
+        let least = if D == 1 && !self.is_rubbing { LEAST_LONE_REGULARISATION } else { LEAST_REGULARISATION };
+        regularisation[0] += normal.max(least * mobilities[0] - compliance);
         for (group, _) in friction_groups::<D>() {
-            give[group + 1] += (friction * masses[1]).max(LEAST_GIVE) * mobilities[group + 1];
+            regularisation[group + 1] += (friction * masses[1]).max(LEAST_REGULARISATION) * mobilities[group + 1];
         }
-        give
+        regularisation
     }
 
     #[inline(always)]
-    pub fn give_by_row(&self, base_give: [f64; 2]) -> [f64; D] {
-        let give = self.give(base_give);
-        let mut of_row = [give[0]; D];
-        friction_groups::<D>().for_each(|(group, rows)| of_row[rows].fill(give[group + 1]));
+    pub fn regularisation_by_row(&self, base_regularisation: [f64; 2]) -> [f64; D] {
+        let regularisation = self.regularisation(base_regularisation);
+        let mut of_row = [regularisation[0]; D];
+        friction_groups::<D>().for_each(|(group, rows)| of_row[rows].fill(regularisation[group + 1]));
         of_row
     }
 
-    /// Takes the slopes of the constraint's equations, and finds `E` and `G`.
+    /// Takes the Jacobians of the constraint's equations, and finds `E` and `G`.
     #[inline(always)]
-    pub fn eliminate(&mut self, slopes: Slopes<D>, base_give: [f64; 2]) {
-        (self.active, [self.by_impulse, self.by_velocity]) = (true, slopes);
-        let of_row = self.give_by_row(base_give);
-        let [mut regular, by_velocity] = slopes;
+    pub fn eliminate(&mut self, jacobians: Jacobians<D>, base_regularisation: [f64; 2]) {
+        (self.active, [self.by_impulse, self.by_velocity]) = (true, jacobians);
+        let of_row = self.regularisation_by_row(base_regularisation);
+        let [mut regular, by_velocity] = jacobians;
         for i in 0..D {
             for j in 0..D {
                 regular[i][j] += by_velocity[i][j] * of_row[j];
@@ -131,12 +129,12 @@ pub(super) struct Locals {
 
 /// `H`: the blocks, or else the chains, with only the diagonal of the blocks.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Slope {
+pub(crate) struct MomentumJacobian {
     pub blocks: BlockMatrix,
     pub chains: Chains,
 }
 
-impl Slope {
+impl MomentumJacobian {
     #[inline(always)]
     pub(super) fn is_chained(&self) -> bool {
         !self.chains.members.is_empty()
@@ -156,18 +154,18 @@ impl Slope {
 /// The matrix of the linearised solve, and its factors.
 #[derive(Clone, Debug, Default)]
 pub(super) struct System {
-    pub slope: Slope,
+    pub jacobian: MomentumJacobian,
     /// The reciprocals of the diagonal of `H`.
     pub weights: Vec<Part>,
     pub locals: Locals,
     /// Of rigid rows (1/kg).
     pub compliance: f64,
-    /// The heaviest row's mass over the lightest's. Where it is large, the light rows' regulariser is not negligible.
+    /// The heaviest row's mass over the lightest's. Where it is large, the light rows' regularisation is not negligible.
     unevenness: f64,
     /// Whether unloaded rows are locked against each other. Their friction and normal loads can then trade.
     pub is_locked: bool,
-    /// The factor on the regulariser of stuck rows. It is one until a solve is in trouble.
-    pub fineness: f64,
+    /// Whether stuck rows have no regularisation beyond the least, and the damped method's.
+    pub is_unregularised: bool,
     pub lu: SparseLu,
     pub edges: Vec<[usize; 2]>,
     pub by_rows: ByRows,
@@ -190,7 +188,6 @@ impl<const D: usize> Local<D> {
         scales: Scales { masses: [0.0; 4], mobilities: [0.0; 4], compliance: 0.0 },
         mode: Mode::UNKNOWN,
         proximal: [0.0; 4],
-        doubt: Doubt::NONE,
         settled: Mode::UNKNOWN,
         is_idle: false,
         is_rubbing: false,
@@ -201,7 +198,7 @@ impl<const D: usize> Local<D> {
         stiffness: [[0.0; D]; D],
     };
 
-    /// Starts on a constraint whose rows have these mobilities. The slopes are stale until it is active again.
+    /// Starts on a constraint whose rows have these mobilities. The jacobians are stale until it is active again.
     #[inline(always)]
     fn reset(&mut self, law: &Law<f64>, of_rows: [f64; D]) {
         /// A mobility (1/kg) that stands for none.
@@ -216,7 +213,6 @@ impl<const D: usize> Local<D> {
                 (mobilities[group + 1], masses[group + 1]) = (mobility, 1.0 / mobility);
             }
         }
-        self.doubt = Doubt::NONE;
         (self.mode, self.active, self.is_rubbing) = (Mode::UNKNOWN, false, matches!(law, Law::Rubbing { .. }));
     }
 }
@@ -227,7 +223,7 @@ impl System {
     pub fn measure(&mut self, problem: &Problem<f64>, mass: f64) {
         self.weights.clear();
         self.weights
-            .extend(self.slope.blocks.diagonal.iter().map(|block| std::array::from_fn(|k| 1.0 / block[k][k].abs())));
+            .extend(self.jacobian.blocks.diagonal.iter().map(|block| std::array::from_fn(|k| 1.0 / block[k][k].abs())));
         let (mut lightest, mut heaviest) = (f64::INFINITY, 0.0_f64);
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             locals.resize(family.constraints.len(), Local::UNMEASURED);
@@ -243,42 +239,39 @@ impl System {
         // The compliance has no derivative, yet it sets a load that friction has locked in. So it must not follow the
         // pose, and goes by the nearest power of two.
         self.compliance = if problem.rows == 0 { 0.0 } else { COMPLIANCE / nearest_power_of_two(heaviest) };
-        (self.unevenness, self.fineness, self.is_locked) = (heaviest / lightest, 1.0, false);
+        (self.unevenness, self.is_unregularised, self.is_locked) = (heaviest / lightest, false, false);
         each_family!(let locals = (&mut self.locals); {
             locals.iter_mut().for_each(|local| local.scales.compliance = self.compliance);
         });
     }
 
-    /// How often the solve of a derivative is refined.
+    /// How often the solve of a derivative is refined: twice more for each factor of the stuck rows' share that uneven
+    /// masses take back.
     pub fn refinements(&self) -> usize {
-        match self.unevenness {
-            1e5.. => 8,
-            1e2.. => 3,
-            _ if self.is_locked => 3,
-            _ => 1,
-        }
+        let lost = std::iter::successors(Some(self.unevenness * STUCK_SHARE), |left| Some(left * STUCK_SHARE));
+        1 + 2 * lost.take_while(|&left| (1.0..f64::INFINITY).contains(&left)).count().max(usize::from(self.is_locked))
     }
 
-    /// The regulariser of normal rows, and of friction rows.
-    pub fn base_give(&self) -> [f64; 2] {
-        [0.0, self.fineness * STUCK_GIVE * self.compliance]
+    /// The regularisation of normal rows, and of friction rows.
+    pub fn base_regularisation(&self) -> [f64; 2] {
+        [0.0, if self.is_unregularised { 0.0 } else { STUCK_SHARE * self.compliance }]
     }
 
     /// Linearises every constraint in its present mode, and factorises.
-    pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], firming: f64) {
-        widely!(self.eliminate_laws(problem, impulses, speeds, firming));
+    pub fn linearize(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], is_firm: bool) {
+        widely!(self.eliminate_laws(problem, impulses, speeds, is_firm));
         self.factor(problem);
     }
 
     #[inline(always)]
-    fn eliminate_laws(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], firming: f64) {
-        let give = self.base_give();
+    fn eliminate_laws(&mut self, problem: &Problem<f64>, impulses: &[f64], speeds: &[f64], is_firm: bool) {
+        let regularisation = self.base_regularisation();
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(constraint, impulses), family.rows(constraint, speeds));
                 local.active = local.mode.bound.is_none();
                 if local.active {
-                    local.eliminate(constraint.slopes(p, u, local.mode, &local.scales, firming), give);
+                    local.eliminate(constraint.jacobians(p, u, local.mode, &local.scales, is_firm), regularisation);
                     local.proximal = [0.0; 4];
                 }
             }
@@ -287,7 +280,7 @@ impl System {
 
     /// Factorises `H + Jᵀ G J` over the active constraints.
     pub fn factor(&mut self, problem: &Problem<f64>) {
-        if self.slope.is_chained() {
+        if self.jacobian.is_chained() {
             return self.factor_by_rows(problem);
         }
         self.edges.clear();
@@ -302,7 +295,7 @@ impl System {
                 }
             }
         });
-        self.lu.load(&self.slope.blocks, &mut self.edges);
+        self.lu.load(&self.jacobian.blocks, &mut self.edges);
         widely!(|fused| self.assemble(fused, problem));
         self.lu.factor();
     }
@@ -337,12 +330,12 @@ impl System {
                     *own = block::times(&local.inverse, own);
                 }
                 own.iter_mut().for_each(|x| *x = -*x);
-                if !self.slope.is_chained() {
+                if !self.jacobian.is_chained() {
                     family.spread(constraint, own, nodes);
                 }
             }
         });
-        if self.slope.is_chained() {
+        if self.jacobian.is_chained() {
             return self.solve_by_rows(problem, nodes, rows);
         }
         self.lu.solve::<L, false>(nodes);
@@ -351,7 +344,7 @@ impl System {
 
     /// `nodes = (H + Jᵀ G J)⁻¹ nodes`.
     pub fn solve_velocities(&self, problem: &Problem<f64>, nodes: &mut [Part]) {
-        if self.slope.is_chained() {
+        if self.jacobian.is_chained() {
             self.solve_by_rows(problem, nodes, &mut vec![0.0; problem.rows]);
         } else {
             self.lu.solve::<f64, false>(nodes);
@@ -369,7 +362,7 @@ impl System {
         });
     }
 
-    /// As [`correct`](Self::correct), and then refined until the regulariser and rounding have left no trace.
+    /// As [`correct`](Self::correct), and then refined until the regularisation and rounding have left no trace.
     pub fn correct_exactly<L: Linear>(&self, problem: &Problem<f64>, nodes: &mut [Part<L>], rows: &mut [L]) {
         if problem.rows == 0 {
             return self.correct(problem, nodes, rows);
@@ -380,7 +373,7 @@ impl System {
         for _ in 0..self.refinements() {
             left_nodes.clone_from(&given_nodes);
             refill(&mut left_rows, rows.len(), L::zero());
-            self.slope.add_times::<L, false>(nodes, &mut left_nodes);
+            self.jacobian.add_times::<L, false>(nodes, &mut left_nodes);
             each_family!(let family = (&problem); let locals = (&self.locals); {
                 for (constraint, local) in family.constraints.iter().zip(locals) {
                     let (change, left) = (family.rows(constraint, rows), family.rows_mut(constraint, &mut left_rows));

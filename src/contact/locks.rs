@@ -66,20 +66,20 @@ impl Solver {
     /// Asks all the idle constraints to open at unit speed, and returns how many of them cannot. Those stay idle.
     #[cold]
     fn keep_locked(&mut self, problem: &Problem<f64>) -> usize {
-        self.imbalance.fill([0.0; WIDTH]);
-        self.mismatch.fill(0.0);
+        self.momentum_residual.fill([0.0; WIDTH]);
+        self.law_residual.fill(0.0);
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (own, local) in family.constraints.iter().zip(locals) {
                 local.mode = if local.is_idle { CLOSED } else { OPEN };
-                self.mismatch[own.row] = if local.is_idle { -local.scales.masses[0] } else { 0.0 };
+                self.law_residual[own.row] = if local.is_idle { -local.scales.masses[0] } else { 0.0 };
             }
         });
-        self.system.linearize(problem, &self.impulses, &self.speeds, 1.0);
-        self.system.correct(problem, &mut self.imbalance, &mut self.mismatch);
+        self.system.linearize(problem, &self.impulses, &self.speeds, false);
+        self.system.correct(problem, &mut self.momentum_residual, &mut self.law_residual);
         let mut left = 0;
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (own, local) in family.constraints.iter().zip(locals) {
-                local.is_idle &= self.mismatch[own.row] * local.scales.compliance > LOCKED;
+                local.is_idle &= self.law_residual[own.row] * local.scales.compliance > LOCKED;
                 left += usize::from(local.is_idle);
             }
         });

@@ -1,17 +1,15 @@
 //! Finds an island's velocities and impulses by semismooth Newton, and their derivatives.
 
-use super::interior::Interior;
+use super::damped::Doubt;
 use super::law::{Grip, NO_LOAD};
-use super::linear::{Local, Slope, System};
+use super::linear::{Local, MomentumJacobian, System};
 use super::problem::{Family, Problem, each_family};
-use super::relax::Relaxation;
+use super::proximal::Anchors;
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::sparse::refill;
 use crate::math::wide::widely;
-
-/// The residual at which a solve has converged: N s for each kilogram that the row moves.
-pub(super) const TOLERANCE: f64 = 1e-10;
+use crate::model::params::SolverSettings;
 
 /// A residual that needs no step at all. Errors in the shares of redundant contacts show in the residual only
 /// through the compliance, so a guess must be far closer than an iterate that Newton's method has placed.
@@ -20,14 +18,11 @@ const ROUNDING: f64 = 2e-13;
 /// A factorisation is kept while each step with it shrinks the residual by this factor.
 const GOOD_CONTRACTION: f64 = 0.02;
 
-/// Full Newton steps from the warm start, before the slower methods take over.
-const FIRST_STEPS: usize = 12;
+/// The most full Newton steps in a row.
+const NEWTON_STEPS: usize = 12;
 
-/// The same for a large island, where some contact is nearly always in doubt.
-const LARGE_FIRST_STEPS: usize = 2;
-
-/// The nodes and the rows above which an island is large.
-const LARGE_ISLAND: [usize; 2] = [8, 150];
+/// The speed or load (m/s) from which the tolerance grows in proportion, since rounding alone would soon exceed it.
+const LARGE: f64 = 1e3;
 
 /// A copy of an iterate.
 #[derive(Clone, Debug, Default)]
@@ -56,15 +51,15 @@ pub(crate) trait Momentum {
     /// Writes `R(velocity)`. Padding is left alone.
     fn balance(&mut self, velocity: &[Part], out: &mut [Part]);
 
-    /// Writes the slope of `R`: its symmetric main part, or all of it at the velocity of the last balance.
-    fn slope(&mut self, exact: bool, out: &mut Slope);
+    /// Writes the Jacobian of `R`: its symmetric main part, or all of it at the velocity of the last balance.
+    fn jacobian(&mut self, exact: bool, out: &mut MomentumJacobian);
 }
 
 /// How a solve ended.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Outcome {
     pub converged: bool,
-    /// In the units of [`TOLERANCE`].
+    /// In N s for each kilogram that a row moves.
     pub residual: f64,
     /// Linear solves.
     pub iterations: usize,
@@ -78,23 +73,22 @@ pub(crate) struct Solver {
     pub impulses: Vec<f64>,
     /// `J v` at the solution.
     pub speeds: Vec<f64>,
-    /// `R - Jᵀ p` and `F` at the iterate; after a correction, the step.
-    pub(super) imbalance: Vec<Part>,
-    pub(super) mismatch: Vec<f64>,
-    pub(super) system: System,
-    pub(super) interior: Interior,
-    pub(super) relaxation: Relaxation,
-    pub(super) guess: Iterate,
-    /// The iterate that damped steps go back to.
-    pub(super) waypoint: Iterate,
-    /// The best iterate of the slower methods.
-    pub(super) best: Iterate,
-    pub(super) least_residual: f64,
-    /// The last residual before any allowance for rounding, which would favour a wild iterate.
-    pub(super) unscaled_residual: f64,
-    pub(super) iterations: usize,
-    /// The residual of the last evaluation.
+    /// `R - Jᵀ p` and `F` at the iterate. A step uses them up.
+    pub(super) momentum_residual: Vec<Part>,
+    pub(super) law_residual: Vec<f64>,
+    /// The largest of those, for each kilogram: with the allowance for rounding, and without, which would favour a wild iterate.
     pub(super) residual: f64,
+    pub(super) unscaled_residual: f64,
+    pub(super) system: System,
+    pub(super) settings: SolverSettings,
+    pub(super) iterations: usize,
+    /// The warm start, and the best iterate of the slower methods with its residual.
+    pub(super) guess: Iterate,
+    pub(super) best: (Iterate, f64),
+    /// The damped method's iterate to go back to and its doubts, by rows, and the proximal method's round.
+    pub(super) waypoint: Iterate,
+    pub(super) doubts: Vec<Doubt>,
+    pub(super) anchors: Anchors,
 }
 
 impl Solver {
@@ -103,103 +97,106 @@ impl Solver {
         self.system.compliance
     }
 
-    /// The diagonal of the last problem's mass matrix, at a place in its padded velocity.
-    pub fn inertia(&self, place: usize) -> f64 {
-        self.system.weights.as_flattened()[place].recip()
+    /// About the mass that a constraint of the last problem moves. It is the one at `index` among those with one row.
+    pub fn row_mass(&self, index: usize) -> f64 {
+        self.system.locals.scalars[index].scales.masses[0]
     }
 
     /// Solves from the guess that is in place.
-    pub fn solve(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> Outcome {
+    pub fn solve(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, settings: SolverSettings) -> Outcome {
+        debug_assert_eq!(self.impulses.len(), problem.rows);
         self.prepare(problem, momentum);
+        self.settings = settings;
         self.guess.keep(&self.velocity, &self.impulses);
-        let is_large = self.velocity.len() > LARGE_ISLAND[0] && problem.rows > LARGE_ISLAND[1];
-        let converged = self.newton(problem, momentum, if is_large { LARGE_FIRST_STEPS } else { FIRST_STEPS })
-            || self.recover(problem, momentum, is_large);
+        let converged = self.newton(problem, momentum) || self.recover(problem, momentum);
         Outcome { converged, residual: self.residual, iterations: self.iterations }
     }
 
     /// Scales a problem.
     fn prepare(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
-        momentum.slope(false, &mut self.system.slope);
+        momentum.jacobian(false, &mut self.system.jacobian);
         let mass = momentum.mass();
         widely!(self.system.measure(problem, mass));
-        refill(&mut self.imbalance, self.velocity.len(), [0.0; WIDTH]);
-        self.mismatch.resize(problem.rows, 0.0);
+        refill(&mut self.momentum_residual, self.velocity.len(), [0.0; WIDTH]);
+        self.law_residual.resize(problem.rows, 0.0);
         self.iterations = 0;
     }
 
-    /// Takes full steps: a line search on the residual stalls at the kinks. Returns whether it converged.
-    pub(super) fn newton(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum, most_steps: usize) -> bool {
-        let (mut before, mut was_close) = (f64::INFINITY, false);
-        for step in 0..=most_steps {
-            let switched = self.evaluate(problem, momentum);
-            let is_close = self.residual < TOLERANCE;
+    /// Takes full steps of the semismooth Newton method (Alart and Curnier, 1991), and returns whether it converged. A line
+    /// search on the residual would stall at the kinks.
+    ///
+    /// A mode that is in doubt takes a step to change and one to settle, so it gives up when too few steps are left for that.
+    pub(super) fn newton(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
+        let (mut before, mut was_close, most) = (f64::INFINITY, false, NEWTON_STEPS.min(self.budget()));
+        for step in 0..=most {
+            let switches = self.evaluate(problem, momentum);
+            let (is_close, is_last) =
+                (self.residual < self.settings.tolerance, step == most || step > 1 && step + 2 * switches > most);
             // A contact that has only just closed has yet to take its share of the load.
-            let is_placed = self.residual < ROUNDING || step > 0 && !switched || was_close || step == most_steps;
+            let is_placed = self.residual < ROUNDING || step > 0 && switches == 0 || was_close || step == most;
             if is_close && is_placed && self.check_cones(problem) {
                 return true;
             }
-            if step == most_steps || !self.residual.is_finite() {
+            if is_last && !is_close || step == most || !self.residual.is_finite() {
                 break;
             }
             let is_slow = self.residual > GOOD_CONTRACTION * before;
-            if step == 0 || switched || is_slow {
-                if is_slow && !switched {
-                    momentum.slope(true, &mut self.system.slope);
+            if step == 0 || switches > 0 || is_slow {
+                if is_slow && switches == 0 {
+                    momentum.jacobian(true, &mut self.system.jacobian);
                 }
-                self.system.linearize(problem, &self.impulses, &self.speeds, 1.0);
+                self.system.linearize(problem, &self.impulses, &self.speeds, false);
             }
             (before, was_close) = (self.residual, is_close && step > 0);
-            self.find_step(problem);
-            self.take_step();
+            self.take_step(problem);
         }
         false
     }
 
-    /// Replaces the residuals by Newton's step, with the factorisation that is in place.
-    pub(super) fn find_step(&mut self, problem: &Problem<f64>) {
-        self.system.correct(problem, &mut self.imbalance, &mut self.mismatch);
+    /// The linear solves that are left.
+    pub(super) fn budget(&self) -> usize {
+        self.settings.iterations.saturating_sub(self.iterations)
+    }
+
+    /// Takes Newton's step from an iterate that has been evaluated, with the factorisation that is in place.
+    pub(super) fn take_step(&mut self, problem: &Problem<f64>) {
+        self.system.correct(problem, &mut self.momentum_residual, &mut self.law_residual);
         self.iterations += 1;
-    }
-
-    /// Takes that step.
-    #[inline(always)]
-    pub(super) fn take_step(&mut self) {
-        let changes = self.imbalance.as_flattened();
+        let changes = self.momentum_residual.as_flattened();
         self.velocity.as_flattened_mut().iter_mut().zip(changes).for_each(|(v, change)| *v += change);
-        self.impulses.iter_mut().zip(&self.mismatch).for_each(|(p, change)| *p += change);
+        self.impulses.iter_mut().zip(&self.law_residual).for_each(|(p, change)| *p += change);
     }
 
-    /// Finds the modes and the residual at the iterate, and returns whether a mode changed.
-    pub(super) fn evaluate(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> bool {
-        self.imbalance.fill([0.0; WIDTH]);
-        momentum.balance(&self.velocity, &mut self.imbalance);
+    /// Finds the modes and the residual at the iterate, and returns how many modes changed.
+    pub(super) fn evaluate(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) -> usize {
+        self.momentum_residual.fill([0.0; WIDTH]);
+        momentum.balance(&self.velocity, &mut self.momentum_residual);
         widely!(self.evaluate_laws(problem))
     }
 
-    /// The rest of that, once the imbalance holds the momentum's.
+    /// The rest of that, once the balance of momentum is in place.
     #[inline(always)]
-    fn evaluate_laws(&mut self, problem: &Problem<f64>) -> bool {
-        problem.subtract_impulses(&self.impulses, &mut self.imbalance);
+    fn evaluate_laws(&mut self, problem: &Problem<f64>) -> usize {
+        problem.subtract_impulses(&self.impulses, &mut self.momentum_residual);
         problem.velocities(&self.velocity, &mut self.speeds);
-        let (mut switched, mut largest) = (false, Largest::default());
-        for (part, weights) in self.imbalance.iter().zip(&self.system.weights) {
+        let (mut switches, mut largest) = (0, Largest::default());
+        for (part, weights) in self.momentum_residual.iter().zip(&self.system.weights) {
             (0..WIDTH).for_each(|k| largest.offer(part[k] * weights[k]));
         }
         each_family!(let family = (&problem); let locals = (&mut self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
                 let mode = constraint.mode(p, u, &local.scales, None);
-                switched |= std::mem::replace(&mut local.mode, mode) != mode;
-                let mismatch = constraint.mismatch(p, u, mode, &local.scales);
-                largest.offer_rows(&mismatch, &local.scales.mobilities);
-                *family.rows_mut(constraint, &mut self.mismatch) = mismatch;
+                switches += usize::from(std::mem::replace(&mut local.mode, mode) != mode);
+                let residual = constraint.residual(p, u, mode, &local.scales);
+                largest.offer_rows(&residual, &local.scales.mobilities);
+                *family.rows_mut(constraint, &mut self.law_residual) = residual;
             }
         });
         let residual = largest.get();
         self.unscaled_residual = residual;
         self.residual = if residual > ROUNDING { residual / self.rounding_scale(problem) } else { residual };
-        switched
+        switches
     }
 
     /// One, unless the loads or speeds are so large that their rounding alone would exceed the tolerance.
@@ -211,7 +208,7 @@ impl Solver {
                 largest.offer(self.impulses[constraint.row] * local.scales.mobilities[0]);
             }
         });
-        (1e-3 * largest.get()).clamp(1.0, 1e4)
+        (largest.get() / LARGE).clamp(1.0, LARGE)
     }
 
     /// Takes the distance from the exact cone projection into the residual, and returns whether it is still met.
@@ -230,7 +227,7 @@ impl Solver {
             [self.residual, residual / scale].into_iter().for_each(|each| largest.offer(each));
             self.residual = largest.get();
         }
-        self.residual < TOLERANCE
+        self.residual < self.settings.tolerance
     }
 
     /// What the sliding friction of a constraint of the solved problem does, if the constraint carries load. It is the
@@ -250,7 +247,8 @@ impl Solver {
         let constraint = &family.constraints[index];
         let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
         let mode = constraint.mode(p, u, &local.scales, Some(NO_LOAD));
-        (mode.bound.is_none() || p[0].abs() > TOLERANCE * local.scales.masses[0]).then_some(mode.grips[0])
+        (mode.bound.is_none() || p[0].abs() > SolverSettings::DEFAULT.tolerance * local.scales.masses[0])
+            .then_some(mode.grips[0])
     }
 
     /// Whether the impulse of a linearised constraint responds to velocity. It is the one at `index` among those
@@ -267,15 +265,16 @@ impl Solver {
     /// Takes up a solution that was found earlier, and has been put in place.
     pub fn resume(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
         self.prepare(problem, momentum);
-        momentum.balance(&self.velocity, &mut self.imbalance);
+        momentum.balance(&self.velocity, &mut self.momentum_residual);
         problem.velocities(&self.velocity, &mut self.speeds);
     }
 
-    /// Factorises the exact slope at the solution that has just been found or resumed.
+    /// Factorises the exact Jacobian at the solution that has just been found or resumed.
     pub fn linearize_solution(&mut self, problem: &Problem<f64>, momentum: &mut impl Momentum) {
-        momentum.slope(true, &mut self.system.slope);
+        momentum.jacobian(true, &mut self.system.jacobian);
+        self.system.is_unregularised = false;
         self.settle_modes(problem);
-        self.system.linearize(problem, &self.impulses, &self.speeds, 1.0);
+        self.system.linearize(problem, &self.impulses, &self.speeds, false);
     }
 
     /// The solution with its derivatives, by the implicit function theorem.
@@ -297,7 +296,7 @@ impl Solver {
         each_family!(let family = (&generic); let locals = (&self.system.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let rows = family.rows_mut(constraint, impulses);
-                *rows = constraint.mismatch(family.rows(constraint, &self.impulses), rows, local.mode, &local.scales);
+                *rows = constraint.residual(family.rows(constraint, &self.impulses), rows, local.mode, &local.scales);
             }
         });
         self.system.correct_exactly(problem, nodes, impulses);
@@ -319,13 +318,13 @@ impl Largest {
         self.0 = self.0.max(x.abs().to_bits());
     }
 
-    /// Takes each row of a mismatch, over the mass that it moves.
+    /// Takes each row of a residual, over the mass that it moves.
     #[inline(always)]
-    fn offer_rows<const D: usize>(&mut self, mismatch: &[f64; D], mobilities: &[f64; 4]) {
+    fn offer_rows<const D: usize>(&mut self, residual: &[f64; D], mobilities: &[f64; 4]) {
         /// The place of each row's scale.
         const SCALES: [usize; 6] = [0, 1, 1, 2, 3, 3];
 
-        (0..D).for_each(|row| self.offer(mismatch[row] * mobilities[SCALES[row]]));
+        (0..D).for_each(|row| self.offer(residual[row] * mobilities[SCALES[row]]));
     }
 
     #[inline(always)]

@@ -70,7 +70,7 @@ impl Solver {
             let (nodes, rows) = &mut out.left;
             nodes.clone_from(&out.given);
             refill(rows, problem.rows, L::zero());
-            self.system.slope.add_times::<L, true>(&out.nodes, nodes);
+            self.system.jacobian.add_times::<L, true>(&out.nodes, nodes);
             each_active!(self, problem, |family, constraint, local| {
                 let own = family.rows(constraint, &out.rows);
                 let mut left = block::transposed_times(&local.by_impulse, own);
@@ -109,7 +109,7 @@ impl Solver {
         for x in nodes.as_flattened_mut() {
             *x = -*x;
         }
-        let speeds = self.system.slope.is_chained().then(|| self.system.solve_transposed_by_rows(problem, nodes));
+        let speeds = self.system.jacobian.is_chained().then(|| self.system.solve_transposed_by_rows(problem, nodes));
         if speeds.is_none() {
             self.system.lu.solve::<L, true>(nodes);
         }
@@ -124,7 +124,7 @@ impl Solver {
         });
     }
 
-    /// The slope of each row's residual along the tangents of a constraint's law, and of its friction if that is given.
+    /// The Jacobian of each row's residual along the tangents of a constraint's law, and of its friction if that is given.
     /// It is the one at `index` among those that have this many rows.
     #[inline]
     pub fn residual_slopes(
@@ -150,7 +150,7 @@ impl Solver {
         self.slopes_of(&problem.scalars, &self.system.locals.scalars, index, law, None)[0]
     }
 
-    /// The slope of such a constraint's residual by its velocity.
+    /// The Jacobian of such a constraint's residual by its velocity.
     #[inline]
     pub fn scalar_velocity_slope(&self, index: usize) -> f64 {
         let local = &self.system.locals.scalars[index];
@@ -173,6 +173,6 @@ impl Solver {
         let friction = friction.unwrap_or_else(|| constraint.friction.map(Dual64::constant));
         let (p, u) = (family.rows(constraint, &self.impulses), family.rows(constraint, &self.speeds));
         let dual = Constraint { law, friction, is_movable: true, row: 0, terms: 0..0 };
-        dual.mismatch(p, &u.map(Dual64::constant), local.mode, &local.scales).map(|x| x.eps)
+        dual.residual(p, &u.map(Dual64::constant), local.mode, &local.scales).map(|x| x.eps)
     }
 }

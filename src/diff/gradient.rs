@@ -157,7 +157,7 @@ impl Scene {
         }
 
         let mut gradient = Gradient { values, derivatives, fast_steps, warnings: summary.warnings };
-        gradient.warnings.extend(doubts(run, summary.unconverged_steps, summary.untimed_steps, &growth));
+        gradient.warnings.extend(doubts(summary.unconverged_steps, &growth));
         let reasons = zeros::explain(&rollout, &activity, &gradient)?;
         gradient.warnings.extend(reasons);
         Ok(gradient)
@@ -165,20 +165,10 @@ impl Scene {
 }
 
 /// What makes the derivatives of a run doubtful, as sentences.
-pub(super) fn doubts(run: &Run, unconverged_steps: usize, untimed_steps: usize, growth: &Growth) -> Vec<String> {
-    let mut sentences = Vec::new();
-    if unconverged_steps > 0 {
-        sentences.push("Derivatives through steps that did not converge may be wrong.".to_owned());
-    }
-    if untimed_steps > 0 {
-        sentences.push(format!(
-            "In {untimed_steps} of {} steps an impact was taken without locating its time, so derivatives through it \
-             are rough; try a shorter timestep.",
-            run.steps
-        ));
-    }
-    sentences.extend(growth.warning());
-    sentences
+pub(super) fn doubts(unconverged_steps: usize, growth: &Growth) -> impl Iterator<Item = String> {
+    let unconverged =
+        (unconverged_steps > 0).then(|| "Derivatives through steps that did not converge may be wrong.".to_owned());
+    unconverged.into_iter().chain(growth.warning())
 }
 
 /// The size of a large change in a quantity that has this value: the value itself where only its ratio to

@@ -164,10 +164,13 @@ impl Linearizer {
         let (mut out, trace) = (Matrices { by_state, by_control, by_other, others: slots }, work.stepper.trace());
         for solved in &coverage.kicks {
             let trees = trace.island(solved).trees;
-            let dofs = trees.iter().flat_map(|&tree| model.trees[tree].dofs.clone());
-            outputs.clear();
-            outputs.extend(dofs.map(|dof| (Output::Velocity(dof), model.nv() + dof)));
             fast.linearize(world, trace, solved);
+            outputs.clear();
+            outputs.extend(fast.outputs(model, trees).map(|output| match output {
+                Output::Position(dof) => (output, dof),
+                Output::Velocity(dof) => (output, model.nv() + dof),
+                Output::Pair(..) => unreachable!("a state has no impulses"),
+            }));
             rows.write(world, fast, trees, outputs, &mut out);
         }
         out.complete(world, fast);

@@ -174,10 +174,10 @@ impl<const N: usize> Transition<N> {
     /// Finds the Jacobian of the island that has been linearised.
     fn find(&mut self, world: World<f64>, trees: &[usize]) {
         let (model, Self { fast, rows, slots, has_forces, outputs, matrices, .. }) = (world.model, self);
-        let velocities = trees.iter().flat_map(|&tree| model.trees[tree].dofs.clone()).map(Output::Velocity);
+        let motion = fast.outputs(model, trees);
         let pairs = fast.loaded_pairs().filter(|_| *has_forces);
         outputs.clear();
-        outputs.extend(velocities.chain(pairs.flat_map(|geoms| (0..4).map(move |k| Output::Pair(geoms, k)))).zip(0..));
+        outputs.extend(motion.chain(pairs.flat_map(|geoms| (0..4).map(move |k| Output::Pair(geoms, k)))).zip(0..));
         for (matrix, width) in matrices.iter_mut().zip([2 * model.nv() + model.na(), model.nu(), slots.len()]) {
             matrix.resize(matrix.len().max(outputs.len() * width), 0.0);
         }
@@ -221,6 +221,7 @@ impl<const N: usize> Transition<N> {
         }
         for (&(output, _), &tangent) in self.outputs.iter().zip(&self.results) {
             match output {
+                Output::Position(_) => {}
                 Output::Velocity(dof) => state.qvel[dof] = Lanes { value: end.qvel[dof], tangent },
                 Output::Pair(geoms, number) => {
                     let Some(pair) = find_pair(&mut state.pair_impulses, geoms) else { continue };
@@ -230,6 +231,12 @@ impl<const N: usize> Transition<N> {
         }
         for tree in trees() {
             drift(model, tree, &mut state.qpos, |dof| state.qvel[dof] * half);
+        }
+        for (&(output, _), &tangent) in self.outputs.iter().zip(&self.results) {
+            if let Output::Position(dof) = output {
+                let joint = &model.joints[model.dofs[dof].joint];
+                state.qpos[joint.qpos.start + dof - joint.dofs.start].tangent = tangent;
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use nalgebra::Vector3;
 
 use super::fluid::Drag;
-use super::{Command, Direct, Kinematics, Pose, needs_row};
+use super::{Command, Direct, Kinematics, Pose, centripetal, needs_row};
 use crate::math::Real;
 use crate::math::spatial::{Inertia, Spatial};
 use crate::math::vector::{apply, apply_transposed, scaled};
@@ -85,8 +85,10 @@ pub(crate) struct Forces<T: Real> {
     pub drags: Vec<Option<Drag<T>>>,
     /// The time (s) that activations are averaged over.
     pub horizon: f64,
-    /// Whether carries keep the momenta of the chains through their drifts, in place of the Coriolis and gyroscopic terms.
-    pub is_carried: bool,
+    /// Whether the momenta of the chains are transported through their drifts, in place of the Coriolis and gyroscopic terms.
+    pub is_transported: bool,
+    /// Whether the drifts swing a free body's origin round its centre of mass, as they do in every step.
+    pub is_pivoted: bool,
     /// For each link, from the last [`balance`](Self::balance): the twist at the mean velocity, the change of
     /// twist that gravity does not explain, and the impulse that the link and all behind it need.
     pub twists: Vec<Spatial<T>>,
@@ -102,7 +104,8 @@ impl<T: Real> Forces<T> {
             direct: vec![Direct::zero(); model.nv()],
             drags: vec![None; if model.has_fluid() { model.bodies.len() } else { 0 }],
             horizon: 0.0,
-            is_carried: false,
+            is_transported: false,
+            is_pivoted: true,
             applied: per_link.clone(),
             twists: per_link.clone(),
             changes: per_link.clone(),
@@ -113,7 +116,14 @@ impl<T: Real> Forces<T> {
     /// Whether a tree's kick has the Coriolis and gyroscopic terms.
     #[inline(always)]
     pub fn has_coriolis(&self, tree: &Tree) -> bool {
-        !(self.is_carried && tree.is_chain())
+        !(self.is_transported && tree.is_chain())
+    }
+
+    /// From the origin of a loaded tree to its [`pivot`](super::pivot), in the world's axes, if it has one.
+    #[inline(always)]
+    pub fn pivot_arm(&self, tree: &Tree) -> Option<Vector3<T>> {
+        let Inertia { mass, moment, .. } = self.inertias.get(tree.links.start + 1).filter(|_| tree.is_free_body())?;
+        (self.is_pivoted && mass.value() > 0.0 && moment.iter().any(|x| !x.is_nothing())).then(|| moment * mass.recip())
     }
 
     /// Gathers a tree's inertias and forces at `qpos`. Only the inputs of `inputs` are read.
@@ -176,6 +186,7 @@ impl<T: Real> Forces<T> {
         let fall =
             Spatial { angular: Vector3::zeros(), linear: duration.map_or_else(Vector3::zeros, |d| gravity * -d) };
         let durations @ [_, turning] = [duration, duration.filter(|_| self.has_coriolis(tree))];
+        let pivot_arm = self.pivot_arm(tree);
         // Lists of one length share their bounds checks.
         let (end, nv, padded) = (tree.links.end, tree.dofs.end, before.len().min(after.len()).min(out.len()));
         let (layouts, inertias, applied) = (&model.links[..end], &self.inertias[..end], &self.applied[..end]);
@@ -192,6 +203,9 @@ impl<T: Real> Forces<T> {
             (twists[first], changes[first]) = (Spatial { angular: zero, ..twist }, Spatial { angular: zero, ..change });
             if let Some(d) = turning {
                 change.linear += twist.linear.cross(&twist.angular) * d;
+                if let Some(arm) = &pivot_arm {
+                    change.linear -= centripetal(&twist.angular, arm) * d;
+                }
             }
             (twists[first + 1], changes[first + 1]) = (twist, change);
             impulses[first + 1] = own_impulse(&inertias[first + 1], &applied[first + 1], &twist, &change, durations);

@@ -262,6 +262,15 @@ impl Composites {
                 }
             }
         }
+        if let Some(arm) = forces.pivot_arm(tree) {
+            let link = tree.links.start + 1;
+            let spin = forces.twists[link].angular * scale;
+            for (k, wrench) in self.gyroscopic[link].iter_mut().enumerate() {
+                let axis = Vector3::ith(k, 1.0);
+                let linear = -axis.cross(&spin.cross(&arm)) - spin.cross(&axis.cross(&arm));
+                *wrench += forces.inertias[link].times(&Spatial { angular: Vector3::zeros(), linear });
+            }
+        }
     }
 }
 

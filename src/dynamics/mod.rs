@@ -12,6 +12,7 @@ mod forces;
 mod kinematics;
 mod lines;
 mod matrix;
+mod pivot;
 mod transport;
 
 pub(crate) use actuation::{Command, Drive, advance_activations, needs_row, next_activation};
@@ -22,4 +23,5 @@ pub(crate) use forces::{Forces, PlacedBody, own_impulse};
 pub(crate) use kinematics::{Kinematics, Pose, drift, place_mocap};
 pub(crate) use lines::{Gauge, Placement, Push};
 pub(crate) use matrix::{Composites, Source};
+pub(crate) use pivot::{centripetal, displace, pivot, swing};
 pub(crate) use transport::{Moving, Transport};

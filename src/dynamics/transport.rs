@@ -1,7 +1,7 @@
 //! What a change of pose does to the bodies' motion while the joints keep their velocities.
 //!
 //! In a chain it changes their momenta. That is a small error, unless a heavy body is slow only because fast joints
-//! cancel, as behind a light link that spins. A *carry* puts the momenta back.
+//! cancel, as behind a light link that spins. A *transport* puts the momenta back.
 
 use nalgebra::Vector3;
 
@@ -12,7 +12,7 @@ use crate::math::vector::{apply, apply_transposed, dot};
 use crate::model::layout::Tree;
 use crate::model::{Model, Params};
 
-/// The scratch of a carry.
+/// The scratch of a transport.
 #[derive(Clone, Debug)]
 pub(crate) struct Transport<T: Real> {
     /// For each link, the momentum that it and all behind it have lost.

@@ -91,10 +91,6 @@ fn undetermined(estimate: &Estimate, verdict: Verdict, fitted: &Scene) -> Option
 
 fn poor_predictions(fit: &Fit) -> Vec<String> {
     let mut all = Vec::new();
-    if fit.unconverged_steps > 0 {
-        let count = fit.unconverged_steps;
-        all.push(format!("The contact solve did not converge in {count} of the steps; try a shorter timestep."));
-    }
     let cut = Vec::from_iter(fit.recordings.iter().filter(|own| own.segments > 1));
     if let Some(most) = cut.iter().max_by_key(|own| own.segments) {
         let others = if cut.len() > 1 {

@@ -10,6 +10,7 @@ use super::run::{Counts, Prediction, Sloped};
 use super::segment::{Pace, Segment, Setup};
 use super::start::Start;
 use crate::error::{Error, Result};
+use crate::sim::Tally;
 
 /// Somewhere to do jobs.
 pub(crate) trait Farm: Send + Sync {
@@ -70,12 +71,11 @@ fn lost() -> Error {
 
 /// Takes a prediction off the end of an answer, which then has `rest` numbers left.
 fn unpack(answer: &mut Vec<f64>, segment: &Segment, rest: usize) -> Result<Prediction> {
-    let Some(&[.., steps, unconverged_steps, impacts, fast_steps]) = answer.get(rest..) else { return Err(lost()) };
-    let [steps, unconverged_steps, impacts, fast_steps] =
-        [steps, unconverged_steps, impacts, fast_steps].map(|x| x as usize);
+    let tail = answer.get(rest..).and_then(<[f64]>::last_chunk::<{ Tally::NUMBERS + 1 }>);
+    let [numbers @ .., fast_steps] = *tail.ok_or_else(lost)?;
     let mut residuals = answer.split_off(rest);
-    residuals.truncate(residuals.len() - 4);
-    let counts = Counts { steps, unconverged_steps, impacts, fast_steps };
+    residuals.truncate(residuals.len() - numbers.len() - 1);
+    let counts = Counts { tally: Tally::from_numbers(numbers), fast_steps: fast_steps as usize };
     if residuals.len() == segment.residual_count() { Ok(Prediction { residuals, counts }) } else { Err(lost()) }
 }
 
@@ -119,9 +119,7 @@ pub(crate) fn work(scene: &crate::Scene, recording: &super::Recording, job: &str
     let setup = Setup { pace: job.pace, ..study.setup() };
     let segment = Segment::new(&study.logs[0], job.rows, job.start).tied_to(job.next);
     let pack = |slopes: &[f64], Prediction { residuals, counts }: &Prediction| {
-        let counts =
-            [counts.steps, counts.unconverged_steps, counts.impacts, counts.fast_steps].map(|count| count as f64);
-        [slopes, residuals, &counts].concat()
+        [slopes, residuals, &counts.tally.to_numbers(), &[counts.fast_steps as f64]].concat()
     };
     Ok(match job.with_slopes {
         true => segment

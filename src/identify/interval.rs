@@ -77,7 +77,7 @@ pub(super) fn assess(reached: &Reached, base: &[f64], is_determined: &[bool]) ->
         for &i in tested.iter().filter(|&&i| halves[i] > limits[i] || objective.loss.share_of_motion() > FAINT_MOTION) {
             intervals[i] = [-1.0, 1.0].map(|way| values[i] + linear.true_reach(i, way * halves[i], base));
         }
-    } else if objective.counts().any(|own| own.impacts > 0)
+    } else if objective.counts().any(|own| own.has_impacts())
         && tested.first().is_some_and(|&i| linear.is_rough(&(linear.way(i) * halves[i]), base))
     {
         for (&i, [low, high]) in tested.iter().zip(linear.trends(&tested, &limits)) {

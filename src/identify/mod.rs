@@ -37,6 +37,7 @@ pub(crate) use review::Comparison;
 pub use unknown::Unknown;
 
 use crate::optim::{BlockProblem, Point};
+use crate::sim::Tally;
 use crate::{Result, Scene};
 use interval::{Uncertainty, assess};
 use loss::Loss;
@@ -113,7 +114,8 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
     each.sort_by_key(|own| own.0);
     let (recordings, starts) = each.into_iter().map(|(_, fit, starts)| (fit, starts)).unzip();
     let (fast_steps, steps) =
-        objective.counts().fold((0, 0), |sums, own| (sums.0 + own.fast_steps, sums.1 + own.steps));
+        objective.counts().fold((0, 0), |sums, own| (sums.0 + own.fast_steps, sums.1 + own.tally.steps));
+    let tally = predictions.iter().fold(Tally::default(), |sum, own| sum.plus(own.counts.tally));
 
     let FitOptions { use_velocities, holdout: share, .. } = *options;
     let mut fit = Fit {
@@ -125,7 +127,7 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
         misfits: setup.misfits(&objective.segments, &predictions),
         recordings,
         holdout,
-        unconverged_steps: predictions.iter().map(|prediction| prediction.counts.unconverged_steps).sum(),
+        unconverged_steps: tally.unconverged,
         fast_share: fast_steps as f64 / steps.max(1) as f64,
         warnings: Vec::new(),
         kept: Kept {
@@ -137,6 +139,7 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
         },
     };
     fit.warnings = doubts::warnings(&fit, &study, &judgement)?;
+    fit.warnings.extend(tally.warnings());
     options.stop.check().map(|()| fit)
 }
 

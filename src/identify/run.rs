@@ -8,8 +8,9 @@ use super::segment::{Leg, Observation, Segment, Setup};
 use super::unknown::Subject;
 use crate::diff::{NARROW, Pass, Sensitivities, WIDE, state_change};
 use crate::math::Lanes;
+use crate::sim::Tally;
 use crate::sim::controls::Tick;
-use crate::{Params, Quantity, Real, Result, State, StepReport, Workspace, assign, read, step};
+use crate::{Params, Quantity, Real, Result, State, Workspace, assign, read, step};
 
 /// The share of its trend below which the slope by the delay is that of a tread.
 const FLAT: f64 = 0.25;
@@ -24,9 +25,7 @@ pub(super) struct Prediction {
 /// What happened in the steps of a run.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
-    pub steps: usize,
-    pub unconverged_steps: usize,
-    pub impacts: usize,
+    pub tally: Tally,
     /// Of a run with derivatives.
     pub fast_steps: usize,
 }
@@ -41,10 +40,8 @@ pub(super) struct Sloped {
 type Observer<'a> = &'a mut dyn FnMut(usize, &Params, &State, &[f64]) -> Result<ControlFlow<()>>;
 
 impl Counts {
-    fn add(&mut self, report: &StepReport) {
-        self.steps += 1;
-        self.unconverged_steps += usize::from(!report.converged);
-        self.impacts += report.impacts + usize::from(report.untimed_impacts);
+    pub fn has_impacts(&self) -> bool {
+        self.tally.impacts + self.tally.untimed > 0
     }
 }
 
@@ -157,7 +154,7 @@ impl Segment<'_> {
                 if index > 0 {
                     rig.drive(&mut state, &leg, index);
                 }
-                prediction.counts.add(&step(model, &params, &mut state, &mut work).map_err(placed)?);
+                prediction.counts.tally.add(&step(model, &params, &mut state, &mut work).map_err(placed)?);
             }
         }
         Ok(prediction)
@@ -175,7 +172,7 @@ impl Segment<'_> {
         // only a difference over one whole step shows its trend.
         let delay = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay));
         if let Some(delay) = delay.filter(|&delay| run.slopes.row(delay).norm() <= FLAT * pace_of_motion) {
-            let width = self.duration() / run.prediction.counts.steps as f64;
+            let width = self.duration() / run.prediction.counts.tally.steps as f64;
             let shifted = |by: f64| {
                 let mut values = values.to_vec();
                 values[delay] += by;
@@ -229,7 +226,7 @@ impl Segment<'_> {
                 if index > 0 {
                     rigs.iter().zip(&mut run.passes).for_each(|(rig, pass)| rig.drive(&mut pass.state, &leg, index));
                 }
-                prediction.counts.add(&run.step(leg.timestep).map_err(placed)?);
+                prediction.counts.tally.add(&run.step(leg.timestep).map_err(placed)?);
             }
         }
         prediction.counts.fast_steps = run.fast_steps;

@@ -129,7 +129,8 @@ impl<'a> Course<'a> {
     pub fn new(setup: Setup<'a>, wholes: &'a [Segment<'a>]) -> Self {
         let (windows, rapid) = (windows(setup, wholes), setup.hurried(Pace::Rapid, wholes));
         let runs = Objective::new(rapid, &windows).predict(&uncorrected(setup.guesses(), &windows));
-        let has_impacts = windows.is_empty() || runs.map_or(true, |runs| runs.iter().any(|run| run.counts.impacts > 0));
+        let has_impacts =
+            windows.is_empty() || runs.map_or(true, |runs| runs.iter().any(|run| run.counts.has_impacts()));
         let early = if has_impacts { setup.hurried(Pace::Coarse, wholes) } else { rapid };
         Self { setup, early, wholes, windows, has_impacts }
     }

@@ -62,6 +62,7 @@ impl Components {
         is_repeat: impl Fn(usize) -> bool,
     ) {
         if members == 1 {
+            super::sparse::refill(&mut self.links, 1, 0);
             self.members.fill(1, 1, |_| 0);
             return self.edges.fill(1, edges, |_| 0);
         }
@@ -103,6 +104,13 @@ impl Components {
 
     pub fn members(&self, set: usize) -> &[usize] {
         self.members.get(set)
+    }
+
+    /// How many members the sets of some members have together. Members of one set must be next to each other.
+    pub fn size_around(&self, members: impl Iterator<Item = usize>) -> usize {
+        let mut last = None;
+        let sets = members.map(|member| self.links[member]).filter(|&set| last.replace(set) != Some(set));
+        sets.map(|set| self.members.span(set).len()).sum()
     }
 
     /// Where a set's edges are among those of all the sets in turn.

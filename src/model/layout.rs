@@ -165,6 +165,12 @@ impl Tree {
     pub fn is_chain(&self) -> bool {
         self.joints.len() > 1
     }
+
+    /// Whether it is one rigid body on a free joint.
+    #[inline]
+    pub fn is_free_body(&self) -> bool {
+        self.is_floating && !self.is_chain()
+    }
 }
 
 /// The kinds of thing that have names.

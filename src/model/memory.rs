@@ -37,7 +37,7 @@ pub(crate) struct Remembered {
     pub sag: f64,
     /// Whether it counts as touching, as a contact that only smoothing loads does not.
     pub held: bool,
-    /// Whether a contact slid. No solve reads it: it is there to be shown.
+    /// Whether a contact slid, or an equality yielded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub slipping: bool,
 }
@@ -50,7 +50,10 @@ impl Remembered {
     }
 }
 
-/// The warm start of the next step. It carries no derivatives: a converged solve does not depend on it.
+/// The warm start of the next step. It carries no derivatives.
+///
+/// It is advice: a step from any memory obeys the same laws. It says which contacts count as touching, and it picks among
+/// answers where the laws allow several.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {
     /// Whether the state came from a step. One that was set may overlap, or be about to hit something.

@@ -236,8 +236,13 @@ fn target(model: &Model, name: &str) -> Result<Target> {
 
 fn bare_target(word: &str) -> Result<Target> {
     let surfaces = Property::ALL.map(|property| (property.word(), Target::Surface(Scope::Everything, property)));
-    let others =
-        [("timestep", Target::Timestep), ("energy", Target::Energy), ("kinetic_energy", Target::KineticEnergy)];
+    let others = [
+        ("timestep", Target::Timestep),
+        ("solver_tolerance", Target::SolverTolerance),
+        ("solver_iterations", Target::SolverIterations),
+        ("energy", Target::Energy),
+        ("kinetic_energy", Target::KineticEnergy),
+    ];
     let known = [&surfaces[..], &others[..]].concat();
     known.iter().find(|(name, _)| *name == word).map(|(_, target)| target.clone()).ok_or_else(|| {
         let hint = suggest(word, known.iter().map(|(name, _)| *name).chain(["gravity.z"]));

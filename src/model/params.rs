@@ -20,6 +20,8 @@ pub struct Params<T: Real = f64> {
     pub(crate) timestep: f64,
     /// About how high a resting body floats (m); zero for the exact physics.
     pub(crate) smoothing: f64,
+    #[serde(default)]
+    pub(crate) solver: SolverSettings,
     /// In the world frame (m/s²).
     pub(crate) gravity: Vector3<T>,
     pub(crate) bodies: Vec<BodyParams<T>>,
@@ -27,6 +29,25 @@ pub struct Params<T: Real = f64> {
     pub(crate) geoms: Vec<GeomParams<T>>,
     pub(crate) actuators: Vec<ActuatorParams<T>>,
     pub(crate) surfaces: Surfaces<T>,
+}
+
+/// When a solve ends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SolverSettings {
+    /// The residual at which it has converged: N s for each kilogram that a row moves.
+    pub tolerance: f64,
+    /// The linear solves after which it gives up.
+    pub iterations: usize,
+}
+
+impl SolverSettings {
+    pub const DEFAULT: Self = Self { tolerance: 1e-10, iterations: 2000 };
+}
+
+impl Default for SolverSettings {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,6 +172,7 @@ impl<T: Real> Params<T> {
             format_version: FormatVersion,
             timestep: self.timestep,
             smoothing: self.smoothing,
+            solver: self.solver,
             gravity: self.gravity.map(&mut *f),
             bodies: self.bodies.iter().map(|own| own.map(&mut *f)).collect(),
             joints: self.joints.iter().map(|own| own.map(&mut *f)).collect(),
@@ -207,6 +229,7 @@ impl Params<f64> {
             format_version: FormatVersion,
             timestep: blueprint.timestep,
             smoothing: 0.0,
+            solver: SolverSettings::DEFAULT,
             gravity: blueprint.gravity.into(),
             bodies: bodies.collect(),
             joints: joints.collect(),

@@ -37,6 +37,8 @@ pub(crate) enum Target {
     Between(Range<usize>, Range<usize>, PairField),
     Gravity(usize),
     Timestep,
+    SolverTolerance,
+    SolverIterations,
     Energy,
     KineticEnergy,
 }
@@ -164,7 +166,8 @@ impl Quantity {
             Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => Role::Output,
             Target::Joint(_, JointField::Position | JointField::Rotation(_) | JointField::Velocity(_)) => Role::State,
             Target::Applied(..) | Target::Joint(_, JointField::Tau) => Role::Input,
-            Target::Timestep | Target::Geoms(_, GeomField::Concave) => Role::Setting,
+            Target::Timestep | Target::SolverTolerance | Target::SolverIterations => Role::Setting,
+            Target::Geoms(_, GeomField::Concave) => Role::Setting,
             Target::Body(..) | Target::Joint(..) | Target::Geoms(..) | Target::Surface(..) | Target::Gravity(_) => {
                 Role::Parameter
             }
@@ -222,6 +225,7 @@ impl Quantity {
             }
             Target::Body(_, BodyField::Inertia(row, column)) if row == column => Domain::Positive,
             Target::Body(_, BodyField::Mass | BodyField::MassScale) | Target::Timestep => Domain::Positive,
+            Target::SolverTolerance | Target::SolverIterations => Domain::Positive,
             Target::Geoms(_, GeomField::Radius | GeomField::HalfLength | GeomField::HalfSize(_) | GeomField::Scale) => {
                 Domain::Positive
             }
@@ -233,7 +237,7 @@ impl Quantity {
     pub(crate) fn check_model(&self, model: &Model) -> Result<()> {
         let fits = match self.target {
             Target::Surface(Scope::Everything, _) | Target::Gravity(_) | Target::Timestep => true,
-            Target::Energy | Target::KineticEnergy => true,
+            Target::SolverTolerance | Target::SolverIterations | Target::Energy | Target::KineticEnergy => true,
             Target::Actuator(actuator, ActuatorField::Activation) => {
                 self.model == model.fingerprint && model.actuators[actuator].act.is_some()
             }
@@ -254,6 +258,9 @@ impl Quantity {
         }
         if matches!(self.target, Target::Geoms(_, GeomField::Concave)) && value != 0.0 && value != 1.0 {
             return Err(input_error!("{name} is {value}; give 0 or 1"));
+        }
+        if self.target == Target::SolverIterations && !(value.fract() == 0.0 && (1.0..=1e6).contains(&value)) {
+            return Err(input_error!("{name} is {value}; give a whole number from 1 to 1000000"));
         }
         match self.domain() {
             Domain::Any => validate::finite(&name, &[value]),

@@ -56,6 +56,8 @@ impl Quantity {
             Target::Between(..) => "N",
             Target::Gravity(_) => "m/s²",
             Target::Timestep => "s",
+            Target::SolverTolerance => "m/s",
+            Target::SolverIterations => "",
             Target::Energy | Target::KineticEnergy => "J",
         }
     }

@@ -159,7 +159,7 @@ impl Attempt<'_> {
     fn cross_ridges(&mut self, penalties: &mut Vec<Option<Penalty>>) -> Result<()> {
         let setting = self.setting;
         let is_solved = !self.is_cut_short && self.best.max_violation <= setting.options.tolerance;
-        for _ in 0..if is_solved && self.best.impacts > 0 { MOST_BLURS } else { 0 } {
+        for _ in 0..if is_solved && self.best.tally.impacts > 0 { MOST_BLURS } else { 0 } {
             let (before, x) = (self.best.cost, setting.schedule.blurred(&self.best.x));
             let is_worth_it = x != self.best.x && self.budget > 0 && !setting.options.is_stopped();
             let Some(start) = is_worth_it.then(|| setting.run(&x, 0.0).ok()).flatten() else { break };

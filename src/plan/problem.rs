@@ -13,6 +13,7 @@ use super::stages::{Stretch, stretches};
 use super::{Method, PlanOptions, Task};
 use crate::error::{Error, Result};
 use crate::optim::{Descent, Penalty, Space};
+use crate::sim::Tally;
 use crate::{Run, Scene, State, Term, Workspace, read, step};
 
 /// The step of a finite difference, as a share of the decision's scale.
@@ -45,8 +46,7 @@ pub(super) struct Trajectory {
     pub measures: Vec<Vec<f64>>,
     pub cost: f64,
     pub max_violation: f64,
-    pub unconverged_steps: usize,
-    pub impacts: usize,
+    pub tally: Tally,
 }
 
 /// Is shown the index of a stretch and the state at its start, and may change the decisions that begin there.
@@ -79,7 +79,7 @@ impl<'a> Setting<'a> {
         let scene = self.schedule.scene(&x, smoothing)?;
         let (mut state, mut work, mut states) = (scene.state.clone(), Workspace::new(model), Vec::new());
         let mut readings = Array2::zeros((task.steps + 1, self.readings.quantities.len()));
-        let (mut unconverged_steps, mut impacts) = (0, 0);
+        let mut tally = Tally::default();
         for (instant, mut row) in readings.outer_iter_mut().enumerate() {
             if self.stretches.get(states.len()).is_some_and(|stretch| stretch.steps.start == instant) {
                 if instant > 0 {
@@ -91,23 +91,11 @@ impl<'a> Setting<'a> {
             let values = read(model, &scene.params, &state, &mut work, self.readings.at(instant))?;
             row.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
             if instant < task.steps {
-                let report = step(model, &scene.params, &mut state, &mut work)?;
-                unconverged_steps += usize::from(!report.converged);
-                impacts += report.impacts;
+                tally.add(&step(model, &scene.params, &mut state, &mut work)?);
             }
         }
         let (measures, cost, max_violation) = (Vec::new(), 0.0, 0.0);
-        self.measured(Trajectory {
-            x,
-            scene,
-            states,
-            readings,
-            measures,
-            cost,
-            max_violation,
-            unconverged_steps,
-            impacts,
-        })
+        self.measured(Trajectory { x, scene, states, readings, measures, cost, max_violation, tally })
     }
 
     fn measured(&self, mut path: Trajectory) -> Result<Arc<Trajectory>> {

@@ -89,12 +89,7 @@ impl Task {
         let Finish { best, ending, history } = finish;
         let (rollouts, derivatives) =
             (setting.rollouts.load(Ordering::Relaxed), setting.derivatives.load(Ordering::Relaxed));
-        if best.unconverged_steps > 0 {
-            let (count, steps) = (best.unconverged_steps, self.steps);
-            warnings.push(format!(
-                "The solve did not converge in {count} of the plan's {steps} steps; try a shorter timestep."
-            ));
-        }
+        warnings.extend(best.tally.warnings());
         let ending = if setting.options.is_stopped() { Ending::Interrupted } else { ending };
         if matches!(ending, Ending::Converged | Ending::Infeasible) {
             warnings.extend(idle_warnings(setting, &best));

@@ -24,7 +24,7 @@ struct Surface<T> {
 impl<T: Real> Surface<T> {
     #[inline]
     fn new(World { model, params, .. }: World<T>, geoms @ [a, b]: [usize; 2], purpose: Purpose) -> Self {
-        let condim = if purpose == Purpose::Shift { 1 } else { condim(model, a, b) };
+        let condim = if purpose == Purpose::Project { 1 } else { condim(model, a, b) };
         let friction = friction(condim, |property| params.surfaces.of_pair(model, property, a, b));
         Self { geoms, rows: if condim > 3 { 6 } else { usize::from(condim) }, friction }
     }

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2};
 
-use super::island::{Island, Sloped};
+use super::island::{Dynamics, Island};
 use super::laws::Owner;
 use super::read::Reader;
 use super::rows::{Duty, Purpose};
@@ -10,7 +10,7 @@ use super::search::for_each_duty;
 use super::stage::{Stage, World};
 use super::{assign, masked_warning};
 use crate::collision::Touch;
-use crate::contact::{Momentum, Slope};
+use crate::contact::{Momentum, MomentumJacobian};
 use crate::dynamics::{Composites, needs_row};
 use crate::error::Result;
 use crate::math::block::WIDTH;
@@ -71,13 +71,14 @@ impl Scene {
         let (model, world) = (&self.model, self.world());
         let (mut stage, mut composites) = (Stage::new(model), Composites::new(model));
         let trees: Vec<usize> = (0..model.trees.len()).collect();
-        let (island, mut slope) = (Island { purpose: Purpose::Shift, trees: &trees, rows: &[] }, Slope::default());
+        let (island, mut jacobian) =
+            (Island { purpose: Purpose::Project, trees: &trees, rows: &[] }, MomentumJacobian::default());
         stage.begin(world);
         stage.prepare(world, island);
         let mut balance = stage.equations(world, island).1;
         balance.is_chained = false;
-        Sloped(balance, &mut composites).slope(false, &mut slope);
-        let (mut matrix, blocks) = (Array2::zeros((model.nv(), model.nv())), slope.blocks);
+        Dynamics(balance, &mut composites).jacobian(false, &mut jacobian);
+        let (mut matrix, blocks) = (Array2::zeros((model.nv(), model.nv())), jacobian.blocks);
         let diagonal = blocks.diagonal.iter().enumerate().map(|(node, block)| ([node, node], block));
         for ([a, b], block) in diagonal.chain(blocks.couplings.iter().map(|coupling| (coupling.nodes, &coupling.upper)))
         {
@@ -94,7 +95,7 @@ impl Scene {
         let trees: Vec<usize> = (0..model.trees.len()).collect();
         let island = Island { purpose: Purpose::Kick, trees: &trees, rows: &[] };
         stage.begin(world);
-        (stage.duration, stage.forces.horizon) = (1.0, 0.0);
+        (stage.duration, stage.forces.horizon, stage.forces.is_pivoted) = (1.0, 0.0, false);
         stage.prepare(world, island);
         let (velocity, mut needed) = (stage.before.clone(), vec![[0.0; WIDTH]; model.nodes.len()]);
         stage.equations(world, island).1.evaluate(&velocity, &mut needed);

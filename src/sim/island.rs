@@ -2,16 +2,17 @@
 
 use super::rows::{Purpose, Row, Subject};
 use super::stage::{Stage, World, add_pair_impulse};
-use crate::contact::{Momentum, Problem, Slope, impact};
-use crate::dynamics::{Composites, Forces, Kinematics, Moving, Source, Transport, drift};
+use crate::contact::{Momentum, MomentumJacobian, Problem, impact};
+use crate::dynamics::{Composites, Forces, Kinematics, Moving, Source, Transport, displace, drift};
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::wide::widely;
 
-/// The most that one shift may turn a joint (rad). The shift is linear, so a larger one would mean nothing.
-const LARGEST_TURN: f64 = 0.3;
+/// The most that a body may turn in one substep, and a joint in one projection (rad). Past it, what is linear in the turn
+/// means little.
+pub(super) const LARGEST_TURN: f64 = 0.5;
 
-/// The depth in nodes from which a tree's slope is cheaper as chains than as blocks.
+/// The depth in nodes from which a tree's Jacobian is cheaper as chains than as blocks.
 const DEEP: usize = 8;
 
 /// Trees that constraints tie together, and those constraints.
@@ -31,9 +32,9 @@ pub(crate) struct Balance<'a, T: Real> {
     kinematics: &'a Kinematics<T>,
     forces: &'a mut Forces<T>,
     before: &'a [Part<T>],
-    /// The impulses of a carry, on its one tree.
+    /// The impulses of a transport, on its one tree.
     given: &'a [T],
-    /// Whether its slope takes the form of chains.
+    /// Whether its Jacobian takes the form of chains.
     pub is_chained: bool,
 }
 
@@ -52,10 +53,10 @@ impl<T: Real> Balance<'_, T> {
     }
 }
 
-/// A [`Balance`] with the scratch that its slope needs.
-pub(crate) struct Sloped<'a>(pub Balance<'a, f64>, pub &'a mut Composites);
+/// A [`Balance`] with the scratch that its Jacobian needs.
+pub(crate) struct Dynamics<'a>(pub Balance<'a, f64>, pub &'a mut Composites);
 
-impl Momentum for Sloped<'_> {
+impl Momentum for Dynamics<'_> {
     fn mass(&self) -> f64 {
         let links = self.0.trees.iter().flat_map(|&tree| self.0.world.model.trees[tree].links.clone());
         links.map(|link| self.0.forces.inertias[link].mass).sum()
@@ -65,7 +66,7 @@ impl Momentum for Sloped<'_> {
         widely!(self.0.evaluate(velocity, out));
     }
 
-    fn slope(&mut self, exact: bool, Slope { blocks, chains }: &mut Slope) {
+    fn jacobian(&mut self, exact: bool, MomentumJacobian { blocks, chains }: &mut MomentumJacobian) {
         let Self(
             Balance { world: World { model, .. }, trees, duration, kinematics, forces, is_chained, .. },
             composites,
@@ -90,7 +91,7 @@ impl<T: Real> Stage<T> {
     pub fn prepare(&mut self, world: World<T>, island: Island) {
         let model = world.model;
         if island.purpose.is_transport() {
-            self.prepare_carry(world, island.trees[0]);
+            self.prepare_transport(world, island.trees[0]);
         }
         self.before.clear();
         for &index in island.trees {
@@ -104,20 +105,20 @@ impl<T: Real> Stage<T> {
         }
         widely!(for T => self.build_rows(world, island.purpose, island.rows));
         match island.purpose {
-            // A shift is solved for as the velocity that would make it in one timestep.
-            Purpose::Shift => {
+            // A projection is solved for as the velocity that would make it in one timestep.
+            Purpose::Project => {
                 self.before.fill([T::zero(); WIDTH]);
                 self.problem.offsets.clear();
             }
             Purpose::Compress => self.problem.velocities(&self.before, &mut self.speeds[0]),
             Purpose::Expand => self.problem.velocities(&self.before, &mut self.speeds[1]),
-            Purpose::Bend | Purpose::Carry | Purpose::Kick | Purpose::Rehearse => {}
+            Purpose::Bend | Purpose::Transport | Purpose::Kick | Purpose::Rehearse => {}
         }
     }
 
     /// Compares a tree's momenta at its departure with those that the same velocities give it here.
     #[inline(never)]
-    fn prepare_carry(&mut self, world: World<T>, index: usize) {
+    fn prepare_transport(&mut self, world: World<T>, index: usize) {
         let (World { model, params, .. }, tree) = (world, &world.model.trees[index]);
         for look in [Transport::depart, Transport::arrive] {
             self.qpos[tree.qpos.clone()].swap_with_slice(&mut self.departure[tree.qpos.clone()]);
@@ -129,12 +130,12 @@ impl<T: Real> Stage<T> {
     /// Moves a tree to where it would be if its last drift had sped up evenly to `velocity`.
     fn bend(&mut self, World { model, .. }: World<T>, tree: usize, velocity: &[T]) {
         let change = |dof: usize| velocity[model.dofs[dof].padded] - self.qvel[dof];
-        drift(model, &model.trees[tree], &mut self.qpos, |dof| change(dof) * self.drifted * 0.5);
+        drift(model, &model.trees[tree], &mut self.qpos, |dof| change(dof) * self.duration * 0.25);
     }
 
-    /// Takes off any energy that a carry has added.
+    /// Takes off any energy that a transport has added.
     #[inline(never)]
-    fn finish_carry(&mut self, World { model, params, .. }: World<T>, index: usize) {
+    fn finish_transport(&mut self, World { model, params, .. }: World<T>, index: usize) {
         let tree = &model.trees[index];
         self.kinematics.update_twists(model, tree, &self.qvel);
         let moving = Moving { model, params, kinematics: &self.kinematics, tree, qvel: &self.qvel };
@@ -157,7 +158,7 @@ impl<T: Real> Stage<T> {
     pub fn finish(&mut self, world: World<T>, island: Island, velocity: &[Part<T>], impulses: &[T]) {
         let mut share = None;
         match island.purpose {
-            Purpose::Shift => return self.shift(world, island, velocity),
+            Purpose::Project => return self.project(world, island, velocity),
             Purpose::Bend => return self.bend(world, island.trees[0], velocity.as_flattened()),
             Purpose::Rehearse => return impulses.clone_into(&mut self.compression),
             Purpose::Compress => impulses.clone_into(&mut self.compression),
@@ -166,7 +167,7 @@ impl<T: Real> Stage<T> {
                 share =
                     impact::affordable_share([&self.compression, impulses], self.speeds.each_ref().map(Vec::as_slice));
             }
-            Purpose::Carry | Purpose::Kick => {}
+            Purpose::Transport | Purpose::Kick => {}
         }
         for &tree in island.trees {
             let after = velocity[self.first_nodes[tree]..].as_flattened();
@@ -175,8 +176,8 @@ impl<T: Real> Stage<T> {
                 self.qvel[dof] = share.map_or(new, |share| old + (new - old) * share);
             }
         }
-        if island.purpose == Purpose::Carry {
-            return self.finish_carry(world, island.trees[0]);
+        if island.purpose == Purpose::Transport {
+            return self.finish_transport(world, island.trees[0]);
         }
         let first = self.pair_impulses.len();
         for (row, attachment) in island.rows.iter().zip(&self.attachments) {
@@ -190,7 +191,7 @@ impl<T: Real> Stage<T> {
         }
     }
 
-    fn shift(&mut self, world: World<T>, island: Island, velocity: &[Part<T>]) {
+    fn project(&mut self, world: World<T>, island: Island, velocity: &[Part<T>]) {
         let model = world.model;
         self.depart(model, island.trees);
         let along = |tree: usize, dof: usize| velocity[self.first_nodes[tree]..].as_flattened()[model.dofs[dof].padded];
@@ -200,7 +201,8 @@ impl<T: Real> Stage<T> {
         let h = world.params.timestep;
         let time = if fastest.value() * h > LARGEST_TURN { fastest.recip() * LARGEST_TURN } else { T::constant(h) };
         for &tree in island.trees {
-            drift(model, &model.trees[tree], &mut self.qpos, |dof| along(tree, dof) * time);
+            let motion = [&mut self.qpos[..], &mut self.qvel];
+            displace(model, world.params, &model.trees[tree], motion, |dof, _| along(tree, dof) * time);
         }
     }
 }

@@ -14,9 +14,11 @@ use crate::model::params::JointParams;
 use crate::model::surface::Property;
 use crate::model::{Model, Params};
 
-/// The stiffness of a wedge's contacts in a shift, as a multiple of their mass. No body then moves by more than about
-/// the root of this times an overlap.
-const EASING: f64 = 100.0;
+/// How many times its overlaps a projection may move a body. A wedge's contacts get the stiffness that keeps to it.
+pub(super) const LEVERAGE: f64 = 16.0;
+
+/// The timesteps in which an equality that yields would close its error, if nothing held it back.
+pub(super) const YIELDING_STEPS: f64 = 10.0;
 
 /// A number that the law of a contact may ask for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,12 +129,7 @@ impl<'a, T: Real> Laws<'a, T> {
             Duty::Tie => self.tie(row, index, value, speed),
             Duty::Elastic(stop) => {
                 let (stiffness, gap) = (T::constant(tendon.map_or(0.0, |tendon| tendon.stiffness)), stop.gap(value));
-                Law::Compliant(Spring {
-                    stiffness,
-                    damping: T::zero(),
-                    duration: d,
-                    gaps: [gap - speed * d * 0.5, gap],
-                })
+                Law::Compliant(Spring { stiffness, damping: T::zero(), duration: d, gap, speed })
             }
             Duty::Friction => {
                 let most = match owner {
@@ -140,14 +137,11 @@ impl<'a, T: Real> Laws<'a, T> {
                     _ => d * tendon.map_or(0.0, |tendon| tendon.frictionloss),
                 };
                 // Under smoothing it creeps, at up to the speed that a contact does.
-                Law::Rubbing { give: most.recip() * (self.smoothing / self.timestep), bounds: [-most, most] }
-            }
-            Duty::Stiffen(inertia) => {
-                Law::Driven { impulse: T::zero(), slope: T::constant(inertia), bounds: Law::unbounded() }
+                Law::Rubbing { compliance: most.recip() * (self.smoothing / self.timestep), bounds: [-most, most] }
             }
             Duty::Drive => {
                 let drive = owner.drive(model, self.timestep);
-                // At the mean speed, and the mean of the lengths at the ends of the part.
+                // At the mean speed, and the mean of the lengths at the ends of the substep.
                 let impulse = drive.wanted(value - speed * d * 0.25, speed * 0.5) * d;
                 let slope = (drive.by_length * d * 0.25 + drive.by_speed * 0.5) * -d;
                 let bounds = drive.bounds.map_or(Law::unbounded(), |bounds| bounds.map(|force| force * d));
@@ -165,10 +159,11 @@ impl<'a, T: Real> Laws<'a, T> {
                 stiffness: property(Property::ContactStiffness),
                 damping: property(Property::ContactDamping),
                 duration: self.duration,
-                gaps: [gap - get(Datum::Speed) * self.duration * 0.5, gap],
+                gap,
+                speed: get(Datum::Speed),
             }),
-            (_, Firmness::Eased) => {
-                let slope = get(Datum::Mass) * EASING;
+            (_, Firmness::Elastic) => {
+                let slope = get(Datum::Mass) * LEVERAGE * LEVERAGE;
                 let impulse = -slope * (gap + tolerated_overlap(row, get(Datum::Speed), h)) / h;
                 Law::Driven { impulse, slope, bounds: Law::pushing() }
             }
@@ -186,14 +181,18 @@ impl<'a, T: Real> Laws<'a, T> {
     /// The law of an equality, which treats an error on either side as a contact does its overlap.
     fn tie(&self, row: &Row, index: usize, error: T, speed: T) -> Law<T> {
         let (h, side) = (self.timestep, error.value().signum());
+        if let Firmness::Yielding(mass) = row.firmness {
+            let slope = self.duration * (mass / h);
+            return Law::Driven { impulse: slope * error / (-YIELDING_STEPS * h), slope, bounds: Law::unbounded() };
+        }
         let tolerated = tolerated_overlap(row, speed * -side, h);
         let within = |limit: T| (error * side).smaller(limit) * side;
         let (bias, anchor) = match self.purpose {
-            Purpose::Shift if row.allowance == 0.0 => (error / h, T::zero()),
-            Purpose::Shift => ((error - within(tolerated)) / h, T::zero()),
+            Purpose::Project if row.allowance == 0.0 => (error / h, T::zero()),
+            Purpose::Project => ((error - within(tolerated)) / h, T::zero()),
             Purpose::Kick => (within(tolerated + row.allowance) / h, T::zero()),
             Purpose::Compress => (T::zero(), self.compression[index]),
-            Purpose::Bend | Purpose::Carry | Purpose::Rehearse | Purpose::Expand => (T::zero(), T::zero()),
+            Purpose::Bend | Purpose::Transport | Purpose::Rehearse | Purpose::Expand => (T::zero(), T::zero()),
         };
         Law::Rigid { bias, anchor, bounds: Law::unbounded() }
     }
@@ -203,13 +202,13 @@ impl<'a, T: Real> Laws<'a, T> {
     fn rigid(&self, row: &Row, index: usize, gap: T, speed: impl Fn() -> T, restitution: impl Fn() -> T) -> Law<T> {
         let h = self.timestep;
         match self.purpose {
-            Purpose::Shift => Law::one_sided((gap + tolerated_overlap(row, speed(), h)) / h),
-            // Overlap that no shift could remove, as in a wedge, must not turn into velocity.
+            Purpose::Project => Law::one_sided((gap + tolerated_overlap(row, speed(), h)) / h),
+            // Overlap that no projection could remove, as in a wedge, must not turn into velocity.
             Purpose::Kick if gap.value() < -2.0 * row.allowance => {
                 Law::one_sided(gap.larger(-tolerated_overlap(row, speed(), h) - row.allowance) / h)
             }
             Purpose::Kick => Law::one_sided(gap / h),
-            Purpose::Bend | Purpose::Carry | Purpose::Rehearse => Law::one_sided(T::zero()),
+            Purpose::Bend | Purpose::Transport | Purpose::Rehearse => Law::one_sided(T::zero()),
             Purpose::Compress => {
                 Law::Rigid { bias: T::zero(), anchor: self.compression[index], bounds: Law::pushing() }
             }

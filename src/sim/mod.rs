@@ -14,7 +14,9 @@ pub(crate) mod rollout;
 mod rows;
 mod search;
 mod stage;
+mod start;
 mod step;
+mod tally;
 mod trace;
 mod write;
 
@@ -28,7 +30,8 @@ pub(crate) use {
     replay::{Replay, Shadow},
     rows::{Attachment, Duty, Firmness, Purpose, Row, Subject},
     search::Stepper,
-    stage::{Gait, Stage, World, advance_inputs},
+    stage::{Drift, Stage, World, advance_inputs},
     step::{Taken, check_parts, not_finite, search},
+    tally::Tally,
     trace::{Operation, Solved, Span, Trace},
 };

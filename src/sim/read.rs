@@ -127,6 +127,8 @@ impl<'a, T: Real> Reader<'a, T> {
             Target::Between(first, second, field) => self.force(first, second, *field),
             Target::Gravity(axis) => params.gravity[*axis],
             Target::Timestep => T::constant(params.timestep),
+            Target::SolverTolerance => T::constant(params.solver.tolerance),
+            Target::SolverIterations => T::constant(params.solver.iterations as f64),
             Target::KineticEnergy => self.kinetic_energy(),
             Target::Energy => {
                 let moving = self.kinetic_energy() + self.contact_energy();

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use num_dual::Dual64;
 
-use super::island::Sloped;
+use super::island::Dynamics;
 use super::search::Stepper;
 use super::stage::{Stage, World};
 use super::trace::{Operation, Solved, Span, Trace};
@@ -57,13 +57,13 @@ impl Shadow {
         if self.is_borrowed {
             island.trees.iter().for_each(|&tree| self.stage.place(world, tree));
             let (problem, balance) = self.stage.equations(world, island);
-            return self.solver.linearize_solution(problem, &mut Sloped(balance, &mut self.composites));
+            return self.solver.linearize_solution(problem, &mut Dynamics(balance, &mut self.composites));
         }
         self.stage.prepare(world, island);
         trace.velocities[solved.velocity.clone()].clone_into(&mut self.solver.velocity);
         trace.impulses[solved.impulses.clone()].clone_into(&mut self.solver.impulses);
         let (problem, balance) = self.stage.equations(world, island);
-        let mut momentum = Sloped(balance, &mut self.composites);
+        let mut momentum = Dynamics(balance, &mut self.composites);
         self.solver.resume(problem, &mut momentum);
         self.solver.linearize_solution(problem, &mut momentum);
     }
@@ -115,7 +115,7 @@ impl<T: Real> Replay<'_, T> {
                         Span::Share(time) => self.stage.remaining.chain(*time, time / self.shadow.stage.remaining),
                         Span::Located(time, hits) => self.impact_time(next, trees, *time, hits),
                     };
-                    next = self.run_part(next, trees, duration);
+                    next = self.run_substep(next, trees, duration);
                 }
                 Operation::Solve(solved) => self.solve(solved),
                 Operation::Trail(_) => {}
@@ -124,20 +124,24 @@ impl<T: Real> Replay<'_, T> {
         }
     }
 
-    /// Runs from the lead at `first` to its trail, and returns the index of that.
-    fn run_part(&mut self, first: usize, trees: &[usize], duration: T) -> usize {
+    /// Runs from the lead at `first` to its trail and any transport after that, and returns the last index.
+    fn run_substep(&mut self, first: usize, trees: &[usize], duration: T) -> usize {
         let trace = self.trace;
         for (index, operation) in trace.operations.iter().enumerate().skip(first) {
             match operation {
-                Operation::Lead(_, gait) => {
-                    self.shadow.stage.lead(self.plain, trees, duration.value(), *gait);
-                    self.stage.lead(self.world, trees, duration, *gait);
+                Operation::Lead(_, drift) => {
+                    self.shadow.stage.lead(self.plain, trees, duration.value(), *drift);
+                    self.stage.lead(self.world, trees, duration, *drift);
                 }
                 Operation::Solve(solved) => self.solve(solved),
-                Operation::Trail(gait) => {
-                    self.shadow.stage.trail(self.plain, trees, *gait);
-                    self.stage.trail(self.world, trees, *gait);
-                    return index;
+                Operation::Trail(drift) => {
+                    self.shadow.stage.trail(self.plain, trees, *drift);
+                    self.stage.trail(self.world, trees, *drift);
+                    let after = trace.operations[index + 1..].iter().map_while(|own| match own {
+                        Operation::Solve(solved) if solved.purpose.is_transport() => Some(solved),
+                        _ => None,
+                    });
+                    return index + after.map(|solved| self.solve(solved)).count();
                 }
                 Operation::Group(_) => break,
             }
@@ -159,10 +163,10 @@ impl<T: Real> Replay<'_, T> {
         plain.finish(self.plain, island, &solver.velocity, &solver.impulses);
     }
 
-    /// The mean gap of `hits` after the part at `first` has lasted `duration`. Nothing is changed.
+    /// The mean gap of `hits` after the substep at `first` has lasted `duration`. Nothing is changed.
     fn gap_after(&mut self, first: usize, trees: &[usize], duration: T, hits: &Range<usize>) -> T {
         let saved = (self.shadow.stage.save(), self.stage.save());
-        self.run_part(first, trees, duration);
+        self.run_substep(first, trees, duration);
         trees.iter().for_each(|&tree| self.stage.place(self.world, tree));
         let sum =
             self.trace.rows[hits.clone()].iter().fold(T::zero(), |sum, row| sum + self.stage.gap(self.world, row));

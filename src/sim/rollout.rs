@@ -3,16 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::{StepReport, Workspace, read, remove_overlap, step};
+use super::start::clear_start;
+use super::{StepReport, Tally, Workspace, read, step};
 use crate::error::{Result, input_error};
 use crate::stop::Stop;
 use crate::{Controls, Quantity, Scene, State};
-
-/// The overlap (m) at the start up to which shapes count as touching, and nothing is said.
-const TOUCHING: f64 = 1e-9;
-
-/// The share of that overlap which may be left without a word.
-const STUCK_SHARE: f64 = 1e-3;
 
 /// The most steps of a run: over an hour's work for one box. More is surely a slip in a unit.
 const MOST_STEPS: usize = 1_000_000_000;
@@ -163,17 +158,7 @@ impl Scene {
         if run.steps > 0 {
             warnings = controls.warnings(self.state.time + run.steps as f64 * self.params.timestep);
             controls.apply(&self.model, &self.params, &mut end.state, 0)?;
-            let depth = remove_overlap(&end.model, &end.params, &mut end.state, &mut work)?;
-            if depth > TOUCHING {
-                let left = remove_overlap(&end.model, &end.params, &mut end.state.clone(), &mut work)?;
-                warnings.push(match left > TOUCHING.max(STUCK_SHARE * depth) {
-                    true => format!(
-                        "Shapes overlap by {depth:.2e} m at the start, and could not be moved fully apart; {left:.2e} m \
-                         is left. Check their places and sizes."
-                    ),
-                    false => format!("Shapes overlap by {depth:.2e} m at the start; they were moved apart."),
-                });
-            }
+            warnings.extend(clear_start(&end.model, &end.params, &mut end.state, &mut work)?);
         }
         let energy = with_energy.then(|| self.quantities("energy")).transpose()?;
         let energy =
@@ -182,46 +167,23 @@ impl Scene {
         let initial = energy(&mut start)?;
         observe(&mut start)?;
 
-        let mut summary = Summary {
-            end,
-            energy: Energy { initial, last: initial, max_rise: 0.0 },
-            max_penetration: 0.0,
-            impacts: 0,
-            unconverged_steps: 0,
-            untimed_steps: 0,
-            warnings,
-        };
-        let mut worst_residual = 0.0;
+        let (mut tally, mut totals) = (Tally::default(), Energy { initial, last: initial, max_rise: 0.0 });
         for next in 1..=run.steps {
             run.stop.check()?;
-            let report = step(&self.model, &self.params, &mut summary.end.state, &mut work)?;
+            let report = step(&self.model, &self.params, &mut end.state, &mut work)?;
             if next < run.steps {
-                controls.apply(&self.model, &self.params, &mut summary.end.state, next)?;
+                controls.apply(&self.model, &self.params, &mut end.state, next)?;
             }
-            let mut sample = Sample { scene: &summary.end, report: Some(&report), work: &mut work };
+            let mut sample = Sample { scene: &end, report: Some(&report), work: &mut work };
             let now = energy(&mut sample)?;
             observe(&mut sample)?;
-            summary.count(&report, now);
-            worst_residual = report.residual.max(worst_residual);
+            (totals.max_rise, totals.last) = (totals.max_rise.max(now - totals.last), now);
+            tally.add(&report);
         }
-        if summary.unconverged_steps > 0 {
-            summary.warnings.push(format!(
-                "The solve did not converge in {} of {} steps (worst residual {worst_residual:.1e}); try a shorter \
-                 timestep.",
-                summary.unconverged_steps, run.steps
-            ));
-        }
-        Ok(summary)
-    }
-}
-
-impl Summary {
-    fn count(&mut self, report: &StepReport, energy: f64) {
-        self.energy.max_rise = self.energy.max_rise.max(energy - self.energy.last);
-        self.energy.last = energy;
-        self.max_penetration = self.max_penetration.max(report.penetration);
-        self.impacts += report.impacts;
-        self.unconverged_steps += usize::from(!report.converged);
-        self.untimed_steps += usize::from(report.untimed_impacts);
+        warnings.extend(tally.warnings());
+        let Tally {
+            penetration: max_penetration, impacts, unconverged: unconverged_steps, untimed: untimed_steps, ..
+        } = tally;
+        Ok(Summary { end, energy: totals, max_penetration, impacts, unconverged_steps, untimed_steps, warnings })
     }
 }

@@ -16,12 +16,12 @@ pub(crate) const STANDARD_GRAVITY: f64 = 9.81;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// Moves positions out of overlap, by the least displacement that the mass matrix measures.
-    Shift,
+    Project,
     /// Bends the last drift of one chain to the path on which its bodies keep their momenta, to second order.
     Bend,
-    /// Gives the bodies of one chain back the momenta that a shift or a drift has changed, as nearly as its joints allow.
-    Carry,
-    /// Changes the velocity by the forces of one part of a step.
+    /// Gives the bodies of one chain back the momenta that a projection or a drift has changed, as nearly as its joints allow.
+    Transport,
+    /// Changes the velocity by the forces of one substep.
     Kick,
     /// A first try at the inelastic stage of an impact, which changes nothing.
     Rehearse,
@@ -35,7 +35,7 @@ impl Purpose {
     /// Whether it compares the momenta of one tree before and after a move, with no constraints.
     #[inline]
     pub fn is_transport(self) -> bool {
-        matches!(self, Self::Bend | Self::Carry)
+        matches!(self, Self::Bend | Self::Transport)
     }
 }
 
@@ -78,8 +78,6 @@ pub(crate) enum Duty {
     Friction,
     /// An actuator, or a tendon's spring and damper.
     Drive,
-    /// Adds this inertia to a joint's velocity in a shift.
-    Stiffen(f64),
 }
 
 impl Duty {
@@ -88,13 +86,13 @@ impl Duty {
     pub fn sign(self) -> f64 {
         match self {
             Self::Limit(stop) | Self::Elastic(stop) => stop.sign,
-            Self::Tie | Self::Friction | Self::Drive | Self::Stiffen(_) => 1.0,
+            Self::Tie | Self::Friction | Self::Drive => 1.0,
         }
     }
 }
 
 /// How a constraint resists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Firmness {
     Rigid,
     Smoothed,
@@ -102,8 +100,10 @@ pub(crate) enum Firmness {
     Bilateral,
     /// With a finite force, so that it acts only in kicks.
     Compliant,
-    /// A rigid contact that a shift treats as a spring, since it is in a wedge and cannot be freed.
-    Eased,
+    /// A rigid contact that a projection treats as a spring, since it is in a wedge and cannot be freed.
+    Elastic,
+    /// An equality that pulls as a spring and damper on this mass, since a contact or a limit keeps it from holding.
+    Yielding(f64),
 }
 
 /// A constraint with every choice about it made, so that any scalar builds the same equations from it.
@@ -113,7 +113,7 @@ pub(crate) struct Row {
     pub firmness: Firmness,
     /// Whether it was loaded in the last solve.
     pub held: bool,
-    /// The overlap (m) that a shift leaves in place. See [`tolerated_overlap`].
+    /// The overlap (m) that a projection leaves in place. See [`tolerated_overlap`].
     pub allowance: f64,
 }
 
@@ -143,7 +143,7 @@ impl<T: Real> Attachment<T> {
     }
 }
 
-/// The overlap that the next kick may close by velocity, without a shift.
+/// The overlap that the next kick may close by velocity, without a projection.
 ///
 /// A contact that is held on a curved path overlaps a little after each straight drift. While the kick sends it
 /// out no faster than it comes in, that adds no energy, and a swinging or rolling body keeps its own, which moving

@@ -7,7 +7,7 @@ use nalgebra::Vector3;
 use super::rows::Attachment;
 use crate::collision::Frame;
 use crate::contact::Problem;
-use crate::dynamics::{Forces, Gauge, Kinematics, Transport, drift};
+use crate::dynamics::{Forces, Gauge, Kinematics, Transport, displace};
 use crate::math::Real;
 use crate::math::block::Part;
 use crate::math::wide::widely;
@@ -23,17 +23,13 @@ pub(crate) struct World<'a, T: Real> {
     pub start: &'a State<T>,
 }
 
-/// How a part of a step drifts.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Gait {
-    /// The share of it that comes before the kick.
-    pub lead: f64,
-    /// Whether a carry follows each drift of a chain.
-    pub is_carried: bool,
-}
-
-impl Gait {
-    pub const USUAL: Self = Self { lead: 0.5, is_carried: false };
+/// How the chains drift in a substep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Drift {
+    /// At their joints' velocities.
+    Straight,
+    /// With their momenta transported after each drift. That is of first order, but never adds energy.
+    Transported,
 }
 
 /// Positions and velocities part-way through a step, with what has been worked out from them.
@@ -46,15 +42,15 @@ pub(crate) struct Stage<T: Real> {
     pub kinematics: Kinematics<T>,
     pub frames: Vec<Frame<T>>,
     pub forces: Forces<T>,
-    /// The positions before the last shift or carried drift, and the scratch of the carry that follows it.
+    /// The velocities after the last lead.
+    pub unkicked: Vec<T>,
+    /// The positions before the last projection or transported drift, and the scratch of the transport that follows it.
     pub departure: Vec<T>,
     pub transport: Transport<T>,
-    /// How long the last carried drift lasted (s).
-    pub drifted: T,
     /// The positions that each tree was last placed at, and whether it has been since the parameters were known.
     placed_qpos: Vec<T>,
     placed: Vec<bool>,
-    /// The time left in the step, and the length of the part that is under way (s).
+    /// The time left in the step, and the length of the substep that is under way (s).
     pub remaining: T,
     pub duration: T,
     /// The time since the start of the step at which the mocap bodies stand (s).
@@ -80,9 +76,9 @@ impl<T: Real> Stage<T> {
             kinematics: Kinematics::new(model),
             frames: vec![Frame::unplaced(); model.geoms.len()],
             forces: Forces::new(model),
+            unkicked: vec![T::zero(); model.nv()],
             departure: Vec::new(),
             transport: Transport::new(T::zero()),
-            drifted: T::zero(),
             placed_qpos: vec![T::zero(); model.nq()],
             placed: vec![false; model.trees.len()],
             remaining: T::zero(),
@@ -113,7 +109,7 @@ impl<T: Real> Stage<T> {
         self.qvel.copy_from_slice(&world.start.qvel);
         self.placed.fill(false);
         self.pair_impulses.clear();
-        (self.clock, self.forces.horizon, self.forces.is_carried) = (T::zero(), world.params.timestep, false);
+        (self.clock, self.forces.horizon, self.forces.is_transported) = (T::zero(), world.params.timestep, false);
         self.place_geoms(world, world.model.bodies[0].geoms.clone());
         world.model.fixed_bodies[1..].iter().for_each(|&body| self.place_fixed(world, body));
     }
@@ -184,11 +180,11 @@ impl<T: Real> Stage<T> {
 
     /// Moves a tree at its present velocity for `time`.
     #[inline]
-    pub fn drift(&mut self, model: &Model, tree: usize, time: T) {
-        drift(model, &model.trees[tree], &mut self.qpos, |dof| self.qvel[dof] * time);
+    pub fn drift(&mut self, World { model, params, .. }: World<T>, tree: usize, time: T) {
+        displace(model, params, &model.trees[tree], [&mut self.qpos, &mut self.qvel], |dof, qvel| qvel[dof] * time);
     }
 
-    /// Notes where some trees are, for the carries after their next move.
+    /// Notes where some trees are, for the transport after their next move.
     pub fn depart(&mut self, model: &Model, trees: &[usize]) {
         self.departure.resize(model.nq(), T::zero());
         for own in trees.iter().map(|&tree| &model.trees[tree].qpos) {
@@ -196,26 +192,28 @@ impl<T: Real> Stage<T> {
         }
     }
 
-    /// Starts a part of the step, and drifts to its kick.
-    pub fn lead(&mut self, world: World<T>, trees: &[usize], duration: T, Gait { lead, is_carried }: Gait) {
-        (self.duration, self.forces.is_carried) = (duration, is_carried);
-        if is_carried {
-            self.drifted = duration * lead;
-            self.depart(world.model, trees);
+    /// Starts a substep, and drifts to its kick.
+    pub fn lead(&mut self, world: World<T>, trees: &[usize], duration: T, drift: Drift) {
+        (self.duration, self.forces.is_transported) = (duration, drift == Drift::Transported);
+        self.drift_half(world, trees, drift);
+        for dofs in trees.iter().map(|&tree| &world.model.trees[tree].dofs) {
+            self.unkicked[dofs.clone()].copy_from_slice(&self.qvel[dofs.clone()]);
         }
-        trees.iter().for_each(|&tree| self.drift(world.model, tree, duration * lead));
-        self.set_clock(world, duration * lead - self.remaining + world.params.timestep);
+        self.set_clock(world, duration * 0.5 - self.remaining + world.params.timestep);
     }
 
-    /// Drifts through the rest of the part.
-    pub fn trail(&mut self, world: World<T>, trees: &[usize], Gait { lead, is_carried }: Gait) {
-        if is_carried {
-            self.drifted = self.duration * (1.0 - lead);
-            self.depart(world.model, trees);
-        }
-        trees.iter().for_each(|&tree| self.drift(world.model, tree, self.duration * (1.0 - lead)));
+    /// Drifts through the rest of the substep.
+    pub fn trail(&mut self, world: World<T>, trees: &[usize], drift: Drift) {
+        self.drift_half(world, trees, drift);
         self.remaining -= self.duration;
         self.set_clock(world, -self.remaining + world.params.timestep);
+    }
+
+    fn drift_half(&mut self, world: World<T>, trees: &[usize], drift: Drift) {
+        if drift == Drift::Transported {
+            self.depart(world.model, trees);
+        }
+        trees.iter().for_each(|&tree| self.drift(world, tree, self.duration * 0.5));
     }
 
     /// Writes the impulse of each pair of geoms, summed over the step, in the order of the pairs.

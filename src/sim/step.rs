@@ -76,6 +76,12 @@ pub struct StepReport {
     pub untimed_impacts: bool,
     /// The deepest overlap of rigid shapes that the step met (m), once any at the start was removed.
     pub penetration: f64,
+    /// Whether an overlap was deep for the size of its shapes, so that their contact is rough.
+    pub deep_overlap: bool,
+    /// Whether an equality yielded to a contact or a limit.
+    pub yielded: bool,
+    /// The substeps of the group of bodies that took the most.
+    pub substeps: usize,
 }
 
 impl Default for StepReport {
@@ -91,6 +97,9 @@ impl Default for StepReport {
             impacts: 0,
             untimed_impacts: false,
             penetration: 0.0,
+            deep_overlap: false,
+            yielded: false,
+            substeps: 0,
         }
     }
 }
@@ -113,6 +122,9 @@ impl StepReport {
         self.impacts += other.impacts;
         self.untimed_impacts |= other.untimed_impacts;
         self.penetration = self.penetration.max(other.penetration);
+        self.deep_overlap |= other.deep_overlap;
+        self.yielded |= other.yielded;
+        self.substeps = self.substeps.max(other.substeps);
     }
 
     /// This report, with the work that went into a try which was given up.

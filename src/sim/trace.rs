@@ -1,16 +1,16 @@
 //! The record of a step: every choice that the search made, and every solution that it found.
 //!
 //! Running the same operations in another scalar, with each solve replaced by its implicit derivative, gives the
-//! derivative of the step. No iteration is ever differentiated, and no branch is decided twice.
+//! derivative of the step. No iteration is ever differentiated, and no search is made twice.
 
 use std::ops::Range;
 
 use super::island::Island;
 use super::rows::{Purpose, Row};
-use super::stage::Gait;
+use super::stage::Drift;
 use crate::math::block::Part;
 
-/// How long a part of a step lasts.
+/// How long a substep lasts.
 #[derive(Clone, Debug)]
 pub(crate) enum Span {
     /// To the end of the step.
@@ -26,11 +26,11 @@ pub(crate) enum Span {
 pub(crate) enum Operation {
     /// The trees that the following drifts move, which have the whole step before them.
     Group(Range<usize>),
-    /// The first drift of a part.
-    Lead(Span, Gait),
+    /// The first drift of a substep.
+    Lead(Span, Drift),
     Solve(Solved),
-    /// The last drift of a part.
-    Trail(Gait),
+    /// The last drift of a substep.
+    Trail(Drift),
 }
 
 /// An island and its solution.
@@ -95,8 +95,8 @@ impl Trace {
         let moved = |range: &Range<usize>, by: usize| range.start + by..range.end + by;
         self.operations.extend(other.operations.iter().map(|operation| match operation {
             Operation::Group(range) => Operation::Group(moved(range, trees)),
-            Operation::Lead(Span::Located(time, hits), gait) => {
-                Operation::Lead(Span::Located(*time, moved(hits, rows)), *gait)
+            Operation::Lead(Span::Located(time, hits), drift) => {
+                Operation::Lead(Span::Located(*time, moved(hits, rows)), *drift)
             }
             Operation::Lead(..) | Operation::Trail(_) => operation.clone(),
             Operation::Solve(solved) => Operation::Solve(Solved {

@@ -159,6 +159,8 @@ fn write<T: Real>(
             Target::Gravity(axis) => put(&mut params.gravity[*axis]),
             // The timestep carries no derivative.
             Target::Timestep => params.timestep = value.value(),
+            Target::SolverTolerance => params.solver.tolerance = value.value(),
+            Target::SolverIterations => params.solver.iterations = value.value() as usize,
             Target::Frame(..)
             | Target::TendonLength(_)
             | Target::Between(..)

@@ -32,6 +32,7 @@ mod reverse;
 mod robots;
 mod serde;
 mod sign_off;
+mod step;
 mod stored;
 mod stress;
 mod tasks;

@@ -4,29 +4,30 @@
 use std::ops::Range;
 
 use crate::model::Model;
-use crate::sim::{Duty, Firmness, Gait, Operation, Purpose, Row, Solved, Span, Subject, Trace};
+use crate::sim::{Drift, Duty, Firmness, Operation, Purpose, Row, Solved, Span, Subject, Trace};
 
 fn covers_row(row: &Row) -> bool {
     let has_kick_law = match row.firmness {
-        Firmness::Rigid | Firmness::Smoothed | Firmness::Bilateral | Firmness::Compliant => true,
-        Firmness::Eased => false,
+        Firmness::Rigid | Firmness::Smoothed | Firmness::Bilateral | Firmness::Compliant | Firmness::Yielding(_) => {
+            true
+        }
+        Firmness::Elastic => false,
     };
     has_kick_law
         && match row.subject {
             Subject::Contact { .. } => true,
             Subject::Line(_, Duty::Limit(_) | Duty::Elastic(_) | Duty::Tie | Duty::Friction | Duty::Drive) => true,
-            Subject::Line(_, Duty::Stiffen(_)) => false,
         }
 }
 
 fn covers(trace: &Trace, operation: &Operation) -> bool {
     match operation {
         Operation::Group(_) => true,
-        Operation::Lead(Span::Rest, gait) | Operation::Trail(gait) => *gait == Gait::USUAL,
+        Operation::Lead(Span::Rest, drift) | Operation::Trail(drift) => *drift == Drift::Straight,
         Operation::Lead(Span::Share(_) | Span::Located(..), _) => false,
         Operation::Solve(solved) => match solved.purpose {
             Purpose::Kick => trace.island(solved).rows.iter().all(covers_row),
-            Purpose::Shift | Purpose::Bend | Purpose::Carry => false,
+            Purpose::Project | Purpose::Bend | Purpose::Transport => false,
             Purpose::Rehearse | Purpose::Compress | Purpose::Expand => false,
         },
     }

@@ -114,12 +114,14 @@ impl Kick {
             drags: _,
             direct: _,
             horizon: _,
-            is_carried: _,
+            is_transported: _,
+            is_pivoted: _,
             twists: _,
             changes: _,
             impulses: _,
         } = solution.stage.forces;
         tree.bodies.clone().for_each(|body| self.add_body(solution, tree, body));
+        self.add_pivot(solution, tree);
         tree.joints.clone().for_each(|joint| self.add_joint(solution, joint));
         tree.actuators.iter().for_each(|&actuator| self.add_motor(solution, actuator));
     }

@@ -1,6 +1,6 @@
 //! The derivative of an ordinary step, without replaying it.
 //!
-//! A group of trees has an ordinary step if that is one drift, kick and drift, with no impact or shift. Its derivative
+//! A group of trees has an ordinary step if that is one drift, kick and drift, with no impact or projection. Its derivative
 //! by everything is one transposed solve with the kick's factorisation, and one pass over each tree. Only those two are
 //! written out by hand: every [`local`] law gives its slopes through dual numbers. The same code pulls back one
 //! covector for a reverse sweep, or several at once for the rows of a Jacobian.
@@ -21,7 +21,7 @@ mod terms;
 pub(crate) use self::covector::Covector;
 pub(super) use self::covector::Slot;
 pub(super) use self::coverage::Coverage;
-use self::drift::Turn;
+use self::drift::{Swing, Turn};
 use self::kick::Kick;
 use self::local::{MocapSlopes, Solution, mocap_slopes};
 pub(super) use self::local::{activation_slopes, pull_inputs};
@@ -29,7 +29,7 @@ pub(super) use self::pull::Pull;
 pub(super) use self::rows::{Matrices, Output, Rows};
 pub(super) use self::tangents::ParamTangents;
 use crate::model::Model;
-use crate::sim::{Gait, Shadow, Solved, Stepper, Trace, World};
+use crate::sim::{Drift, Shadow, Solved, Stepper, Trace, World};
 
 /// An ordinary step, linearised one island at a time.
 #[derive(Clone, Debug)]
@@ -43,6 +43,8 @@ pub(crate) struct FastStep {
     mocaps: Vec<MocapSlopes>,
     /// For each joint that turns about several axes, its first drift and its second.
     turns: Vec<[Turn; 2]>,
+    /// The same for each tree that has a pivot.
+    swings: Vec<[Option<Swing>; 2]>,
 }
 
 impl FastStep {
@@ -54,12 +56,13 @@ impl FastStep {
             kick: Kick::new(model),
             mocaps: Vec::new(),
             turns: vec![[Turn::default(); 2]; model.joints.len()],
+            swings: vec![[None, None]; model.trees.len()],
         }
     }
 
     /// Whether this has the sizes that `model` needs.
     pub fn fits(&self, model: &Model) -> bool {
-        self.turns.len() == model.joints.len()
+        self.turns.len() == model.joints.len() && self.swings.len() == model.trees.len()
     }
 
     /// Starts on the step from `world`'s state.
@@ -85,20 +88,22 @@ impl FastStep {
     fn linearize_mocaps(&mut self, World { params, start, .. }: World<f64>) {
         let followed = if self.follows_mocaps { &start.mocaps[..] } else { &[] };
         self.mocaps.clear();
-        self.mocaps.extend(followed.iter().map(|mocap| mocap_slopes(mocap, Gait::USUAL.lead * params.timestep)));
+        self.mocaps.extend(followed.iter().map(|mocap| mocap_slopes(mocap, 0.5 * params.timestep)));
     }
 
     /// Linearises one island of that step.
     pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved) {
         let (model, island, h) = (world.model, trace.island(solved), world.params.timestep);
         self.shadow.stage.remaining = h;
-        self.shadow.stage.lead(world, island.trees, h, Gait::USUAL);
+        self.shadow.stage.lead(world, island.trees, h, Drift::Straight);
         self.shadow.linearize(world, trace, solved);
         let Shadow { stage, solver, .. } = &mut self.shadow;
         for (index, tree) in island.trees.iter().map(|&index| (index, &model.trees[index])) {
             let after = solver.velocity[stage.first_nodes[index]..].as_flattened();
             tree.dofs.clone().for_each(|dof| stage.qvel[dof] = after[model.dofs[dof].padded]);
             stage.kinematics.update_twists(model, tree, &stage.qvel);
+            let ends = [[&world.start.qpos[..], &world.start.qvel], [&stage.qpos, &stage.qvel]];
+            self.swings[index] = ends.map(|motion| Swing::new(world, &self.tangents, tree, motion, 0.5 * h));
             for joint in tree.joints.clone() {
                 let Some(first) = model.joints[joint].turning_dofs() else { continue };
                 let turn = |qvel: &Vec<f64>| Turn::new([qvel[first], qvel[first + 1], qvel[first + 2]].into(), 0.5 * h);

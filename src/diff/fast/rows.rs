@@ -5,14 +5,28 @@ use crate::math::batch::{Avx2, Avx512, Batch, Portable};
 use crate::math::sparse::refill;
 use crate::math::wide::{has_avx2, has_avx512};
 use crate::model::Model;
+use crate::model::layout::JointLayout;
 use crate::sim::World;
 
-/// A result of a kick.
+/// A result of a step.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Output {
+    /// Only for the origin of a body that swings. Other positions follow from the velocities.
+    Position(usize),
     Velocity(usize),
     /// One number of a pair's impulse: the normal one, and then the three of the total.
     Pair([usize; 2], usize),
+}
+
+impl FastStep {
+    /// The positions and velocities of the linearised island that need a row each.
+    pub fn outputs(&self, model: &Model, trees: &[usize]) -> impl Iterator<Item = Output> {
+        trees.iter().flat_map(|&index| {
+            let dofs = model.trees[index].dofs.clone();
+            let swung = dofs.clone().take(if self.swings(index) { 3 } else { 0 });
+            dofs.map(Output::Velocity).chain(swung.map(Output::Position))
+        })
+    }
 }
 
 /// The Jacobians by the state, the controls and some other slots, each by rows.
@@ -101,6 +115,7 @@ impl<B: Batch> Scratch<B> {
             others.iter().for_each(|&slot| *covector.at(slot) = B::zero());
             for (lane, (output, _)) in batch.iter().enumerate() {
                 match *output {
+                    Output::Position(dof) => *covector.position[dof].lane(lane) = 1.0,
                     Output::Velocity(dof) => *covector.velocity[dof].lane(lane) = 1.0,
                     Output::Pair(geoms, number) => *covector.pair_mut(geoms)[number].lane(lane) = 1.0,
                 }
@@ -108,6 +123,9 @@ impl<B: Batch> Scratch<B> {
             B::run(
                 #[inline(always)]
                 || {
+                    if trees.iter().any(|&tree| fast.swings(tree)) {
+                        fast.pull_drift(world, trees, 1, covector);
+                    }
                     pull.through_kick(world, fast, trees, covector);
                     fast.pull_drift(world, trees, 0, covector);
                 },
@@ -137,14 +155,19 @@ impl Matrices<'_> {
     pub fn complete(&mut self, world: World<f64>, fast: &FastStep) {
         let (model, nv, half) = (world.model, world.model.nv(), 0.5 * world.params.timestep);
         let size = 2 * nv + model.na();
+        let straight = |joint: &JointLayout| {
+            let swings = fast.swings(model.dofs[joint.dofs.start].tree);
+            joint.dofs.start..if swings { joint.dofs.start } else { joint.turning_dofs().unwrap_or(joint.dofs.end) }
+        };
         for matrix in [&mut *self.by_state, &mut *self.by_control, &mut *self.by_other] {
             if matrix.is_empty() {
                 continue;
             }
             let width = matrix.len() / size;
             let (positions, velocities) = matrix.split_at_mut(nv * width);
-            positions.iter_mut().zip(&*velocities).for_each(|(x, v)| *x = half * v);
             for (joint, [_, second]) in model.joints.iter().zip(&fast.turns) {
+                let rows = straight(joint).start * width..straight(joint).end * width;
+                positions[rows.clone()].iter_mut().zip(&velocities[rows]).for_each(|(x, v)| *x = half * v);
                 let Some(first) = joint.turning_dofs() else { continue };
                 let [x, y, z] = [0, 1, 2].map(|j| &velocities[(first + j) * width..][..width]);
                 for (row, by) in positions[first * width..].chunks_exact_mut(width).zip(&second.by_spin.data.0) {
@@ -154,7 +177,7 @@ impl Matrices<'_> {
             velocities[nv * width..].fill(0.0);
         }
         for (joint, [first, second]) in model.joints.iter().zip(&fast.turns) {
-            for dof in joint.dofs.start..joint.turning_dofs().unwrap_or(joint.dofs.end) {
+            for dof in straight(joint) {
                 self.by_state[dof * size + dof] += 1.0;
                 self.by_state[dof * size + nv + dof] += half;
             }

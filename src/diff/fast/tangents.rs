@@ -3,7 +3,7 @@
 use nalgebra::Vector3;
 use num_dual::Dual64;
 
-use crate::dynamics::{PlacedBody, Pose};
+use crate::dynamics::{PlacedBody, Pose, pivot};
 use crate::math::spatial::Inertia;
 use crate::model::params::{ActuatorParams, BodyParams, GeomParams, JointParams};
 use crate::model::surface::Surfaces;
@@ -55,6 +55,8 @@ pub(crate) struct ParamTangents {
     pub(super) shifts: Columns<Vector3<f64>>,
     /// How a body with joints moves, in its parent's frame.
     pub(super) mounts: Columns<Vector3<f64>>,
+    /// How the pivot of a free body moves, in its own frame.
+    pub(super) pivots: Columns<Vector3<f64>>,
     pub(super) joints: Columns<JointParams<Dual64>>,
     pub(super) geoms: Columns<GeomParams<Dual64>>,
     pub(super) actuators: Columns<ActuatorParams<Dual64>>,
@@ -89,6 +91,7 @@ impl ParamTangents {
             format_version: _,
             timestep: _,
             smoothing: _,
+            solver: _,
             gravity,
             bodies,
             joints,
@@ -113,6 +116,11 @@ impl ParamTangents {
                 let inertia =
                     Inertia { mass: mass.eps, moment: moment.map(|x| x.eps), rotational: rotational.map(|x| x.eps) };
                 self.bodies.push(body, column, BodyTangent { own, gravity: *gravity, inertia });
+            }
+        }
+        for tree in &model.trees {
+            if let Some(pivot) = pivot(model, params, tree).filter(|pivot| varies(|f| pivot.map(f))) {
+                self.pivots.push(tree.bodies.start, column, pivot.map(|x| x.eps));
             }
         }
         for (geom, (own, layout)) in geoms.iter().zip(&model.geoms).enumerate() {

@@ -103,13 +103,13 @@ impl Scene {
         }
         let end = self.state.time + run.steps as f64 * self.params.timestep;
         let mut warnings = if run.steps > 0 { run.controls.warnings(end) } else { Vec::new() };
-        warnings.extend(doubts(run, swept.unconverged_steps, swept.untimed_steps, &swept.growth));
+        warnings.extend(swept.tally.warnings().into_iter().chain(doubts(swept.tally.unconverged, &swept.growth)));
         Ok(Sensitivity {
             value: swept.value,
             by_state: swept.by_state,
             by_control: Array2::from_shape_vec((run.steps, nu), rows).map_err(|_| too_many())?,
             by_quantity: swept.by_quantity,
-            unconverged_steps: swept.unconverged_steps,
+            unconverged_steps: swept.tally.unconverged,
             fast_steps: swept.fast_steps,
             warnings,
         })

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::Result;
 use crate::model::memory::PairImpulse;
-use crate::sim::{Trace, World, search};
+use crate::sim::{Tally, Trace, World, search};
 use crate::stop::Stop;
 use crate::{Controls, Real, Scene, State, StepReport, Workspace};
 
@@ -92,8 +92,7 @@ pub(super) struct History {
     /// The other steps, in stretches, each with the state before it.
     pub checkpoints: Vec<(Range<usize>, State)>,
     pub end: State,
-    pub unconverged_steps: usize,
-    pub untimed_steps: usize,
+    pub tally: Tally,
 }
 
 impl Recorder<'_> {
@@ -115,23 +114,19 @@ impl Recorder<'_> {
     /// checkpoints against that of one recorded stretch.
     pub fn run(&mut self, steps: usize, memory: usize) -> Result<History> {
         let (mut head, mut checkpoints, mut state) = (Record::default(), Vec::new(), self.scene.state.clone());
-        let (mut unconverged_steps, mut untimed_steps) = (0, 0);
-        let mut count = |report: StepReport| {
-            unconverged_steps += usize::from(!report.converged);
-            untimed_steps += usize::from(report.untimed_impacts);
-        };
+        let mut tally = Tally::default();
         while head.steps() < steps && head.bytes() < memory {
-            count(self.step(head.steps(), &mut state, Some(&mut head))?);
+            tally.add(&self.step(head.steps(), &mut state, Some(&mut head))?);
         }
         let stride = (steps - head.steps()).isqrt().max(1);
         for first in (head.steps()..steps).step_by(stride) {
             let stretch = first..steps.min(first.saturating_add(stride));
             checkpoints.push((stretch.clone(), state.clone()));
             for index in stretch {
-                count(self.step(index, &mut state, None)?);
+                tally.add(&self.step(index, &mut state, None)?);
             }
         }
-        Ok(History { head, checkpoints, end: state, unconverged_steps, untimed_steps })
+        Ok(History { head, checkpoints, end: state, tally })
     }
 
     /// Takes a stretch again from its checkpoint, which gives the same bits, and makes `record` hold it.

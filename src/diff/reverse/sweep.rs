@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::math::Real;
 use crate::math::tape::{Tape, Taped};
 use crate::model::quantity::Role;
-use crate::sim::{Replay, Trace, World, check_parts};
+use crate::sim::{Replay, Tally, Trace, World, check_parts};
 use crate::stop::Stop;
 use crate::{Controls, Params, Quantity, Run, Scene, State, Workspace, assign, read};
 
@@ -29,8 +29,7 @@ pub(crate) struct Swept {
     pub value: f64,
     pub by_state: Array1<f64>,
     pub by_quantity: Array1<f64>,
-    pub unconverged_steps: usize,
-    pub untimed_steps: usize,
+    pub tally: Tally,
     pub fast_steps: usize,
     pub growth: Growth,
 }
@@ -110,8 +109,7 @@ pub(in crate::diff) fn sweep(
         value,
         by_state,
         by_quantity: amounts.iter().map(|amount| amount.adjoint()).collect(),
-        unconverged_steps: history.unconverged_steps,
-        untimed_steps: history.untimed_steps,
+        tally: history.tally,
         fast_steps,
         growth,
     })

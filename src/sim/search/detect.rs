@@ -1,163 +1,156 @@
-//! Bounds how fast things can close, and finds the constraints that are within reach.
-
-use std::ops::Range;
+//! Sorts what is within reach of a group into the constraints of its kick, and those to watch for an event.
 
 use rayon::prelude::*;
 
-use super::{Found, Runner, TOUCHING, entries_of};
-use crate::collision::{Point, Solid, collide, skims};
+use super::bounds::{Approach, Bounds, limit_speed};
+use super::probe::{Probe, View, slop};
+use super::{Found, Group, WORK_FOR_A_THREAD, trees_of};
 use crate::contact::impact::SLOW;
-use crate::math::vector::{apply_transposed, column};
-use crate::math::wide::widely;
+use crate::math::union_find::Components;
 use crate::model::Model;
 use crate::model::memory::{Origin, Remembered};
-use crate::model::surface::Property;
-use crate::sim::rows::{Firmness, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, Subject};
-use crate::sim::stage::World;
+use crate::sim::rows::{Firmness, Subject};
 
-/// The share by which a speed may grow within a step before contacts have to be sought again.
-const SPEED_SLACK: f64 = 0.25;
+/// The overlap, as a share of a pair's trusted depth, that one substep may cause, and that a projection may remove
+/// without a new search for the contact points.
+const SHALLOW: f64 = 0.02;
 
-/// Overlap that is never worth a shift, as a share of `g h²`. Closing it by velocity costs far less energy than
-/// the integrator's own bound.
-const SLOP: f64 = 1e-3;
+/// The share from which an overlap is reported as deep.
+const DEEP: f64 = 0.25;
 
-/// How far a contact point may move, as a share of the smaller shape's inner radius, and still be the same one.
-const SAME_POINT: f32 = 0.05;
+/// The share that a projection may remove between two curved sides, whose derivatives err by as much as they have moved.
+const SHALLOW_FOR_CURVES: f64 = 1e-7;
 
-/// The pairs that make it worth waking a thread.
-const PAIRS_FOR_A_TASK: usize = 96;
+/// The trees of an island in which every impact is located.
+///
+/// Locating one costs several solves of the loaded island that it touches, and of any that slides in its group. Leaving it
+/// to the kick costs an error of its speed times half a timestep. So the speed from which an inelastic impact is located
+/// grows with that work, as the fourth power of the island's trees over this: 2.4 cm/s for 10, and 2 m/s for 30.
+const CHEAP_ISLAND: usize = 8;
 
-/// The constraints that a search found, with its scratch.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Probe {
-    points: Vec<Point>,
-    pub found: Vec<Found>,
-}
-
-impl Probe {
-    /// The least gap of the one origin that was probed. A pair that skims has no constraint, but may turn and meet.
-    pub fn clearance(&self) -> Option<f64> {
-        let gaps = self.found.iter().map(|found| found.gap);
-        gaps.chain(self.points.iter().map(|point| point.touch.gap)).reduce(f64::min)
-    }
-}
-
-/// How two things may approach within a step.
+/// An origin that may have an event within the substep.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Approach {
-    /// A bound on the speed at which any gap between them closes (m/s).
+pub(super) struct Watch {
+    pub origin: Origin,
+    /// Its least gap at the kick, and the bound that there was on how fast that closes.
+    pub gap: f64,
     pub speed: f64,
-    /// The overlap (m) up to which their contact points can be trusted.
-    pub depth: f64,
-    /// Whether they could pass that depth in one step, so that only a sweep can tell what happens.
-    pub is_swift: bool,
 }
 
-impl Runner {
-    /// Places a tree and bounds the motion of its geoms.
-    pub(super) fn survey(&mut self, world: World<f64>, tree: usize) {
-        let World { model, params, .. } = world;
-        self.stage.place_moving(world, tree);
-        let slack = 2.0 * params.gravity.norm() * params.timestep + SLOW + self.surprises[tree];
-        self.bound_travels(model, model.trees[tree].geoms.clone(), slack);
-    }
+/// What the overlaps at a kick say of its substep.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Overlap {
+    /// The deepest of rigid shapes (m), and whether any is deep for their size.
+    pub depth: f64,
+    pub is_deep: bool,
+    /// The most that a projection has to remove (m), and whether that will move the contact points too far to trust.
+    pub excess: f64,
+    pub is_untrusted: bool,
+    /// The most that the substep has caused, as a multiple of what it may.
+    pub error: f64,
+}
 
-    /// Places what the mocap bodies carry at mid-step, and bounds the motion of its geoms.
-    pub(super) fn survey_carried(&mut self, world: World<f64>) {
-        let model = world.model;
-        self.stage.set_clock(world, 0.5 * world.params.timestep);
-        let carried = model.mocaps.iter().flat_map(|&body| &model.bodies[body..model.bodies[body].subtree_end]);
-        carried.filter(|body| body.tree.is_none()).for_each(|body| self.bound_travels(model, body.geoms.clone(), 0.0));
-    }
+#[derive(Clone, Debug, Default)]
+pub(super) struct Detector {
+    /// The constraints of the kick, in the order of their origins.
+    pub found: Vec<Found>,
+    pub watched: Vec<Watch>,
+    /// For each origin of the group, what was assumed in the search.
+    approaches: Vec<Approach>,
+    /// One for each thread's share of the origins.
+    probes: Vec<Probe>,
+    /// The trees of the group, if it could hold an island that is not cheap, and the islands that its loads make of them.
+    costly_trees: Vec<usize>,
+    loaded_islands: Components,
+    /// The trees of the largest of those in which something slides.
+    sliding_trees: usize,
+}
 
-    #[inline]
-    fn bound_travels(&mut self, model: &Model, geoms: Range<usize>, slack: f64) {
-        for geom in geoms.filter(|&geom| model.geoms[geom].collides) {
-            let solid = Solid::new(model, &self.stage.frames, geom);
-            let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &solid.frame.pos);
-            let travel = &mut self.travels[geom];
-            travel.radius = solid.spin_radius();
-            let (speed, spin) = (motion.linear.norm(), motion.angular.norm() * travel.radius);
-            (travel.velocity, travel.spread) = (motion.linear, spin + SPEED_SLACK * (speed + spin) + slack);
-            travel.needed = travel.needed.max(speed + travel.spread);
+impl Detector {
+    /// Starts on a substep of a group that bears these loads.
+    pub fn begin_substep(&mut self, model: &Model, group: Group, loads: &[Remembered]) {
+        self.costly_trees.clear();
+        if group.trees.len() > CHEAP_ISLAND {
+            self.costly_trees.extend(group.trees);
+            let place = |tree: usize| group.trees.partition_point(|&other| other < tree);
+            self.loaded_islands
+                .find(group.trees.len(), loads.len(), |load| trees_of(model, loads[load].origin).map(place));
+            let (islands, slides) = (&self.loaded_islands, |&load: &usize| loads[load].slipping);
+            let sliding = (0..islands.count()).filter(|&island| islands.edges(island).iter().any(slides));
+            self.sliding_trees = sliding.map(|island| islands.members(island).len()).max().unwrap_or(0);
         }
     }
 
-    /// Widens a tree's bounds if its new velocity is outside them, and returns whether it was.
-    pub(super) fn widen_bounds(&mut self, world: World<f64>, tree: usize) -> bool {
-        let model = world.model;
-        self.stage.kinematics.update_twists(model, &model.trees[tree], &self.stage.qvel);
-        let mut excess = 0.0_f64;
-        for geom in model.trees[tree].geoms.clone().filter(|&geom| model.geoms[geom].collides) {
-            let travel = &self.travels[geom];
-            let motion = self.stage.kinematics.motion_at(model, model.geoms[geom].body, &self.stage.frames[geom].pos);
-            let change = (motion.linear - travel.velocity).norm() + motion.angular.norm() * travel.radius;
-            if change - travel.spread > excess {
-                excess = change - travel.spread;
+    /// Fills `found` and `watched`. Unless the substep `may_locate` events, the kick gets every constraint.
+    pub fn detect(&mut self, view: View, bounds: &Bounds, group: Group, may_locate: bool) -> Overlap {
+        let (model, h, duration) = (view.world.model, view.world.params.timestep, view.stage.duration);
+        self.probe_all(view, bounds, group.origins);
+        self.watched.clear();
+        let (mut next, mut kept, mut trusted, mut overlap) = (0, 0, f64::INFINITY, Overlap::default());
+        for (&origin, approach) in group.origins.iter().zip(&self.approaches) {
+            let is_cheaper_untimed = |found: &Found| {
+                let place = |tree: usize| self.costly_trees.partition_point(|&other| other < tree);
+                let touched =
+                    || self.loaded_islands.size_around(trees_of(model, origin).map(place)).max(self.sliding_trees);
+                let ratio = || touched() as f64 / CHEAP_ISLAND as f64;
+                !self.costly_trees.is_empty() && !found.has_restitution && -found.speed < SLOW * ratio().powi(4)
+            };
+            let (mut least_gap, allowed) = (f64::INFINITY, SHALLOW * approach.depth + slop(h));
+            if approach.is_swift && !may_locate {
+                overlap.error = overlap.error.max(0.5 * approach.speed * duration / approach.depth);
             }
-        }
-        if excess > 0.0 {
-            let extra = excess * (1.0 + SPEED_SLACK);
-            self.surprises[tree] += extra;
-            for travel in &mut self.travels[model.trees[tree].geoms.clone()] {
-                travel.spread += extra;
-                travel.needed = travel.needed.max(travel.velocity.norm() + travel.spread);
+            while let Some(found) = self.found.get(next).filter(|found| found.memory.origin == origin) {
+                next += 1;
+                let is_event = found.is_fast
+                    && may_locate
+                    && found.row.firmness != Firmness::Smoothed
+                    && (approach.is_swift || !is_cheaper_untimed(found));
+                if is_event || approach.is_swift && may_locate && view.world.params.smoothing == 0.0 {
+                    least_gap = least_gap.min(found.gap);
+                }
+                if is_event {
+                    continue;
+                }
+                if let Subject::Contact { feature, .. } = &found.row.subject
+                    && found.row.firmness != Firmness::Compliant
+                {
+                    overlap.depth = overlap.depth.max(-found.gap);
+                    overlap.is_deep |= -found.gap > DEEP * approach.depth + slop(h);
+                    overlap.excess = overlap.excess.max(found.excess_overlap(h));
+                    overlap.error = overlap.error.max(f64::min(-found.gap, -found.speed * duration) / allowed);
+                    trusted =
+                        trusted.min(if feature.is_local() { SHALLOW_FOR_CURVES } else { SHALLOW } * approach.depth);
+                }
+                kept += 1;
+                if kept < next {
+                    self.found[kept - 1] = *found;
+                }
             }
+            self.watched.extend(least_gap.is_finite().then_some(Watch {
+                origin,
+                gap: least_gap,
+                speed: approach.speed,
+            }));
         }
-        excess > 0.0
+        debug_assert_eq!(next, self.found.len(), "constraints are in the order of their origins");
+        self.found.truncate(kept);
+        Overlap { is_untrusted: overlap.excess > trusted, ..overlap }
     }
 
-    #[inline]
-    pub(super) fn approach(&self, world: World<f64>, origin: Origin) -> Approach {
-        let Origin::Contact(a, b) = origin else { return self.approach_of_lines(world, origin) };
-        let solids = [a, b].map(|geom| Solid::new(world.model, &self.stage.frames, geom as usize));
-        let (a, b) = (&self.travels[a as usize], &self.travels[b as usize]);
-        let (relative, plane) = (b.velocity - a.velocity, solids.iter().find(|solid| solid.is_plane()));
-        let along = plane.map_or_else(|| relative.norm(), |plane| relative.dot(&column(&plane.frame.rot, 2)).abs());
-        let (speed, depth) = (along + a.spread + b.spread, 0.5 * (solids[0].inner_radius() + solids[1].inner_radius()));
-        Approach { speed, depth, is_swift: plane.is_none() && speed * world.params.timestep > depth }
-    }
-
-    /// The range within which a constraint can matter to a kick (m).
-    #[inline]
-    pub(super) fn margin(world: World<f64>, approach: Approach) -> f64 {
-        (approach.speed * world.params.timestep + TOUCHING).max(SMOOTHING_RANGE * world.params.smoothing)
-    }
-
-    /// Writes to `probe` the constraints of one origin whose gap is at most `margin`. Its trees must be placed,
-    /// with their twists.
-    pub(super) fn probe(&mut self, world: World<f64>, origin: Origin, margin: f64) {
-        let mut probe = std::mem::take(&mut self.probe);
-        probe.found.clear();
-        probe.points.clear();
-        self.probe_into(world, origin, margin, &mut probe);
-        self.probe = probe;
-    }
-
-    /// Whether two placed geoms are at most `distance` apart.
-    pub(super) fn is_within(&mut self, world: World<f64>, geoms: [usize; 2], distance: f64) -> bool {
-        let [a, b] = geoms.map(|geom| Solid::new(world.model, &self.stage.frames, geom));
-        self.probe.points.clear();
-        collide(&a, &b, distance, &mut self.probe.points);
-        !self.probe.points.is_empty()
-    }
-
-    /// Writes to `found`, in order, the constraints of a group that are within the range of a kick.
-    pub(super) fn probe_group(&mut self, world: World<f64>, origins: &[Origin]) {
-        self.approaches.clear();
-        for &origin in origins {
-            self.approaches.push(self.approach(world, origin));
-        }
-        let is_shared = origins.len() > 2 * PAIRS_FOR_A_TASK && rayon::current_num_threads() > 1;
-        let share = if is_shared { PAIRS_FOR_A_TASK } else { origins.len().max(1) };
-        let (mut probes, tasks) = (std::mem::take(&mut self.probes), origins.len().div_ceil(share).max(1));
+    /// Writes to `found`, in order, the constraints of some origins that are within the range of a kick.
+    fn probe_all(&mut self, view: View, bounds: &Bounds, origins: &[Origin]) {
+        let Self { found, approaches, probes, .. } = self;
+        approaches.clear();
+        approaches.extend(origins.iter().map(|&origin| bounds.approach(view.world, view.stage, origin)));
+        let is_shared = origins.len() > 2 * WORK_FOR_A_THREAD && rayon::current_num_threads() > 1;
+        let share = if is_shared { WORK_FOR_A_THREAD } else { origins.len().max(1) };
+        let tasks = origins.len().div_ceil(share).max(1);
         probes.resize_with(probes.len().max(tasks), Probe::default);
-        std::mem::swap(&mut probes[0].found, &mut self.found);
+        std::mem::swap(&mut probes[0].found, found);
         let task = |(task, probe): (usize, &mut Probe)| {
             probe.found.clear();
-            for (&origin, &approach) in origins.iter().zip(&self.approaches).skip(task * share).take(share) {
-                self.probe_into(world, origin, Self::margin(world, approach), probe);
+            for (&origin, approach) in origins.iter().zip(&*approaches).skip(task * share).take(share) {
+                probe.append(view, origin, approach.margin(view.world));
             }
         };
         if is_shared {
@@ -165,90 +158,28 @@ impl Runner {
         } else {
             task((0, &mut probes[0]));
         }
-        std::mem::swap(&mut probes[0].found, &mut self.found);
-        probes[1..tasks].iter().for_each(|probe| self.found.extend_from_slice(&probe.found));
-        self.probes = probes;
+        std::mem::swap(&mut probes[0].found, found);
+        probes[1..tasks].iter().for_each(|probe| found.extend_from_slice(&probe.found));
     }
 
-    fn probe_into(&self, world: World<f64>, origin: Origin, margin: f64, probe: &mut Probe) {
-        widely!(self.append_found(world, origin, margin, probe));
-    }
-
-    #[inline(always)]
-    fn append_found(&self, world: World<f64>, origin: Origin, margin: f64, Probe { points, found }: &mut Probe) {
-        let (World { model, params, .. }, Origin::Contact(a, b)) = (world, origin) else {
-            return self.probe_lines(world, origin, margin, found);
-        };
-        let geoms @ [a, b] = [a as usize, b as usize];
-        let solids = geoms.map(|geom| Solid::new(model, &self.stage.frames, geom));
-        points.clear();
-        collide(&solids[0], &solids[1], margin, points);
-        if points.is_empty() {
-            return;
-        }
-        let is_compliant = params.surfaces.of_pair(model, Property::ContactStiffness, a, b) > 0.0;
-        let has_restitution = params.surfaces.of_pair(model, Property::Restitution, a, b) > 0.0;
-        let smaller = Solid::smaller(&solids);
-        let known = &self.loads[entries_of(&self.loads, origin)];
-        let (kinematics, first) = (&self.stage.kinematics, points[0].touch.point);
-        let relative = kinematics.motion_at(model, model.geoms[b].body, &first)
-            - kinematics.motion_at(model, model.geoms[a].body, &first);
-        let relative_velocity = |point: &Point| relative.velocity_at(&(point.touch.point - first));
-        let closest = points.iter().filter(|_| known.is_empty()).min_by(|a, b| a.touch.gap.total_cmp(&b.touch.gap));
-        if let Some(point) = closest {
-            let (touch, velocity, h) = (&point.touch, relative_velocity(point), params.timestep);
-            let is_closing = touch.gap.max(0.0) + 2.0 * h * touch.normal.dot(&velocity) < 0.0;
-            if is_closing
-                && skims(&solids, &touch.normal, -2.0 * slop(h)..=SLOW * h, |axis| axis.dot(&velocity) >= -SLOW)
-            {
-                return;
+    /// Widens the bounds that the kick has left, and returns whether it sent something at a constraint that was out of
+    /// reach before it.
+    pub fn has_missed(&mut self, view: View, bounds: &mut Bounds, group: Group) -> bool {
+        let View { world, stage, .. } = view;
+        let is_widened = group.trees.iter().fold(false, |any, &tree| bounds.widen(world.model, stage, tree) | any);
+        let mut has_missed = false;
+        for (&origin, assumed) in group.origins.iter().zip(&self.approaches) {
+            let limit = limit_speed(world, stage, origin).filter(|&(speed, _)| speed > assumed.speed);
+            if limit.is_none() && !(is_widened && matches!(origin, Origin::Contact(..))) {
+                continue;
+            }
+            let (known, margin) = (assumed.margin(world), bounds.approach(world, stage, origin).margin(world));
+            let is_missed = |found: &Found| found.gap > known && found.gap + world.params.timestep * found.speed < 0.0;
+            if margin > known && self.probes[0].find(view, origin, margin).iter().any(is_missed) {
+                has_missed = true;
+                limit.into_iter().for_each(|(speed, tree)| bounds.widen_by(world.model, tree, speed));
             }
         }
-        let same_point = SAME_POINT * smaller.inner_radius() as f32;
-        for point in points.iter() {
-            let touch = &point.touch;
-            let speed = touch.normal.dot(&relative_velocity(point));
-            let local = apply_transposed(&smaller.frame.rot, &(touch.point - smaller.frame.pos)).map(|x| x as f32);
-            let is_orphan = |entry: &&Remembered| points.iter().all(|other| other.id != entry.feature);
-            let is_near = |entry: &&Remembered| (nalgebra::Vector3::from(entry.point) - local).amax() < same_point;
-            let last = known.iter().find(|entry| entry.feature == point.id);
-            let last = last.or_else(|| known.iter().filter(is_near).find(is_orphan));
-            let (impulse, sag, held) = last.map_or(([0.0; 6], 0.0, false), |last| (last.impulse, last.sag, last.held));
-            // Smoothing would absorb the whole of a bounce.
-            let is_bouncing = has_restitution && speed.abs() > SLOW;
-            let firmness = match () {
-                () if is_compliant => Firmness::Compliant,
-                () if touch.gap < SMOOTHING_RANGE * params.smoothing && params.smoothing > 0.0 && !is_bouncing => {
-                    Firmness::Smoothed
-                }
-                () => Firmness::Rigid,
-            };
-            found.push(Found {
-                row: Row {
-                    subject: Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 },
-                    firmness,
-                    held,
-                    allowance: slop(params.timestep) + sag,
-                },
-                memory: Remembered {
-                    origin,
-                    feature: point.id,
-                    point: local.into(),
-                    impulse,
-                    sag,
-                    held,
-                    slipping: false,
-                },
-                gap: touch.gap,
-                speed,
-                is_fast: !is_compliant && !held && speed < -SLOW,
-                has_restitution,
-            });
-        }
+        has_missed
     }
-}
-
-/// The overlap (m) that is never worth a shift.
-pub(super) fn slop(timestep: f64) -> f64 {
-    SLOP * STANDARD_GRAVITY * timestep * timestep
 }

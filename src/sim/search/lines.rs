@@ -1,7 +1,8 @@
 //! Finds the constraints that are not contacts: limits, dry friction, tendons, actuators and equalities.
 
-use super::detect::{Approach, slop};
-use super::{Found, Runner, entries_of};
+use super::Found;
+use super::probe::{View, slop};
+use super::warm::entries_of;
 use crate::contact::impact::SLOW;
 use crate::dynamics::needs_row;
 use crate::model::JointKind;
@@ -9,9 +10,6 @@ use crate::model::mechanism::Line;
 use crate::model::memory::{Origin, Remembered};
 use crate::sim::rows::{Duty, Firmness, Row, Stop, Subject};
 use crate::sim::stage::World;
-
-/// How much faster (m/s or rad/s) a limit may come to close within a step before it has to be sought again.
-const SPEED_SLACK: f64 = 0.5;
 
 /// Appends, sorted, the origins other than contacts that a step must look at.
 pub(super) fn standing_origins(World { model, params, .. }: World<f64>, out: &mut Vec<Origin>) {
@@ -76,71 +74,40 @@ pub(crate) fn for_each_duty(
     }
 }
 
-impl Runner {
-    /// How fast the limits of an origin can close, before or after the last kick.
-    pub(super) fn approach_of_lines(&self, world: World<f64>, origin: Origin) -> Approach {
-        let (model, velocities) = (world.model, [&self.stage.qvel, &self.checkpoint.qvel]);
-        let (fastest, tree) = match origin {
-            Origin::Limits(tree) => {
-                let mut fastest = 0.0;
-                for &(joint, _) in &model.trees[tree as usize].limited {
-                    let dofs = &model.joints[joint].dofs;
-                    for qvel in velocities {
-                        let speed = if dofs.len() == 1 {
-                            qvel[dofs.start].abs()
-                        } else {
-                            qvel[dofs.clone()].iter().map(|v| v.abs()).sum()
-                        };
-                        fastest = if speed > fastest { speed } else { fastest };
-                    }
-                }
-                (fastest, tree as usize)
-            }
-            Origin::Tendon(index) if model.blueprint.tendons[index as usize].range.is_some() => {
-                let speeds = velocities
-                    .map(|qvel| self.stage.gauge(world).value_and_speed(Line::Tendon(index as usize), qvel).1.abs());
-                (speeds[0].max(speeds[1]), model.tendons[index as usize].trees[0])
-            }
-            _ => return Approach { speed: 0.0, depth: f64::INFINITY, is_swift: false },
+/// Appends the constraints of an origin, leaving out the limits whose gap is above `margin`.
+pub(super) fn append(View { world, stage, loads }: View, origin: Origin, margin: f64, out: &mut Vec<Found>) {
+    let (gauge, known) = (stage.gauge(world), &loads[entries_of(loads, origin)]);
+    for_each_duty(world, origin, |part, line, duty| {
+        if let (Line::Joint(joint), Duty::Limit(stop)) = (line, duty)
+            && stop.gap(stage.qpos[world.model.joints[joint].qpos.start]) > margin
+        {
+            return;
+        }
+        let (value, speed) = gauge.value_and_speed(line, &stage.qvel);
+        let (gap, speed, firmness) = match duty {
+            Duty::Limit(stop) if stop.gap(value) > margin => return,
+            Duty::Limit(stop) => (stop.gap(value), stop.sign * speed, Firmness::Rigid),
+            Duty::Tie => (value, speed, Firmness::Bilateral),
+            Duty::Elastic(_) | Duty::Friction | Duty::Drive => (0.0, speed, Firmness::Compliant),
         };
-        Approach { speed: 1.25 * fastest + SPEED_SLACK + self.surprises[tree], depth: f64::INFINITY, is_swift: false }
-    }
-
-    /// Appends the constraints of an origin, leaving out the limits whose gap is above `margin`.
-    pub(super) fn probe_lines(&self, world: World<f64>, origin: Origin, margin: f64, out: &mut Vec<Found>) {
-        let (gauge, known) = (self.stage.gauge(world), &self.loads[entries_of(&self.loads, origin)]);
-        for_each_duty(world, origin, |part, line, duty| {
-            if let (Line::Joint(joint), Duty::Limit(stop)) = (line, duty)
-                && stop.gap(self.stage.qpos[world.model.joints[joint].qpos.start]) > margin
-            {
-                return;
-            }
-            let (value, speed) = gauge.value_and_speed(line, &self.stage.qvel);
-            let (gap, speed, firmness) = match duty {
-                Duty::Limit(stop) if stop.gap(value) > margin => return,
-                Duty::Limit(stop) => (stop.gap(value), stop.sign * speed, Firmness::Rigid),
-                Duty::Tie => (value, speed, Firmness::Bilateral),
-                Duty::Elastic(_) | Duty::Friction | Duty::Drive | Duty::Stiffen(_) => (0.0, speed, Firmness::Compliant),
-            };
-            let last = known.binary_search_by_key(&(part as u64), |entry| entry.feature).map(|at| known[at]);
-            let memory = last.unwrap_or(Remembered {
-                origin,
-                feature: part as u64,
-                point: [0.0; 3],
-                impulse: [0.0; 6],
-                sag: 0.0,
-                held: false,
-                slipping: false,
-            });
-            let allowance = slop(world.params.timestep) + memory.sag;
-            out.push(Found {
-                row: Row { subject: Subject::Line(line, duty), firmness, held: memory.held, allowance },
-                memory,
-                gap,
-                speed,
-                is_fast: firmness == Firmness::Rigid && !memory.held && speed < -SLOW,
-                has_restitution: false,
-            });
+        let last = known.binary_search_by_key(&(part as u64), |entry| entry.feature).map(|at| known[at]);
+        let memory = last.unwrap_or(Remembered {
+            origin,
+            feature: part as u64,
+            point: [0.0; 3],
+            impulse: [0.0; 6],
+            sag: 0.0,
+            held: false,
+            slipping: false,
         });
-    }
+        let allowance = slop(world.params.timestep) + memory.sag;
+        out.push(Found {
+            row: Row { subject: Subject::Line(line, duty), firmness, held: memory.held, allowance },
+            memory,
+            gap,
+            speed,
+            is_fast: firmness == Firmness::Rigid && !memory.held && speed < -SLOW,
+            has_restitution: false,
+        });
+    });
 }

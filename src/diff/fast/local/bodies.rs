@@ -5,9 +5,9 @@ use num_dual::Dual64;
 
 use super::Solution;
 use crate::diff::fast::kick::Kick;
-use crate::diff::fast::tangents::BodyTangent;
+use crate::diff::fast::tangents::{BodyTangent, seeded};
 use crate::diff::fast::terms::Sink;
-use crate::dynamics::{PlacedBody, Pose, own_impulse};
+use crate::dynamics::{PlacedBody, Pose, centripetal, own_impulse};
 use crate::math::Real;
 use crate::math::spatial::Spatial;
 use crate::math::vector::{apply, apply_transposed, lift};
@@ -15,6 +15,26 @@ use crate::model::layout::Tree;
 use crate::sim::World;
 
 impl Kick {
+    /// Adds the acceleration that a free body's kick leaves out, since its drifts give it.
+    pub(in crate::diff::fast) fn add_pivot(&mut self, solution: &Solution, tree: &Tree) {
+        let (Solution { world, stage, tangents, .. }, link) = (solution, tree.links.start + 1);
+        let (arm, moved) = (stage.forces.pivot_arm(tree), tangents.pivots.of(tree.bodies.start));
+        let mut add = |sink: Sink, spin_axis: usize, shift: Vector3<f64>| {
+            let spin = Vector3::from_fn(|k, _| seeded(stage.forces.twists[link].angular[k], k == spin_axis));
+            let arm = arm.unwrap_or_else(Vector3::zeros).zip_map(&shift, Dual64::new);
+            let linear = centripetal(&spin, &arm).map(|x| -world.params.timestep * x.eps);
+            self.terms.add_link(
+                link,
+                sink,
+                stage.forces.inertias[link].times(&Spatial { angular: Vector3::zeros(), linear }),
+            );
+        };
+        (0..3).filter(|_| arm.is_some()).for_each(|k| add(Sink::Mean(link, k), k, Vector3::zeros()));
+        for (column, shift) in moved {
+            add(Sink::parameter(*column), usize::MAX, stage.kinematics.bodies[tree.bodies.start].rot * shift);
+        }
+    }
+
     pub(in crate::diff::fast) fn add_body(&mut self, solution: &Solution, tree: &Tree, body: usize) {
         let (World { model, params, start }, stage) = (solution.world, solution.stage);
         let (layout, pose, origin) =

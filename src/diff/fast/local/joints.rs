@@ -15,7 +15,7 @@ impl Solution<'_> {
     /// The slope of a velocity's own impulse along the tangents of `direct`, and `by_before` of the velocity itself.
     #[inline(always)]
     fn impulse_slope(&self, dof: usize, direct: &Direct<Dual64>, by_before: f64) -> f64 {
-        let (before, after) = (Dual64::new(self.world.start.qvel[dof], by_before), self.stage.qvel[dof]);
+        let (before, after) = (Dual64::new(self.stage.unkicked[dof], by_before), self.stage.qvel[dof]);
         direct.impulse(before, Dual64::constant(after), Some(Dual64::constant(self.world.params.timestep))).eps
     }
 

@@ -194,7 +194,7 @@ impl Kick {
         let value = nudged.line(solved.line, Dual64::constant(solved.sign), &mut |push| match push {
             Push::Dof(dof, part) => {
                 after += part.eps * solution.stage.qvel[dof];
-                before += part.eps * solution.world.start.qvel[dof];
+                before += part.eps * solution.stage.unkicked[dof];
                 self.terms.add_dof(solution.place(dof), sink, -solved.impulse * part.eps);
             }
             Push::Body(body, point, wrench) => {

@@ -2,8 +2,10 @@
 
 use rayon::prelude::*;
 
+use super::course::{Snapshot, copy_trees};
 use super::lines::standing_origins;
-use super::{Group, Runner, TOUCHING, copy_trees, trees_of};
+use super::substep::Runner;
+use super::{Group, MOST_TRIES, TOUCHING, WORK_FOR_A_THREAD, trees_of};
 use crate::collision::Broadphase;
 use crate::contact::Solver;
 use crate::error::{Result, input_error};
@@ -11,31 +13,19 @@ use crate::math::union_find::Components;
 use crate::model::memory::{Origin, Remembered};
 use crate::model::{Model, State};
 use crate::sim::StepReport;
-use crate::sim::rows::SMOOTHING_RANGE;
+use crate::sim::rows::{SMOOTHING_RANGE, Subject};
 use crate::sim::stage::{Stage, World, advance_inputs};
-use crate::sim::trace::{Mark, Trace};
-
-/// Rounds of shifting that a state which was set may need. Each is linear, and may cause new overlaps.
-const SEPARATION_ROUNDS: usize = 50;
+use crate::sim::trace::Trace;
 
 /// The share by which a round must change the deepest overlap to be worth another. A wedge is at an unstable balance
 /// then, and further rounds only magnify its rounding.
 const STALLED: f64 = 1e-3;
 
-/// How often a step starts again because an impact threw something into the reach of another group.
-const RESTARTS: usize = 16;
-
-/// How far from its place at mid-step a geom can matter, in timesteps of travel: back to the start, on through
-/// the whole step after an impact has turned it round, and through the first drift of the next.
-const REACH: f64 = 2.0;
-
-/// The groups that each thread must get for a second thread to pay.
-const GROUPS_FOR_A_THREAD: usize = 32;
-
-/// How far (m) from its place at mid-step a geom of this speed can matter.
+/// How far (m) from its place at mid-step a geom of this speed can matter. That is two timesteps of travel: back to the
+/// start, on through the whole step after an impact has turned it round, and through the first drift of the next.
 #[inline]
 fn reach(World { params, .. }: World<f64>, speed: f64) -> f64 {
-    REACH * params.timestep * speed + 0.5 * SMOOTHING_RANGE * params.smoothing
+    2.0 * params.timestep * speed + 0.5 * SMOOTHING_RANGE * params.smoothing
 }
 
 /// The groups of a scene.
@@ -69,13 +59,12 @@ impl Groups {
 impl Runner {
     /// Takes over what `other` knows of some trees.
     fn take_trees(&mut self, model: &Model, other: &Self, trees: &[usize]) {
-        let (from, to) = (&other.stage, &mut self.stage);
-        copy_trees(model, trees, (&from.qpos, &from.qvel), (&mut to.qpos, &mut to.qvel));
-        for &index in trees {
-            let tree = &model.trees[index];
-            self.surprises[index] = other.surprises[index];
-            self.travels[tree.geoms.clone()].copy_from_slice(&other.travels[tree.geoms.clone()]);
-            self.kick[tree.dofs.clone()].copy_from_slice(&other.kick[tree.dofs.clone()]);
+        let (from, to) = (&other.course.stage, &mut self.course.stage);
+        copy_trees(model, trees, [&from.qpos, &from.qvel], [&mut to.qpos, &mut to.qvel]);
+        for &tree in trees {
+            let dofs = model.trees[tree].dofs.clone();
+            self.bounds.take_tree(model, &other.bounds, tree);
+            self.warm.kick[dofs.clone()].copy_from_slice(&other.warm.kick[dofs]);
         }
     }
 }
@@ -90,8 +79,11 @@ pub(crate) struct Stepper {
     /// The pairs that the groups were made from, and those of a second look.
     pairs: [Vec<[usize; 2]>; 2],
     groups: Groups,
-    /// The positions once any overlap at the start is gone.
-    start_qpos: Vec<f64>,
+    /// The motion once any overlap at the start is gone, and at the end of the last try.
+    start: Snapshot,
+    end: Snapshot,
+    /// Every tree.
+    trees: Vec<usize>,
     /// For each geom, the speed that the groups allow it (m/s).
     allowed: Vec<f64>,
     /// The loads that the last try at this step ended with. Sorted.
@@ -107,7 +99,9 @@ impl Stepper {
             broadphase: Broadphase::default(),
             pairs: Default::default(),
             groups: Groups::default(),
-            start_qpos: Vec::new(),
+            start: Snapshot::new(model),
+            end: Snapshot::new(model),
+            trees: (0..model.trees.len()).collect(),
             allowed: vec![0.0; model.geoms.len()],
             tried: Vec::new(),
             order: Vec::new(),
@@ -116,12 +110,12 @@ impl Stepper {
 
     /// Where the last call ended.
     pub fn stage(&self) -> &Stage<f64> {
-        &self.runner.stage
+        &self.runner.course.stage
     }
 
     /// The record of the last call, if one was asked for.
     pub fn trace(&self) -> &Trace {
-        &self.runner.trace
+        &self.runner.course.trace
     }
 
     /// Refuses the last call's result if it had too many pairs to look at.
@@ -137,31 +131,41 @@ impl Stepper {
 
     /// Gives away the stage and the solver as the last solve left them, for others of the same model.
     pub fn swap_scratch(&mut self, stage: &mut Stage<f64>, solver: &mut Solver) {
-        std::mem::swap(&mut self.runner.stage, stage);
-        std::mem::swap(&mut self.runner.solver, solver);
+        std::mem::swap(&mut self.runner.course.stage, stage);
+        std::mem::swap(&mut self.runner.islands.solver, solver);
     }
 
     fn begin(&mut self, world: World<f64>, records: bool) {
-        let runner = &mut self.runner;
-        runner.stage.begin(world);
-        runner.trace.rewind(Mark::default());
-        (runner.records, runner.report) = (records, StepReport::default());
-        runner.surprises.fill(0.0);
-        runner.travels.iter_mut().for_each(|travel| *travel = super::Travel::default());
+        self.runner.course.begin_step(world, records);
+        self.runner.bounds.begin_step();
     }
 
-    /// Moves the start state out of overlap, and returns the depth that it had (m).
+    /// Splits the stage as it stands by the pairs that are within `margin`, and returns the number of groups.
+    fn split_at_rest(&mut self, world: World<f64>, margin: f64) -> usize {
+        let stage = &mut self.runner.course.stage;
+        self.trees.iter().for_each(|&tree| stage.place_moving(world, tree));
+        self.broadphase.find(world.model, &stage.frames, |_| 0.5 * margin, &mut self.pairs[0]);
+        if self.broadphase.is_swamped { 0 } else { self.groups.split(world, &self.pairs[0]) }
+    }
+
+    /// Each constraint that the start state breaks, and by how much.
+    pub fn violations(&mut self, world: World<f64>) -> Vec<(Subject, f64)> {
+        self.begin(world, false);
+        let mut all = Vec::new();
+        for index in 0..self.split_at_rest(world, TOUCHING) {
+            let found = self.runner.find_at_start(world, self.groups.get(index), TOUCHING).iter();
+            all.extend(found.map(|own| (own.row.subject, own.excess_overlap(0.0))).filter(|own| own.1 > TOUCHING));
+        }
+        all
+    }
+
+    /// Moves the start state out of overlap, and returns the depth that it had. Each round is linear, and may cause new
+    /// overlaps.
     pub fn separate(&mut self, world: World<f64>, records: bool) -> f64 {
         self.begin(world, records);
-        let (model, mut first, mut margin) = (world.model, None, TOUCHING);
-        let mut last = f64::INFINITY;
-        for _ in 0..SEPARATION_ROUNDS {
-            (0..model.trees.len()).for_each(|tree| self.runner.stage.place_moving(world, tree));
-            self.broadphase.find(model, &self.runner.stage.frames, |_| 0.5 * margin, &mut self.pairs[0]);
-            if self.broadphase.is_swamped {
-                break;
-            }
-            let groups = 0..self.groups.split(world, &self.pairs[0]);
+        let (mut first, mut last, mut margin) = (None, f64::INFINITY, TOUCHING);
+        for _ in 0..MOST_TRIES {
+            let groups = 0..self.split_at_rest(world, margin);
             let deepest =
                 groups.map(|index| self.runner.separate(world, self.groups.get(index), margin)).fold(0.0, f64::max);
             first.get_or_insert(deepest);
@@ -174,39 +178,41 @@ impl Stepper {
     }
 
     /// Takes one step from the start state. [`commit`](Self::commit) writes the result.
+    ///
+    /// It starts again if an impact throws something into the reach of another group.
     pub fn step(&mut self, world: World<f64>, records: bool) -> StepReport {
         if world.start.memory.settled {
             self.begin(world, records);
         } else {
             self.separate(world, records);
         }
-        self.start_qpos.clone_from(&self.runner.stage.qpos);
-        let (mark, report) = (self.runner.trace.mark(), self.runner.report);
+        let course = &self.runner.course;
+        let (mark, report) = (course.trace.mark(), course.report);
+        self.start.take(world.model, &self.trees, &course.stage);
         self.find_pairs(world, 0);
         self.tried.clear();
-        for restart in 0..=RESTARTS {
-            let runner = &mut self.runner;
-            runner.stage.qpos.copy_from_slice(&self.start_qpos);
-            runner.stage.pair_impulses.clear();
-            runner.remembered.clear();
-            runner.trace.rewind(mark);
-            runner.report = report.with_work_of(&runner.report);
+        for count in 1..=MOST_TRIES {
+            let course = &mut self.runner.course;
+            self.start.restore(world.model, &self.trees, &mut course.stage);
+            course.stage.pair_impulses.clear();
+            course.trace.rewind(mark);
+            course.report = report.with_work_of(&course.report);
+            self.runner.warm.remembered.clear();
             self.advance_groups(world);
-            if restart == RESTARTS || !self.has_new_pairs(world) {
+            if count == MOST_TRIES || !self.add_new_pairs(world) {
                 break;
             }
-            self.pairs.swap(0, 1);
-            self.tried.clone_from(&self.runner.remembered);
+            self.tried.clone_from(&self.runner.warm.remembered);
             self.tried.sort_unstable_by_key(Remembered::key);
         }
-        self.runner.report
+        self.runner.course.report
     }
 
     /// Steps every group. No group reads what another writes, so the threads do not change a bit of the result.
     fn advance_groups(&mut self, world: World<f64>) {
         let count = self.groups.split(world, &self.pairs[0]);
-        let (runner, groups, most) = (&mut self.runner, &self.groups, count / GROUPS_FOR_A_THREAD);
-        let threads = if most < 2 || runner.records { 1 } else { most.min(rayon::current_num_threads()) };
+        let (runner, groups, most) = (&mut self.runner, &self.groups, count.div_ceil(WORK_FOR_A_THREAD));
+        let threads = if most < 2 || runner.course.records { 1 } else { most.min(rayon::current_num_threads()) };
         if threads == 1 {
             return (0..count).for_each(|index| runner.advance(world, groups.get(index), &self.tried));
         }
@@ -214,10 +220,9 @@ impl Stepper {
             |thread: usize| (thread * count / threads..(thread + 1) * count / threads).map(|index| groups.get(index));
         self.helpers.resize_with(threads, || Runner::new(world.model));
         self.helpers.par_iter_mut().enumerate().for_each(|(thread, helper)| {
-            helper.stage.begin(world);
-            helper.survey_carried(world);
-            helper.remembered.clear();
-            helper.report = StepReport::default();
+            helper.course.begin_step(world, false);
+            helper.bounds.measure_mocaps(world, &mut helper.course.stage);
+            helper.warm.remembered.clear();
             for group in share(thread) {
                 helper.take_trees(world.model, runner, group.trees);
                 helper.advance(world, group, &self.tried);
@@ -225,68 +230,65 @@ impl Stepper {
         });
         for (thread, helper) in self.helpers.iter().enumerate() {
             share(thread).for_each(|group| runner.take_trees(world.model, helper, group.trees));
-            runner.remembered.extend_from_slice(&helper.remembered);
-            runner.stage.pair_impulses.extend_from_slice(&helper.stage.pair_impulses);
-            runner.report.absorb(&helper.report);
+            runner.warm.remembered.extend_from_slice(&helper.warm.remembered);
+            runner.course.stage.pair_impulses.extend_from_slice(&helper.course.stage.pair_impulses);
+            runner.course.report.absorb(&helper.course.report);
         }
     }
 
-    /// Finds the pairs that could meet in this step, at the speeds that it has needed so far.
+    /// Finds the pairs that could meet in this step, at the speeds that it has needed so far. The stage must be at the
+    /// start, and is left at mid-step.
     fn find_pairs(&mut self, world: World<f64>, list: usize) {
-        let (World { model, params, .. }, runner) = (world, &mut self.runner);
-        runner.stage.qpos.copy_from_slice(&self.start_qpos);
-        runner.stage.qvel.copy_from_slice(&world.start.qvel);
-        runner.survey_carried(world);
-        for tree in 0..model.trees.len() {
-            runner.stage.drift(model, tree, 0.5 * params.timestep);
-            runner.survey(world, tree);
+        let Runner { course, bounds, is_measured, .. } = &mut self.runner;
+        bounds.measure_mocaps(world, &mut course.stage);
+        for &tree in &self.trees {
+            course.stage.drift(world, tree, 0.5 * world.params.timestep);
+            bounds.measure(world, &mut course.stage, tree);
         }
-        runner.surveyed.fill(model.mocaps.is_empty());
-        self.allowed.iter_mut().zip(&runner.travels).for_each(|(allowed, travel)| *allowed = travel.needed);
-        self.broadphase.find(
-            model,
-            &runner.stage.frames,
-            |geom| reach(world, self.allowed[geom]),
-            &mut self.pairs[list],
-        );
+        is_measured.fill(world.model.mocaps.is_empty());
+        self.allowed.iter_mut().zip(bounds.needed()).for_each(|(allowed, needed)| *allowed = needed);
+        let reach = |geom: usize| reach(world, self.allowed[geom]);
+        self.broadphase.find(world.model, &course.stage.frames, reach, &mut self.pairs[list]);
         if self.broadphase.is_swamped {
             self.pairs[list].clear();
         }
     }
 
-    /// Whether something went faster than its group allowed for, and so came within reach of something new. If so,
-    /// the stage is left with the start's velocities.
-    fn has_new_pairs(&mut self, world: World<f64>) -> bool {
-        if self.runner.travels.iter().zip(&self.allowed).all(|(travel, &allowed)| travel.needed <= allowed) {
+    /// Adds the pairs that came within reach because something went faster than its group allowed for, and returns whether
+    /// there are any.
+    fn add_new_pairs(&mut self, world: World<f64>) -> bool {
+        if self.runner.bounds.needed().zip(&self.allowed).all(|(needed, &allowed)| needed <= allowed) {
             return false;
         }
-        let runner = &mut self.runner;
-        runner.kicked.0.copy_from_slice(&runner.stage.qpos);
-        runner.kicked.1.copy_from_slice(&runner.stage.qvel);
+        self.end.take(world.model, &self.trees, &self.runner.course.stage);
+        self.start.restore(world.model, &self.trees, &mut self.runner.course.stage);
         self.find_pairs(world, 1);
-        let (runner, [known, found]) = (&mut self.runner, &self.pairs);
-        // Bounding boxes meet long before most shapes can.
-        let is_near = |&[a, b]: &[usize; 2]| {
-            runner.is_within(world, [a, b], reach(world, self.allowed[a]) + reach(world, self.allowed[b]))
-        };
-        if self.broadphase.is_swamped || found.iter().filter(|pair| known.binary_search(pair).is_err()).any(is_near) {
-            return true;
-        }
-        runner.stage.qpos.copy_from_slice(&runner.kicked.0);
-        runner.stage.qvel.copy_from_slice(&runner.kicked.1);
-        false
+        let (Runner { course, probe, .. }, [known, found]) = (&mut self.runner, &mut self.pairs);
+        found.retain(|&pair @ [a, b]| {
+            known.binary_search(&pair).is_err()
+                && probe.is_within(
+                    world,
+                    &course.stage,
+                    pair,
+                    reach(world, self.allowed[a]) + reach(world, self.allowed[b]),
+                )
+        });
+        known.extend_from_slice(found);
+        known.sort_unstable();
+        self.end.restore(world.model, &self.trees, &mut course.stage);
+        !found.is_empty()
     }
 
     /// Moves `state`, which the last step started from, to that step's end.
     pub fn commit(&mut self, model: &Model, timestep: f64, state: &mut State) {
-        let runner = &mut self.runner;
+        let Runner { course, warm, .. } = &self.runner;
         advance_inputs(model, timestep, state);
-        state.qpos.copy_from_slice(&runner.stage.qpos);
-        state.qvel.copy_from_slice(&runner.stage.qvel);
-        runner.stage.total_pair_impulses(&mut self.order, &mut state.pair_impulses);
+        state.qpos.copy_from_slice(&course.stage.qpos);
+        state.qvel.copy_from_slice(&course.stage.qvel);
+        course.stage.total_pair_impulses(&mut self.order, &mut state.pair_impulses);
         state.memory.settled = true;
-        state.memory.add_kicks(&runner.kick);
-        state.memory.constraints.clone_from(&runner.remembered);
+        state.memory.add_kicks(&warm.kick);
+        state.memory.constraints.clone_from(&warm.remembered);
         state.memory.constraints.sort_unstable_by_key(Remembered::key);
     }
 }
