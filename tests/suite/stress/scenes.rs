@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use nalgebra::{Quaternion, UnitQuaternion, Vector3};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -20,6 +21,12 @@ const FRUSTUM: &str = r#"vertex="-1 -.8 -.6  1 -.8 -.6  1 .8 -.6  -1 .8 -.6  -.6
 /// Half the width of the ground, in sizes of a body.
 pub const GROUND: f64 = 40.0;
 
+/// The share of the scenes that have 9 to 50 bodies.
+const CROWDED: f64 = 0.02;
+
+/// Bodies that take no part, in a scene that is written with them.
+const BYSTANDERS: usize = 9;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     /// In the air above the ground, and moving.
@@ -34,18 +41,125 @@ pub enum Start {
     Space,
 }
 
+/// Ways to write one scene that must not change its motion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writing {
+    Plain,
+    /// With the origin of every free body somewhere else.
+    Shifted,
+    /// With the bodies in the opposite order.
+    Reversed,
+    /// With more bodies, which slack ropes put into one group with the first.
+    Watched,
+}
+
+/// A body with a joint to the world, and all that hangs on it.
+struct Root {
+    name: String,
+    /// Of its geom, as the velocities are.
+    pos: Vector3<f64>,
+    quat: UnitQuaternion<f64>,
+    joint: String,
+    /// The attributes of its geom.
+    geom: String,
+    /// From the body's origin to the geom.
+    offset: Vector3<f64>,
+    /// A point mass within the geom, by its place.
+    ballast: Option<(Vector3<f64>, f64)>,
+    links: String,
+    qvel: Vec<f64>,
+}
+
+/// A body with a free joint.
+pub struct Free {
+    pub name: String,
+    /// Its first velocity.
+    pub dof: usize,
+    /// Whether nothing hangs on it.
+    pub is_alone: bool,
+    /// Its radius, if it is a ball with its centre of mass in its middle.
+    pub ball: Option<f64>,
+}
+
 pub struct Case {
-    pub xml: String,
     pub start: Start,
     /// About the half-size of a body (m).
     pub size: f64,
     /// A speed that suits the size (m/s).
     pub speed: f64,
     pub friction: f64,
-    /// The bodies are `b0`, `b1` and so on, each with one geom of the same name.
+    /// The bodies are `b0`, `b1` and so on, each with one geom of the same name. The site `b0c` is at the geom's origin.
     pub bodies: usize,
-    /// Each body with a free joint, and its first velocity.
-    pub free: Vec<(String, usize)>,
+    pub free: Vec<Free>,
+    pub has_flat_ground: bool,
+    /// All that comes before the bodies.
+    head: String,
+    roots: Vec<Root>,
+}
+
+fn spaced(numbers: impl IntoIterator<Item = f64>) -> String {
+    Vec::from_iter(numbers.into_iter().map(|x| x.to_string())).join(" ")
+}
+
+impl Root {
+    fn is_lone(&self) -> bool {
+        self.joint == "<freejoint/>" && self.links.is_empty()
+    }
+
+    /// Writes it with its geom at `offset`.
+    fn write(&self, offset: Vector3<f64>, world: &mut String, qvel: &mut Vec<f64>) {
+        let (Self { name, joint, geom, links, quat, .. }, first) = (self, qvel.len());
+        let at = |point: Vector3<f64>| format!(r#"pos="{}""#, spaced(point.data.0[0]));
+        let (place, turn, own) = (at(self.pos - quat * offset), spaced([quat.w, quat.i, quat.j, quat.k]), at(offset));
+        write!(world, r#"<body name="{name}" {place} quat="{turn}">{joint}<geom {geom} {own}/>"#).unwrap();
+        if let Some((inside, mass)) = self.ballast {
+            let place = at(offset + inside);
+            write!(world, r#"<geom size="1e-9" {place} mass="{mass}" contype="0" conaffinity="0"/>"#).unwrap();
+        }
+        writeln!(world, r#"<site name="{name}c" {own}/>{links}</body>"#).unwrap();
+        qvel.extend(&self.qvel);
+        if self.is_lone() {
+            let swing = quat * Vector3::from_column_slice(&self.qvel[3..]).cross(&offset);
+            (0..3).for_each(|k| qvel[first + k] -= swing[k]);
+        }
+    }
+}
+
+impl Case {
+    pub fn xml(&self, writing: Writing) -> String {
+        let (mut world, mut ropes, mut qvel, size) = (String::new(), String::new(), Vec::new(), self.size);
+        let mut roots = Vec::from_iter(&self.roots);
+        if writing == Writing::Reversed {
+            roots.reverse();
+        }
+        for root in roots {
+            let shift = if writing == Writing::Shifted && root.is_lone() { size } else { 0.0 };
+            root.write(root.offset + Vector3::new(3.0, -2.0, 1.0) * shift, &mut world, &mut qvel);
+        }
+        for index in (0..BYSTANDERS).filter(|_| writing == Writing::Watched) {
+            let (pos, mass) = (spaced([2.001 * size * index as f64, 0.0, 1e3 * size]), 4000.0 * size.powi(3));
+            let ball = format!(r#"<geom size="{size}" mass="{mass}"/><site name="watcher{index}"/>"#);
+            writeln!(world, r#"<body pos="{pos}"><freejoint/>{ball}</body>"#).unwrap();
+            let ends = format!(r#"<site site="b0c"/><site site="watcher{index}"/>"#);
+            write!(ropes, r#"<spatial range="0 {}">{ends}</spatial>"#, 1e9 * size).unwrap();
+            qvel.extend([0.0; 6]);
+        }
+        let (head, qvel) = (&self.head, spaced(qvel));
+        format!(
+            r#"{head}{world}</worldbody><tendon>{ropes}</tendon>
+            <keyframe><key name="start" qvel="{qvel}"/></keyframe></mujoco>"#
+        )
+    }
+}
+
+/// The geom of a new body.
+struct Made {
+    name: String,
+    attributes: String,
+    /// Along x and z.
+    halves: [f64; 2],
+    mass: f64,
+    is_ball: bool,
 }
 
 struct Maker {
@@ -62,15 +176,15 @@ impl Maker {
         self.random.random_range(low..high)
     }
 
-    fn list(&mut self, count: usize, most: f64) -> String {
-        Vec::from_iter((0..count).map(|_| (most * self.between(-1.0, 1.0)).to_string())).join(" ")
+    fn vector(&mut self, most: f64) -> Vector3<f64> {
+        Vector3::from_fn(|_, _| most * self.between(-1.0, 1.0))
     }
 
-    /// The geom of a new body, its name, and its half-sizes along x and z.
-    fn geom(&mut self) -> (String, String, [f64; 2]) {
+    fn geom(&mut self) -> Made {
         let (name, size) = (format!("b{}", self.bodies), self.size);
         let [a, b, c] = [(); 3].map(|()| size * self.between(0.4, 1.0));
-        let (shape, halves) = match self.random.random_range(0..8) {
+        let kind = self.random.random_range(0..8);
+        let (shape, halves) = match kind {
             0 => (format!(r#"size="{a}""#), [a, a]),
             1 => (format!(r#"type="capsule" size="{} {}""#, a / 2.0, b / 2.0), [a / 2.0, a / 2.0 + b / 2.0]),
             2 => (format!(r#"type="cylinder" size="{a} {c}""#), [a, c]),
@@ -86,12 +200,12 @@ impl Maker {
         let place = if self.bodies < 2 { self.bodies as f64 - 0.5 } else { self.between(-0.5, 0.5) };
         let mass = 4000.0 * size.powi(3) * 10_f64.powf(place * self.decades);
         self.bodies += 1;
-        (format!(r#"<geom name="{name}" {shape} mass="{mass}"/>"#), name, halves)
+        Made { attributes: format!(r#"name="{name}" {shape} mass="{mass}""#), name, halves, mass, is_ball: kind == 0 }
     }
 
     /// A joint that is not free, and the number of its velocities, with their scale in sizes or radians.
     fn joint(&mut self, scales: &mut Vec<f64>) -> String {
-        let (axis, is_limited) = (self.list(3, 1.0), self.random.random_bool(0.5));
+        let (axis, is_limited) = (spaced(self.vector(1.0).data.0[0]), self.random.random_bool(0.5));
         let (kind, range, own) = match self.random.random_range(0..4) {
             0 => ("ball", format!("0 {}", self.between(0.1, 1.0)), vec![1.0; 3]),
             1 => ("slide", format!("{} {}", -0.3 * self.size, 0.5 * self.size), vec![self.size]),
@@ -140,45 +254,64 @@ pub fn generate(seed: u64) -> Case {
     let restitution = maker.between(-0.6, 1.2).clamp(0.0, 1.0);
     let starts = [Start::Thrown, Start::Stacked, Start::Overlapping, Start::Wedged, Start::Space];
     let start = *starts.choose(&mut maker.random).unwrap();
+    let is_crowded = start != Start::Wedged && maker.random.random_bool(CROWDED / 0.8);
+    // A crowd keeps to the advised timestep. Beyond it every step has dozens of impacts, and one scene takes minutes.
+    let timestep = if is_crowded { timestep.min(0.1 * (size / G).sqrt()) } else { timestep };
     // Fast enough to meet within the run, unless that is far beyond the speeds of falling.
     let speed = (size / (20.0 * timestep)).clamp(0.3 * (G * size).sqrt(), 10.0 * (G * size).sqrt());
     let spin = (speed / size).min(0.3 / timestep);
     let is_upright = matches!(start, Start::Stacked | Start::Wedged);
     let is_jointed = maker.random.random_bool(0.3);
     let mut world = if start == Start::Space { String::new() } else { maker.ground(is_upright) };
-    let (mut qvel, mut free, mut edge) = (Vec::new(), Vec::new(), 0.0);
-    for root in 0..maker.random.random_range(if start == Start::Space { 2 } else { 1 }..=4) {
-        let (geom, name, [wide, high]) = maker.geom();
-        let (aside, level) = (maker.list(2, 0.7 * size), f64::from(root));
+    let has_flat_ground = world.contains("plane") || world.contains("box");
+    let counts = if is_crowded { 9..=50 } else { 1 + usize::from(start == Start::Space)..=4 };
+    let (mut roots, mut free, mut edge, mut dof) = (Vec::new(), Vec::new(), 0.0, 0);
+    for root in 0..maker.random.random_range(counts) {
+        let Made { name, attributes: geom, halves: [wide, high], mass, is_ball } = maker.geom();
+        // A crowd stands in columns of four, side by side. The links of a chain point away from them.
+        let (column, level) = (root / 4, (root % 4) as f64);
+        let foot = Vector3::new((column % 4) as f64, -((column / 4) as f64), 0.0) * 2.5 * size;
+        let aside = |z: f64, across: Vector3<f64>| foot + Vector3::new(across.x, across.y, z);
+        edge = if level == 0.0 { 0.0 } else { edge };
         let (pos, length) = match start {
-            Start::Thrown => (format!("{aside} {}", size * (1.6 + 2.6 * level)), 0.0),
-            Start::Space => (format!("{aside} {}", size * 2.6 * (level - 1.0)), 0.0),
-            Start::Overlapping => (format!("{aside} {}", edge + 0.7 * high), 1.5 * high),
-            Start::Stacked => (format!("0 0 {}", edge + high), 2.0 * high),
-            Start::Wedged => (format!("{} 0 {}", edge + wide, 1.5 * size), 2.0 * wide),
+            Start::Thrown => (aside(size * (1.6 + 2.6 * level), maker.vector(0.7 * size)), 0.0),
+            Start::Space => (aside(size * 2.6 * (level - 1.0), maker.vector(0.7 * size)), 0.0),
+            Start::Overlapping => (aside(edge + 0.7 * high, maker.vector(0.7 * size)), 1.5 * high),
+            Start::Stacked => (aside(edge + high, Vector3::zeros()), 2.0 * high),
+            Start::Wedged => (Vector3::new(edge + wide, 0.0, 1.5 * size), 2.0 * wide),
         };
         edge += length;
         let (mut scales, is_still) = (Vec::new(), is_upright && maker.random.random_bool(0.6));
-        let is_free = !is_jointed || start != Start::Thrown || maker.random.random_bool(0.6);
+        let is_free = !is_jointed || start != Start::Thrown || root >= 4 || maker.random.random_bool(0.6);
         // A chain near the ground starts level. One that is threaded through it has no way out.
         let is_level = is_upright || is_jointed && root < 2 && start != Start::Space;
-        let quat = if is_level || !is_free { "1 0 0 0".to_owned() } else { maker.list(4, 1.0) };
+        let turn = UnitQuaternion::new_normalize(Quaternion::from_parts(maker.between(-1.0, 1.0), maker.vector(1.0)));
+        let quat = if is_level || !is_free { UnitQuaternion::identity() } else { turn };
         let joint = if is_free { "<freejoint/>".to_owned() } else { maker.joint(&mut scales) };
+        let mut qvel = Vec::new();
         if is_free {
-            free.push((name.clone(), qvel.len()));
             let fall = if start == Start::Space { 0.7 - level } else { -maker.between(0.0, 1.0) };
-            let linear = [0.3 * maker.between(-1.0, 1.0), 0.3 * maker.between(-1.0, 1.0), fall].map(|x| x * speed);
-            let own = linear.into_iter().chain([(); 3].map(|()| spin * maker.between(-1.0, 1.0)));
-            qvel.extend(own.map(|x| if is_still { 0.0 } else { x }));
+            qvel.extend([0.3 * maker.between(-1.0, 1.0), 0.3 * maker.between(-1.0, 1.0), fall].map(|x| x * speed));
+            qvel.extend(&maker.vector(spin));
         }
-        write!(world, "\n<body name=\"{name}\" pos=\"{pos}\" quat=\"{quat}\">{joint}{geom}").unwrap();
-        let links = if is_jointed && root < 2 { maker.random.random_range(1..=2) } else { 0 };
-        for _ in 0..links {
-            let ((geom, name, _), joint) = (maker.geom(), maker.joint(&mut scales));
-            write!(world, "\n<body name=\"{name}\" pos=\"0 {} 0\">{joint}{geom}", 2.1 * size).unwrap();
+        let (count, mut links) =
+            (if is_jointed && root < 2 { maker.random.random_range(1..=2) } else { 0 }, String::new());
+        for _ in 0..count {
+            let (Made { name, attributes, .. }, joint) = (maker.geom(), maker.joint(&mut scales));
+            let inside = format!(r#"{joint}<geom {attributes}/><site name="{name}c"/>"#);
+            write!(links, r#"<body name="{name}" pos="0 {} 0">{inside}"#, 2.1 * size).unwrap();
         }
-        world.push_str(&"</body>".repeat(links + 1));
-        qvel.extend(scales.iter().map(|scale| if is_still { 0.0 } else { scale * spin * maker.between(-0.5, 0.5) }));
+        links.push_str(&"</body>".repeat(count));
+        qvel.extend(scales.iter().map(|scale| scale * spin * maker.between(-0.5, 0.5)));
+        qvel.iter_mut().filter(|_| is_still).for_each(|x| *x = 0.0);
+        let is_alone = is_free && count == 0;
+        let offset =
+            if is_alone && maker.random.random_bool(0.4) { maker.vector(3.0 * size) } else { Vector3::zeros() };
+        let ballast = maker.random.random_bool(0.2).then(|| (maker.vector(0.2 * size), mass * maker.between(0.0, 3.0)));
+        let ball = (is_ball && ballast.is_none()).then_some(wide);
+        free.extend(is_free.then(|| Free { name: name.clone(), dof, is_alone, ball }));
+        dof += qvel.len();
+        roots.push(Root { name, pos, quat, joint, geom, offset, ballast, links, qvel });
     }
     if start == Start::Wedged {
         let squeeze = if maker.random.random_bool(0.5) { 0.0 } else { size * 10_f64.powf(maker.between(-9.0, -3.0)) };
@@ -189,14 +322,13 @@ pub fn generate(seed: u64) -> Case {
         }
     }
     let gravity = if start == Start::Space { 0.0 } else { -G };
-    let (assets, qvel) = (maker.assets(), Vec::from_iter(qvel.iter().map(f64::to_string)).join(" "));
+    let assets = maker.assets();
     let Maker { bodies, concave, .. } = maker;
-    let xml = format!(
+    let head = format!(
         r#"<mujoco><compiler angle="radian"/><option timestep="{timestep}" gravity="0 0 {gravity}"/>
         <custom><numeric name="friction" data="{friction}"/><numeric name="restitution" data="{restitution}"/>{concave}</custom>
         <asset>{assets}</asset>
-        <worldbody>{world}</worldbody>
-        <keyframe><key name="start" qvel="{qvel}"/></keyframe></mujoco>"#
+        <worldbody>{world}"#
     );
-    Case { xml, start, size, speed, friction, bodies, free }
+    Case { start, size, speed, friction, bodies, free, has_flat_ground, head, roots }
 }
