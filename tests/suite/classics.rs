@@ -72,8 +72,8 @@ fn a_spinning_coin_precesses_steadily() {
         let [w, x, y, z] = [3, 4, 5, 6].map(|index| summary.end.state.qpos()[index]);
         (0.25 * rate - (y * z - w * x).atan2(x * z + w * y) + PI).rem_euclid(2.0 * PI) - PI
     };
-    // A contact that travels round the rim is of first order in the timestep, so extrapolate to none.
-    let (coarse, fine) = (lag(2e-4), lag(1e-4));
+    // A contact that travels round the rim is of first order in the timestep, so extrapolate to none. Longer steps are cut.
+    let (coarse, fine) = (lag(5e-5), lag(2.5e-5));
     assert!(fine.abs() < 0.06 && (2.0 * fine - coarse).abs() < 0.01, "{coarse} and {fine} rad in two turns");
 }
 
