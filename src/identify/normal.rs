@@ -136,6 +136,9 @@ fn disagreement(shares: &[DVector<f64>]) -> DMatrix<f64> {
     let mean = shares.column_mean();
     shares.column_iter_mut().for_each(|mut own| own -= &mean);
     let neighbours = shares.columns(0, count - 1) * shares.columns(1, count - 1).transpose();
-    let widening = (student_reach(count as f64 / 2.0) / NORMAL_REACH).powi(2) * count as f64 / (count - 2) as f64;
+    // A few segments may hold most of what is known. They count by Satterthwaite's rule, and the fit has absorbed two.
+    let effective = shares.row_iter().map(|own| own.norm_squared().powi(2) / own.map(|x| x.powi(4)).sum());
+    let effective = effective.fold(count as f64, f64::min).max(3.0);
+    let widening = (student_reach(effective) / NORMAL_REACH).powi(2) * effective / (effective - 2.0);
     (&shares * shares.transpose() + (&neighbours + neighbours.transpose()) * 0.5) * widening
 }

@@ -214,6 +214,11 @@ impl<'a> Course<'a> {
         {
             return (self.wholes.to_vec(), tried.point.clone());
         }
+        // Short segments fit any values fairly well, so they would hide a guess that has merely stalled.
+        let (surveyed, surveyed_runs) = self.guess(survey(setup, self.wholes, uncut.shared.clone(), Scope::All));
+        if !self.are_lost(surveyed_runs.as_deref()) {
+            return (self.wholes.to_vec(), uncorrected(surveyed, self.wholes));
+        }
         let (mut whole, mut runs, mut last) = (uncut.clone(), runs, None::<(Vec<Segment>, Point, f64)>);
         for _ in 0..MOST_CUTS {
             let segments = self.cut(&whole.shared, runs.as_deref());
