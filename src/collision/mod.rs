@@ -3,6 +3,7 @@
 //! A search in `f64` finds the closest [`Feature`]s of a pair. Evaluating a feature then gives the distance,
 //! normal and point in any scalar, so their derivatives are those of the geometry, normal included.
 
+mod apart;
 mod bench;
 mod broadphase;
 mod concave;
@@ -14,6 +15,7 @@ mod piece;
 mod seam;
 mod solid;
 
+pub(crate) use apart::Separations;
 pub use bench::manifolds;
 pub(crate) use broadphase::Broadphase;
 #[cfg(test)]

@@ -57,6 +57,10 @@ impl Core<'_> {
 }
 
 impl Piece<'_> {
+    pub fn is_box(&self) -> bool {
+        matches!(self.core, Core::Box)
+    }
+
     /// A point of the surface, rounding included, that is farthest along a unit `direction`. Both are in the world.
     #[inline]
     pub fn support(&self, direction: &Vector3<f64>) -> Vector3<f64> {
@@ -75,8 +79,9 @@ impl Piece<'_> {
         unit * self.frame.stretch.min() + self.frame.radius
     }
 
-    /// Visits the outward unit normal of each flat face, in the world. A triangle has two.
-    pub fn for_each_face_normal(&self, mut visit: impl FnMut(Vector3<f64>)) {
+    /// Visits the outward unit normal, in the world, of each flat face whose plane `point` is at least `height` above. A
+    /// triangle has two faces. Those of a shape with only a few are all visited.
+    pub fn for_each_face_normal(&self, point: &Vector3<f64>, height: f64, mut visit: impl FnMut(Vector3<f64>)) {
         let mut visit = |normal: Vector3<f64>| visit(apply(&self.frame.rot, &normal));
         let both = |normal: Vector3<f64>| [normal, -normal];
         match self.core {
@@ -84,7 +89,15 @@ impl Piece<'_> {
             Core::Plane => visit(Vector3::z()),
             Core::Box => (0..3).flat_map(|axis| both(Vector3::ith(axis, 1.0))).for_each(visit),
             Core::Cylinder => both(Vector3::z()).into_iter().for_each(visit),
-            Core::Hull(hull) => hull.faces.iter().map(|face| face.normal).for_each(visit),
+            Core::Hull(hull) => {
+                let (local, scale) =
+                    (apply_transposed(&self.frame.rot, &(point - self.frame.pos)), self.frame.stretch.x);
+                let seen = hull
+                    .planes
+                    .iter()
+                    .filter(|(normal, at)| normal.dot(&local) - at * scale - self.frame.radius >= height);
+                seen.map(|plane| plane.0).for_each(visit);
+            }
             Core::Triangle([a, b, c]) => {
                 (b - a).cross(&(c - a)).try_normalize(0.0).into_iter().flat_map(both).for_each(visit);
             }

@@ -49,7 +49,7 @@ pub(super) struct Anchors {
 impl Anchors {
     /// Starts from an iterate, with De Saxcé terms of zero, which jam less often than its own.
     fn begin(&mut self, problem: &Problem<f64>, start: &Iterate) {
-        self.start.clone_from(start);
+        self.start.keep(&start.velocity, &start.impulses);
         self.loads.clear();
         self.loads.extend(start.impulses.iter().map(|p| p.max(0.0)));
         refill(&mut self.de_saxce, problem.rows, 0.0);

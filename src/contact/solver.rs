@@ -27,7 +27,7 @@ const LARGE: f64 = 1e3;
 /// A copy of an iterate.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Iterate {
-    velocity: Vec<Part>,
+    pub velocity: Vec<Part>,
     pub impulses: Vec<f64>,
 }
 

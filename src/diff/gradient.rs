@@ -3,13 +3,13 @@
 use ndarray::{Array1, Array2};
 use rayon::prelude::*;
 
-use super::forward::{self, NARROW, WIDE};
+use super::forward;
 use super::growth::Growth;
 use super::reverse::{self, Term, Terms};
 use super::sensitivity::{Pass, Sensitivities};
 use super::zeros::{self, Activity};
 use crate::error::{Error, Result};
-use crate::math::Lanes;
+use crate::math::{PACK, Pack};
 use crate::model::quantity::{Domain, Target};
 use crate::model::surface::Property;
 use crate::{Quantity, Real, Run, Scene, Workspace, read, step};
@@ -74,13 +74,12 @@ impl Rollout<'_> {
         read(model, &params, &state, &mut work, self.of)
     }
 
-    /// The derivatives in forward mode, in passes of `N` directions.
-    fn forward<const N: usize>(&self) -> Result<Carried> {
+    /// The derivatives in forward mode.
+    fn forward(&self) -> Result<Carried> {
         let (Self { scene, run, of, wrt }, model) = (self, &self.scene.model);
         let (mut passes, mut shifts) = (Vec::new(), Vec::new());
-        for first in (0..wrt.len().max(1)).step_by(N) {
-            let amounts =
-                Vec::from_iter((0..wrt.len()).map(|index| Lanes::<N>::variable(0.0, index.wrapping_sub(first))));
+        for first in (0..wrt.len().max(1)).step_by(PACK) {
+            let amounts = Vec::from_iter((0..wrt.len()).map(|index| Pack::variable(0.0, index.wrapping_sub(first))));
             let (params, state) = forward::moved(scene, wrt, &amounts)?;
             passes.push(Pass { params, state });
             shifts.push(Vec::from_iter(wrt.iter().cloned().zip(amounts)));
@@ -102,7 +101,8 @@ impl Rollout<'_> {
         let work = &mut Workspace::new(model);
         let ends = carried.passes.iter().map(|pass| read(model, &pass.params, &pass.state, work, of));
         let ends = ends.collect::<Result<Vec<_>>>()?;
-        let derivatives = Array2::from_shape_fn((of.len(), wrt.len()), |(row, at)| ends[at / N][row].tangent[at % N]);
+        let derivatives =
+            Array2::from_shape_fn((of.len(), wrt.len()), |(row, at)| ends[at / PACK][row].tangent[at % PACK]);
         Ok(Carried { derivatives, growth, fast_steps: carried.fast_steps })
     }
 
@@ -132,7 +132,7 @@ impl Scene {
     /// It takes the cheaper [`Mode`]. An input that the run's controls drive is shifted at every step. A derivative
     /// that is not finite is an [`Error::Run`].
     pub fn grad(&self, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
-        let (sweeps, passes) = (of.len() * SWEEP, SWEEP + wrt.len().saturating_sub(1).div_ceil(WIDE));
+        let (sweeps, passes) = (of.len() * SWEEP, SWEEP + wrt.len().saturating_sub(1).div_ceil(PACK));
         self.grad_in(if sweeps < passes { Mode::Reverse } else { Mode::Forward }, run, of, wrt)
     }
 
@@ -147,8 +147,7 @@ impl Scene {
         let values = Array1::from(summary.end.values(of)?);
         let rollout = Rollout { scene: self, run, of, wrt };
         let Carried { derivatives, growth, fast_steps } = match mode {
-            Mode::Forward if wrt.len() <= NARROW => rollout.forward::<NARROW>()?,
-            Mode::Forward => rollout.forward::<WIDE>()?,
+            Mode::Forward => rollout.forward()?,
             Mode::Reverse => rollout.reverse()?,
         };
         if let Some(((row, column), bad)) = derivatives.indexed_iter().find(|(_, x)| !x.is_finite()) {

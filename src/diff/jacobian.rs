@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, Axis, s};
 use num_dual::Dual64;
 
-use super::fast::{Coverage, FastStep, Matrices, Output, ParamTangents, Rows, Slot};
+use super::fast::{Coverage, FastStep, Matrices, Output, ParamTangents, Request, Rows, Slot};
 use super::tangent::{Local, position_tangents};
 use crate::error::{Result, input_error};
 use crate::model::quantity::Role;
@@ -148,7 +148,7 @@ impl Linearizer {
         Ok(())
     }
 
-    /// Writes the rows of the ordinary groups, and of the activations.
+    /// Writes the rows of the groups on the fast path, and of the activations.
     fn write_ordinary(&mut self, world: World<f64>) {
         let Self { work, fast, coverage, rows, outputs, slots, by_slot, result, .. } = self;
         let (model, is_single) = (world.model, fast.take_over(world, &mut work.stepper));
@@ -162,18 +162,27 @@ impl Linearizer {
             by_state.fill(0.0);
         }
         let (mut out, trace) = (Matrices { by_state, by_control, by_other, others: slots }, work.stepper.trace());
+        let with_row = |output: Output| match output {
+            Output::Position(dof) => (output, dof),
+            Output::Velocity(dof) => (output, model.nv() + dof),
+            Output::Pair(..) => unreachable!("a state has no impulses"),
+        };
         for solved in &coverage.kicks {
             let trees = trace.island(solved).trees;
             fast.linearize(world, trace, solved);
             outputs.clear();
-            outputs.extend(fast.outputs(model, trees).map(|output| match output {
-                Output::Position(dof) => (output, dof),
-                Output::Velocity(dof) => (output, model.nv() + dof),
-                Output::Pair(..) => unreachable!("a state has no impulses"),
-            }));
-            rows.write(world, fast, trees, outputs, &mut out);
+            outputs.extend(fast.outputs(model, trees).map(with_row));
+            rows.write(Request { world, trees, outputs, course: None }, fast, &mut out);
         }
         out.complete(world, fast);
+        for operations in &coverage.eventful {
+            let trees = trace.trees_of(operations);
+            outputs.clear();
+            outputs.extend(Output::of_trees(model, trees).map(with_row));
+            let width = 2 * model.nv() + model.na();
+            outputs.iter().for_each(|(_, row)| out.by_state[row * width..][..width].fill(0.0));
+            rows.write(Request { world, trees, outputs, course: Some((trace, operations)) }, fast, &mut out);
+        }
     }
 
     /// Writes the Jacobian by the quantities. One that moves the state or a mocap body acts through those.

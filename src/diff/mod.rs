@@ -16,7 +16,6 @@ mod zeros;
 pub use batch::Member;
 pub use check::{CheckEntry, CheckReport, GradientCheck, Variable};
 pub use difference::Verdict;
-pub(crate) use forward::{NARROW, WIDE};
 pub use gradient::{Gradient, Mode};
 pub use jacobian::{Linearizer, StepJacobians};
 pub use reverse::{Sensitivity, Term};

@@ -1,34 +1,35 @@
 //! Carries derivatives forward through a run, along any number of directions at once.
 //!
-//! Each step is searched and solved once, in plain numbers. An ordinary group then moves the derivatives on by its
+//! Each step is searched and solved once, in plain numbers. A group on the fast path then moves the derivatives on by its
 //! Jacobian, `S ← A S + B`, and any other is replayed in dual numbers.
+
+use std::ops::Range;
 
 use num_dual::Dual64;
 
-use super::fast::{Coverage, FastStep, Matrices, Output, ParamTangents, Rows, Slot};
-use super::forward::WIDE;
+use super::fast::{Coverage, FastStep, Matrices, Output, ParamTangents, Request, Rows, Slot};
 use super::tangent::position_tangents;
 use crate::dynamics::drift;
 use crate::error::Result;
 use crate::math::wide::widely;
-use crate::math::{Lanes, Real};
+use crate::math::{PACK, Pack, Real};
 use crate::model::memory::PairImpulse;
-use crate::sim::{Replay, Shadow, Stage, Stepper, World, advance_inputs, not_finite, search};
+use crate::sim::{Replay, Shadow, Stage, Stepper, Trace, World, advance_inputs, not_finite, search};
 use crate::{Model, Params, Quantity, State, StepReport};
 
 /// A Jacobian takes a pull for each eight velocities of an island, and a replay does not grow so. Up to about this many
 /// velocities for each direction of the passes, the Jacobian is the cheaper.
 const MOST_DOFS: usize = 6;
 
-/// The parameters and the state, with their derivatives along `N` of the directions.
-pub(crate) struct Pass<const N: usize> {
-    pub params: Params<Lanes<N>>,
-    pub state: State<Lanes<N>>,
+/// The parameters and the state, with their derivatives along some of the directions.
+pub(crate) struct Pass {
+    pub params: Params<Pack>,
+    pub state: State<Pack>,
 }
 
 /// A run that is under way. Between steps, give every pass the same values of the inputs.
-pub(crate) struct Sensitivities<'a, const N: usize> {
-    pub passes: Vec<Pass<N>>,
+pub(crate) struct Sensitivities<'a> {
+    pub passes: Vec<Pass>,
     /// The steps so far in which every group took the fast path.
     pub fast_steps: usize,
     model: &'a Model,
@@ -38,13 +39,13 @@ pub(crate) struct Sensitivities<'a, const N: usize> {
     end: State,
     stepper: Stepper,
     coverage: Coverage,
-    transition: Transition<N>,
+    transition: Transition,
     /// Scratch for replays, once there has been one.
-    replay: Option<(Shadow, Stage<Lanes<N>>)>,
+    replay: Option<(Shadow, Stage<Pack>)>,
 }
 
 /// The Jacobian of one ordinary island, and what applies it.
-struct Transition<const N: usize> {
+struct Transition {
     fast: FastStep,
     rows: Rows,
     /// The columns beyond the state and the controls: the other inputs that vary, and then the directions.
@@ -53,18 +54,18 @@ struct Transition<const N: usize> {
     outputs: Vec<(Output, usize)>,
     matrices: [Vec<f64>; 3],
     /// The positions of the island in their tangent space, and the derivatives of the outputs.
-    positions: Vec<Lanes<N>>,
-    results: Vec<[f64; N]>,
+    positions: Vec<Pack>,
+    results: Vec<[f64; PACK]>,
 }
 
-impl<'a, const N: usize> Sensitivities<'a, N> {
+impl<'a> Sensitivities<'a> {
     /// Starts from some passes, whose first `count` directions are in use. Besides the state and the controls, only the
     /// inputs among `varied` may have derivatives. Contact forces get theirs only if one is among `reads`.
-    pub fn new(model: &'a Model, passes: Vec<Pass<N>>, count: usize, varied: &[Quantity], reads: &[Quantity]) -> Self {
+    pub fn new(model: &'a Model, passes: Vec<Pass>, count: usize, varied: &[Quantity], reads: &[Quantity]) -> Self {
         let mut fast = FastStep::new(model);
         fast.tangents = ParamTangents::new(count);
         for column in 0..count {
-            let params = passes[column / N].params.map(|x| Dual64::new(x.value, x.tangent[column % N]));
+            let params = passes[column / PACK].params.map(|x| Dual64::new(x.value, x.tangent[column % PACK]));
             fast.tangents.set(model, column, &params);
         }
         fast.follows_mocaps = varied.iter().any(|own| own.is_mocap_input(model));
@@ -106,12 +107,12 @@ impl<'a, const N: usize> Sensitivities<'a, N> {
         let report = search(stepper, world, true)?;
         end.clone_from(start);
         stepper.commit(model, timestep, end);
-        coverage.find(model, stepper.trace(), stepper.trace().whole(), MOST_DOFS * WIDE.max(N * passes.len()));
+        coverage.find(model, stepper.trace(), stepper.trace().whole(), MOST_DOFS * PACK * passes.len().max(2));
         self.fast_steps += usize::from(coverage.is_whole());
         for Pass { params, state } in passes.iter_mut() {
             params.timestep = timestep;
             state.pair_impulses.clear();
-            state.pair_impulses.extend(end.pair_impulses.iter().map(|pair| pair.map(Lanes::constant)));
+            state.pair_impulses.extend(end.pair_impulses.iter().map(|pair| pair.map(Pack::constant)));
         }
         if !coverage.is_whole() {
             let (shadow, stage) = self.replay.get_or_insert_with(|| (Shadow::new(model), Stage::new(model)));
@@ -129,7 +130,16 @@ impl<'a, const N: usize> Sensitivities<'a, N> {
             transition.fast.linearize(world, stepper.trace(), solved);
             transition.find(world, trees);
             for (index, pass) in passes.iter_mut().enumerate() {
-                widely!(transition.apply(world, trees, end, index * N, &mut pass.state));
+                widely!(transition.multiply(model, trees, index * PACK, &pass.state));
+                transition.drift(world, trees, end, &mut pass.state);
+            }
+        }
+        for operations in &coverage.eventful {
+            let trees = stepper.trace().trees_of(operations);
+            transition.find_eventful(world, stepper.trace(), operations, end);
+            for (index, pass) in passes.iter_mut().enumerate() {
+                widely!(transition.multiply(model, trees, index * PACK, &pass.state));
+                transition.set(model, trees, end, &mut pass.state);
             }
         }
         for Pass { state, .. } in passes {
@@ -162,7 +172,7 @@ fn find_pair<T: Real>(pairs: &mut [PairImpulse<T>], geoms: [usize; 2]) -> Option
 
 /// Adds the derivatives of some numbers, each times its slope.
 #[inline(always)]
-fn accumulate<const N: usize>(sum: &mut [f64; N], slopes: &[f64], numbers: &[Lanes<N>]) {
+fn accumulate(sum: &mut [f64; PACK], slopes: &[f64], numbers: &[Pack]) {
     for (slope, number) in slopes.iter().zip(numbers) {
         for (sum, tangent) in sum.iter_mut().zip(&number.tangent) {
             *sum += slope * tangent;
@@ -170,26 +180,42 @@ fn accumulate<const N: usize>(sum: &mut [f64; N], slopes: &[f64], numbers: &[Lan
     }
 }
 
-impl<const N: usize> Transition<N> {
+impl Transition {
     /// Finds the Jacobian of the island that has been linearised.
     fn find(&mut self, world: World<f64>, trees: &[usize]) {
-        let (model, Self { fast, rows, slots, has_forces, outputs, matrices, .. }) = (world.model, self);
-        let motion = fast.outputs(model, trees);
-        let pairs = fast.loaded_pairs().filter(|_| *has_forces);
+        let Self { fast, has_forces, outputs, .. } = self;
+        let pairs = fast.loaded_pairs().filter(|_| *has_forces).flat_map(Output::of_pair);
         outputs.clear();
-        outputs.extend(motion.chain(pairs.flat_map(|geoms| (0..4).map(move |k| Output::Pair(geoms, k)))).zip(0..));
+        outputs.extend(fast.outputs(world.model, trees).chain(pairs).zip(0..));
+        self.write(world, trees, None);
+    }
+
+    /// The same for a group whose step, which ends at `end`, had several operations.
+    fn find_eventful(&mut self, world: World<f64>, trace: &Trace, operations: &Range<usize>, end: &State) {
+        let (model, trees) = (world.model, trace.trees_of(operations));
+        let is_own = |geoms: &[usize; 2]| {
+            geoms.iter().filter_map(|&geom| model.geom_tree(geom)).any(|tree| trees.contains(&tree))
+        };
+        let pairs = end.pair_impulses.iter().map(|pair| pair.geoms).filter(|geoms| self.has_forces && is_own(geoms));
+        self.outputs.clear();
+        self.outputs.extend(Output::of_trees(model, trees).chain(pairs.flat_map(Output::of_pair)).zip(0..));
+        self.write(world, trees, Some((trace, operations)));
+    }
+
+    fn write(&mut self, world: World<f64>, trees: &[usize], course: Option<(&Trace, &Range<usize>)>) {
+        let (model, Self { fast, rows, slots, outputs, matrices, .. }) = (world.model, self);
         for (matrix, width) in matrices.iter_mut().zip([2 * model.nv() + model.na(), model.nu(), slots.len()]) {
             matrix.resize(matrix.len().max(outputs.len() * width), 0.0);
         }
         let [by_state, by_control, by_other] = matrices;
-        rows.write(world, fast, trees, outputs, &mut Matrices { by_state, by_control, by_other, others: slots });
+        let out = &mut Matrices { by_state, by_control, by_other, others: slots };
+        rows.write(Request { world, trees, outputs, course }, fast, out);
     }
 
-    /// Moves the island through its step in a pass whose directions begin at `first`.
+    /// Finds the derivatives of the outputs in a pass whose directions begin at `first`.
     #[inline(always)]
-    fn apply(&mut self, world: World<f64>, trees: &[usize], end: &State, first: usize, state: &mut State<Lanes<N>>) {
-        let (model, [by_state, by_control, by_other]) = (world.model, &self.matrices);
-        let (nv, width, half) = (model.nv(), 2 * model.nv() + model.na(), 0.5 * world.params.timestep);
+    fn multiply(&mut self, model: &Model, trees: &[usize], first: usize, state: &State<Pack>) {
+        let (nv, width, [by_state, by_control, by_other]) = (model.nv(), 2 * model.nv() + model.na(), &self.matrices);
         let trees = || trees.iter().map(|&tree| &model.trees[tree]);
         self.positions.clear();
         for tree in trees() {
@@ -202,7 +228,7 @@ impl<const N: usize> Transition<N> {
                 &by_state[row * width..][..width],
                 by_other[row * self.slots.len()..][..self.slots.len()].split_at(inputs),
             );
-            let (mut sum, mut positions) = ([0.0; N], &self.positions[..]);
+            let (mut sum, mut positions) = ([0.0; PACK], &self.positions[..]);
             sum.iter_mut().zip(by_direction.iter().skip(first)).for_each(|(sum, &slope)| *sum = slope);
             for dofs in trees().map(|tree| tree.dofs.clone()) {
                 accumulate(&mut sum, &by_state[dofs.clone()], positions);
@@ -216,27 +242,49 @@ impl<const N: usize> Transition<N> {
             }
             self.results.push(sum);
         }
-        for tree in trees() {
-            drift(model, tree, &mut state.qpos, |dof| state.qvel[dof] * half);
-        }
+    }
+
+    /// Gives the velocities and the impulses those derivatives.
+    fn set_rates(&self, end: &State, state: &mut State<Pack>) {
         for (&(output, _), &tangent) in self.outputs.iter().zip(&self.results) {
             match output {
                 Output::Position(_) => {}
-                Output::Velocity(dof) => state.qvel[dof] = Lanes { value: end.qvel[dof], tangent },
+                Output::Velocity(dof) => state.qvel[dof] = Pack { value: end.qvel[dof], tangent },
                 Output::Pair(geoms, number) => {
                     let Some(pair) = find_pair(&mut state.pair_impulses, geoms) else { continue };
                     pair.numbers_mut()[number].tangent = tangent;
                 }
             }
         }
-        for tree in trees() {
-            drift(model, tree, &mut state.qpos, |dof| state.qvel[dof] * half);
-        }
+    }
+
+    /// Moves an ordinary island through its step. Its positions follow from its velocities, unless they are outputs.
+    fn drift(&self, world: World<f64>, trees: &[usize], end: &State, state: &mut State<Pack>) {
+        let (model, half) = (world.model, 0.5 * world.params.timestep);
+        let drift = |state: &mut State<Pack>| {
+            trees
+                .iter()
+                .for_each(|&tree| drift(model, &model.trees[tree], &mut state.qpos, |dof| state.qvel[dof] * half));
+        };
+        drift(state);
+        self.set_rates(end, state);
+        drift(state);
         for (&(output, _), &tangent) in self.outputs.iter().zip(&self.results) {
             if let Output::Position(dof) = output {
                 let joint = &model.joints[model.dofs[dof].joint];
                 state.qpos[joint.qpos.start + dof - joint.dofs.start].tangent = tangent;
             }
         }
+    }
+
+    /// Moves a group through its step, where the outputs begin with each tree's positions and velocities.
+    fn set(&self, model: &Model, trees: &[usize], end: &State, state: &mut State<Pack>) {
+        let mut results = &self.results[..];
+        for tree in trees.iter().map(|&tree| &model.trees[tree]) {
+            tree.qpos.clone().for_each(|at| state.qpos[at] = Pack::constant(end.qpos[at]));
+            drift(model, tree, &mut state.qpos, |dof| Pack { value: 0.0, tangent: results[dof - tree.dofs.start] });
+            results = &results[2 * tree.dofs.len()..];
+        }
+        self.set_rates(end, state);
     }
 }

@@ -104,7 +104,7 @@ impl<T: Real> Drive<T> {
     }
 }
 
-/// Whether an actuator needs a row of the solve. One on a single joint does not, unless it can saturate within a step.
+/// Whether an actuator may need a row of the solve. One on a single joint does not, unless it can saturate within a step.
 #[inline]
 pub(crate) fn needs_row<T: Real>(model: &Model, params: &Params<T>, index: usize) -> bool {
     let (own, gain) = (&params.actuators[index], &model.blueprint.actuators[index].gain);

@@ -77,9 +77,11 @@ impl<T: Real> Direct<T> {
     pub fn add_actuator(&mut self, model: &Model, command: &Command<T>, q: T, horizon: f64) {
         let (drive, gear) =
             (command.drive(model, horizon), command.own.gear * model.actuators[command.index].direction[0]);
-        let force = drive.force(gear * q, T::zero());
+        // With feedback, it has a row whenever it might reach its bounds.
+        let has_feedback = drive.by_length.value() != 0.0 || drive.by_speed.value() != 0.0;
+        let force = if has_feedback { drive.wanted(gear * q, T::zero()) } else { drive.force(gear * q, T::zero()) };
         self.force += gear * force;
-        if drive.bounds.is_none() || force.value() == drive.constant.value() {
+        if has_feedback || drive.bounds.is_none() || force.value() == drive.constant.value() {
             self.stiffness -= gear * gear * drive.by_length;
             self.damping -= gear * gear * drive.by_speed;
         }

@@ -87,8 +87,11 @@ pub(crate) struct Forces<T: Real> {
     pub horizon: f64,
     /// Whether the momenta of the chains are transported through their drifts, in place of the Coriolis and gyroscopic terms.
     pub is_transported: bool,
-    /// Whether the drifts swing a free body's origin round its centre of mass, as they do in every step.
-    pub is_pivoted: bool,
+    /// Whether this is for a step, and not for an instant. The drifts then swing a free body's origin round its centre of
+    /// mass, and a servo that is far from its force range may go without a row.
+    pub is_in_step: bool,
+    /// For each actuator, whether it has a row in the present solve.
+    pub has_row: Vec<bool>,
     /// For each link, from the last [`balance`](Self::balance): the twist at the mean velocity, the change of
     /// twist that gravity does not explain, and the impulse that the link and all behind it need.
     pub twists: Vec<Spatial<T>>,
@@ -105,7 +108,8 @@ impl<T: Real> Forces<T> {
             drags: vec![None; if model.has_fluid() { model.bodies.len() } else { 0 }],
             horizon: 0.0,
             is_transported: false,
-            is_pivoted: true,
+            is_in_step: true,
+            has_row: vec![false; model.nu()],
             applied: per_link.clone(),
             twists: per_link.clone(),
             changes: per_link.clone(),
@@ -123,7 +127,7 @@ impl<T: Real> Forces<T> {
     #[inline(always)]
     pub fn pivot_arm(&self, tree: &Tree) -> Option<Vector3<T>> {
         let Inertia { mass, moment, .. } = self.inertias.get(tree.links.start + 1).filter(|_| tree.is_free_body())?;
-        (self.is_pivoted && mass.value() > 0.0 && moment.iter().any(|x| !x.is_nothing())).then(|| moment * mass.recip())
+        (self.is_in_step && mass.value() > 0.0 && moment.iter().any(|x| !x.is_nothing())).then(|| moment * mass.recip())
     }
 
     /// Gathers a tree's inertias and forces at `qpos`. Only the inputs of `inputs` are read.
@@ -158,7 +162,9 @@ impl<T: Real> Forces<T> {
             let (q, tau) = (&qpos[joint.qpos.clone()], &inputs.tau[joint.dofs.clone()]);
             Direct::of_joint(model, joint, &params.joints[index], q, tau, &mut self.direct[joint.dofs.clone()]);
         }
-        for &actuator in tree.actuators.iter().filter(|&&actuator| !needs_row(model, params, actuator)) {
+        let has_row =
+            |actuator: usize| if self.is_in_step { self.has_row[actuator] } else { needs_row(model, params, actuator) };
+        for &actuator in tree.actuators.iter().filter(|&&actuator| !has_row(actuator)) {
             let Some(dof) = model.actuators[actuator].dof else { continue };
             let q = qpos[model.joints[model.dofs[dof].joint].qpos.start];
             self.direct[dof].add_actuator(model, &Command::new(model, params, inputs, actuator), q, self.horizon);

@@ -6,8 +6,8 @@ use nalgebra::{DMatrix, DVector, Vector3};
 
 use super::segment::{Leg, Observation, Segment, Setup};
 use super::unknown::Subject;
-use crate::diff::{NARROW, Pass, Sensitivities, WIDE, state_change};
-use crate::math::Lanes;
+use crate::diff::{Pass, Sensitivities, state_change};
+use crate::math::{PACK, Pack};
 use crate::sim::Tally;
 use crate::sim::controls::Tick;
 use crate::{Params, Quantity, Real, Result, State, Workspace, assign, read, step};
@@ -163,10 +163,7 @@ impl Segment<'_> {
     /// Simulates the rows with derivatives, once for any number of variables.
     pub fn sensitivities(&self, setup: Setup, values: &[f64], corrections: &[f64]) -> Result<Sloped> {
         let variables = [values, corrections].concat();
-        let (mut run, pace_of_motion) = match variables.len() {
-            ..=NARROW => self.in_passes::<NARROW>(setup, &variables)?,
-            _ => self.in_passes::<WIDE>(setup, &variables)?,
-        };
+        let (mut run, pace_of_motion) = self.in_passes(setup, &variables)?;
         // A delay shifts the motion in time, so its slope is about the rate of that. But inputs act by whole steps, and a
         // small part of a step's push does not unstick a body. The motion is then a staircase in the delay, and on a tread
         // only a difference over one whole step shows its trend.
@@ -187,11 +184,10 @@ impl Segment<'_> {
     }
 
     /// Also returns the root of the sum of the squared rates of all that was read.
-    fn in_passes<const N: usize>(&self, setup: Setup, variables: &[f64]) -> Result<(Sloped, f64)> {
+    fn in_passes(&self, setup: Setup, variables: &[f64]) -> Result<(Sloped, f64)> {
         let (model, count, mut rigs, mut passes) = (&setup.scene.model, variables.len(), Vec::new(), Vec::new());
-        for first in (0..count.max(1)).step_by(N) {
-            let seeded =
-                variables.iter().enumerate().map(|(index, &x)| Lanes::<N>::variable(x, index.wrapping_sub(first)));
+        for first in (0..count.max(1)).step_by(PACK) {
+            let seeded = variables.iter().enumerate().map(|(index, &x)| Pack::variable(x, index.wrapping_sub(first)));
             let seeded = Vec::from_iter(seeded);
             let (values, corrections) = seeded.split_at(setup.parameters.len());
             let (rig, params, state) = Rig::new(self, setup, values, corrections)?;
@@ -206,18 +202,18 @@ impl Segment<'_> {
         for leg in self.legs(setup.pace) {
             setup.options.stop.check()?;
             let (placed, first_residual) = (|error: crate::Error| error.at(self.log.recording.place(leg.row)), done);
-            for (first, (rig, Pass { params, state })) in (0..).step_by(N).zip(rigs.iter().zip(&mut run.passes)) {
+            for (first, (rig, Pass { params, state })) in (0..).step_by(PACK).zip(rigs.iter().zip(&mut run.passes)) {
                 rig.drive(state, &leg, 0);
                 done = first_residual;
-                let keep = |residual: Lanes<N>| {
-                    let width = N.min(count - first);
+                let keep = |residual: Pack| {
+                    let width = PACK.min(count - first);
                     slopes.as_mut_slice()[done * count + first..][..width].copy_from_slice(&residual.tangent[..width]);
                     prediction.residuals[done] = residual.value;
                     done += 1;
                 };
                 let now = (self.log.time(leg.row), rig.compare(&leg, params, state, &mut work, keep).map_err(placed)?);
                 if first == 0 && !now.1.is_empty() {
-                    let rate = |(new, old): (&Lanes<N>, &Lanes<N>)| (new.value - old.value) / (now.0 - last.0);
+                    let rate = |(new, old): (&Pack, &Pack)| (new.value - old.value) / (now.0 - last.0);
                     squared_rates += now.1.iter().zip(&last.1).map(|pair| rate(pair).powi(2)).sum::<f64>();
                     last = now;
                 }

@@ -57,7 +57,7 @@ fn convert(
     }
     // The parser gives single precision. Its shortest decimal is the number as written, if that had up to seven
     // digits, so a face at 0.1 is flush with a box of that size.
-    let mut known = HashMap::new();
+    let mut known = HashMap::with_hasher(foldhash::fast::RandomState::default());
     let mut widen = |x: f32| *known.entry(x.to_bits()).or_insert_with(|| x.to_string().parse().unwrap_or(f64::from(x)));
     Mesh::new(&Vec::from_iter(merged.vertices.iter().map(|vertex| vertex.map(&mut widen))), &merged.faces)
 }

@@ -17,6 +17,19 @@ pub(crate) trait Batch: Linear {
     fn run(kernel: impl FnOnce());
 }
 
+impl Batch for f64 {
+    const LANES: usize = 1;
+
+    #[inline(always)]
+    fn lane(&mut self, _index: usize) -> &mut f64 {
+        self
+    }
+    #[inline(always)]
+    fn run(kernel: impl FnOnce()) {
+        kernel();
+    }
+}
+
 /// Implements an operator between batches, and its assigning form.
 macro_rules! operator {
     ($name:ident, $op:ident $method:ident, $assign:ident $assign_method:ident) => {

@@ -24,6 +24,8 @@ pub(crate) struct Face {
     pub normal: Vector3<f64>,
     /// Indices of vertices, anticlockwise from outside.
     pub corners: Vec<u32>,
+    /// For the edge from each corner to the next: its outward unit normal within the face, and its height along that.
+    pub fences: Vec<(Vector3<f64>, f64)>,
 }
 
 /// The convex hull of some points.
@@ -31,6 +33,8 @@ pub(crate) struct Face {
 pub(crate) struct Hull {
     pub vertices: Vec<Vector3<f64>>,
     pub faces: Vec<Face>,
+    /// The normal of each face and its height along that, side by side for a quick look at all.
+    pub planes: Vec<(Vector3<f64>, f64)>,
     /// For each vertex, those that share an edge with it.
     pub neighbours: Vec<Vec<u32>>,
     /// For each vertex, the faces that meet there.
@@ -41,6 +45,8 @@ pub(crate) struct Hull {
     pub inner_radius: f64,
     /// The lowest and the highest coordinates.
     pub bounds: [Vector3<f64>; 2],
+    /// For each cell of a cube's faces, the vertex that is farthest towards it. Empty if there are few vertices.
+    compass: Vec<u32>,
 }
 
 impl Hull {
@@ -70,7 +76,20 @@ impl Hull {
         }
         let apex = *vertices.first()?;
         let bounds = vertices.iter().fold([apex; 2], |[low, high], vertex| [low.inf(vertex), high.sup(vertex)]);
-        let mut hull = Self { vertices, faces, neighbours, faces_at, center: apex, inner_radius: 0.0, bounds };
+        let planes =
+            faces.iter().map(|face| (face.normal, face.normal.dot(&vertices[face.corners[0] as usize]))).collect();
+        let mut hull = Self {
+            vertices,
+            faces,
+            planes,
+            neighbours,
+            faces_at,
+            center: apex,
+            inner_radius: 0.0,
+            bounds,
+            compass: Vec::new(),
+        };
+        hull.compass = hull.chart();
         let (mut volume, mut moment) = (0.0, Vector3::zeros());
         for triangle in hull.triangles() {
             let [a, b, c] = triangle.map(|corner| corner - apex);
@@ -91,24 +110,48 @@ impl Hull {
         })
     }
 
+    /// The cells along a side of the compass's cube: about one for each vertex in all.
+    fn cells(&self) -> usize {
+        (self.vertices.len() / 6).isqrt() + 1
+    }
+
+    fn chart(&self) -> Vec<u32> {
+        let (cells, mut last) = (if self.vertices.len() > FEW_VERTICES { self.cells() } else { 0 }, 0);
+        let middle = |index: usize| (2 * (index % cells) + 1) as f64 / cells as f64 - 1.0;
+        Vec::from_iter((0..6 * cells * cells).map(|cell| {
+            let (side, mut direction) = (cell / (cells * cells), Vector3::zeros());
+            direction[side / 2] = if side % 2 == 0 { 1.0 } else { -1.0 };
+            (direction[(side / 2 + 1) % 3], direction[(side / 2 + 2) % 3]) = (middle(cell / cells), middle(cell));
+            last = self.climb(last, &direction);
+            last as u32
+        }))
+    }
+
+    fn climb(&self, start: usize, direction: &Vector3<f64>) -> usize {
+        let (mut best, mut top) = (start, self.vertices[start].dot(direction));
+        loop {
+            let from = best;
+            for &index in &self.neighbours[from] {
+                let height = self.vertices[index as usize].dot(direction);
+                (best, top) = if height > top { (index as usize, height) } else { (best, top) };
+            }
+            if best == from {
+                return best;
+            }
+        }
+    }
+
     /// The index of a vertex that is farthest along `direction`.
     pub fn farthest(&self, direction: &Vector3<f64>) -> usize {
-        let higher = |best: (usize, f64), index: usize| {
-            let height = self.vertices[index].dot(direction);
-            if height > best.1 { (index, height) } else { best }
-        };
-        let stride = self.vertices.len().div_ceil(FEW_VERTICES);
-        let mut best = (0..self.vertices.len()).step_by(stride).fold((0, f64::NEG_INFINITY), higher);
-        if stride == 1 {
-            return best.0;
+        if self.compass.is_empty() {
+            let heights = self.vertices.iter().map(|vertex| vertex.dot(direction)).enumerate();
+            return heights.fold((0, f64::NEG_INFINITY), |best, own| if own.1 > best.1 { own } else { best }).0;
         }
-        loop {
-            let next = self.neighbours[best.0].iter().map(|&index| index as usize).fold(best, higher);
-            if next.0 == best.0 {
-                return best.0;
-            }
-            best = next;
-        }
+        let (axis, cells) = (direction.iamax(), self.cells());
+        let scale = 0.5 * cells as f64 / direction[axis].abs();
+        let cell = |k: usize| ((direction[(axis + k) % 3] * scale + 0.5 * cells as f64) as usize).min(cells - 1);
+        let side = 2 * axis + usize::from(direction[axis] < 0.0);
+        self.climb(self.compass[(side * cells + cell(1)) * cells + cell(2)] as usize, direction)
     }
 }
 
@@ -201,7 +244,12 @@ fn merge(points: &[Vector3<f64>], triangles: &[[u32; 3]], tolerance: f64) -> Vec
         }
         let corners = outline(points, members, &normal, tolerance);
         if corners.len() >= 3 {
-            faces.push(Face { normal, corners });
+            let fence = |(&from, &to): (&u32, &u32)| {
+                let outward = (at(to) - at(from)).cross(&normal).normalize();
+                (outward, outward.dot(&at(from)))
+            };
+            let fences = corners.iter().zip(corners.iter().cycle().skip(1)).map(fence).collect();
+            faces.push(Face { normal, corners, fences });
         }
     }
     faces

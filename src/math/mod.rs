@@ -18,6 +18,10 @@ pub(crate) use lanes::Lanes;
 pub(crate) use real::Linear;
 pub use real::Real;
 
+/// The directions in one pass of forward mode, and its scalar. Each further width would compile the whole step again.
+pub(crate) const PACK: usize = 8;
+pub(crate) type Pack = Lanes<PACK>;
+
 /// The power of two that is nearest in ratio to the magnitude of `x`, or zero. It is constant nearby, so a scale that
 /// goes by it needs no derivative.
 #[inline]

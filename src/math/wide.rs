@@ -23,9 +23,9 @@ macro_rules! widely {
 }
 pub(crate) use widely;
 
-/// Whether a scalar is a plain number, or has enough directions to fill a register. The others are compiled only once.
+/// Whether a scalar is a plain number. The others serve rare steps, and are compiled only once.
 pub(crate) const fn is_worth_widening<T>() -> bool {
-    size_of::<T>() == size_of::<f64>() || size_of::<T>() > 4 * size_of::<f64>()
+    size_of::<T>() == size_of::<f64>()
 }
 
 /// Whether every processor that the build runs on can fuse.

@@ -196,6 +196,13 @@ impl<T: Real> Surfaces<T> {
         self.tables[property as usize].shifts.push((scope.clone(), amount));
     }
 
+    /// Whether `holds` for any number that a property is made of.
+    pub fn any(&self, property: Property, holds: impl Fn(T) -> bool) -> bool {
+        let Table { bare, geoms, pairs, shifts, .. } = &self.tables[property as usize];
+        let entries = geoms.iter().flatten().chain(pairs.iter().map(|own| &own.1)).chain([bare]);
+        entries.map(|entry| entry.value).chain(shifts.iter().map(|own| own.1)).any(holds)
+    }
+
     /// The value that counts for a pair of geoms.
     #[inline]
     pub fn of_pair(&self, model: &Model, property: Property, a: usize, b: usize) -> T {

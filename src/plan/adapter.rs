@@ -8,9 +8,9 @@ use super::goal::{Demand, Goal};
 use super::merit::{Charge, charge};
 use super::problem::{Setting, Trajectory};
 use super::{Method, PlanOptions, Task};
-use crate::diff::{Pass, Sensitivities, WIDE};
+use crate::diff::{Pass, Sensitivities};
 use crate::error::{Result, input_error};
-use crate::math::{Lanes, Real};
+use crate::math::{PACK, Pack, Real};
 use crate::optim::adapter::{Bounded, for_argmin};
 use crate::{Run, Scene, Workspace, assign, read};
 
@@ -117,7 +117,7 @@ impl Bounded for TaskProblem<'_> {
 
     fn slopes(&self, x: &[f64]) -> Result<DMatrix<f64>> {
         let (task, Setting { schedule, readings, .. }, model) = (self.task, self.setting(), &self.task.scene.model);
-        let entry = |index: usize, pass: usize| Lanes::<WIDE>::variable(x[index], index.wrapping_sub(pass * WIDE));
+        let entry = |index: usize, pass: usize| Pack::variable(x[index], index.wrapping_sub(pass * PACK));
         let pass = |pass: usize| {
             let (mut params, mut state) = (task.scene.params.cast(), task.scene.state.cast());
             let values =
@@ -126,7 +126,7 @@ impl Bounded for TaskProblem<'_> {
             params.smoothing = self.smoothing;
             Ok(Pass { params, state })
         };
-        let passes = (0..x.len().div_ceil(WIDE)).map(pass).collect::<Result<_>>()?;
+        let passes = (0..x.len().div_ceil(PACK)).map(pass).collect::<Result<_>>()?;
         let varied = Vec::from_iter(task.variables.iter().chain(&task.controls).map(|own| own.quantity.clone()));
         let (mut run, mut work) =
             (Sensitivities::new(model, passes, x.len(), &varied, &readings.quantities), Workspace::new(model));
@@ -137,7 +137,7 @@ impl Bounded for TaskProblem<'_> {
                 for (control, own) in task.controls.iter().enumerate() {
                     let shares = schedule.shares(control, instant.min(task.steps - 1));
                     *state.input_mut(model, &own.quantity.target) =
-                        shares.fold(Lanes::constant(0.0), |sum, (index, share)| sum + entry(index, pass) * share);
+                        shares.fold(Pack::constant(0.0), |sum, (index, share)| sum + entry(index, pass) * share);
                 }
                 let values = read(model, params, state, &mut work, readings.at(instant))?;
                 for ((goal, places), first) in task.goals.iter().zip(&readings.places).zip(firsts.clone()) {
@@ -149,7 +149,7 @@ impl Bounded for TaskProblem<'_> {
                     let [_, by_measure] = self.residual(goal, instant, goal.value(time, &arguments))?;
                     let mut row = slopes.row_mut(first + instant - goal.instants.start);
                     for (&at, slope) in places.iter().zip(goal.slopes(time, &arguments)) {
-                        let each = row.iter_mut().skip(pass * WIDE).zip(values[at].tangent);
+                        let each = row.iter_mut().skip(pass * PACK).zip(values[at].tangent);
                         each.for_each(|(sum, tangent)| *sum += by_measure * slope * tangent);
                     }
                 }

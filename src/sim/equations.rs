@@ -38,6 +38,9 @@ struct Builder<'a, T: Real> {
     qpos: &'a [T],
     first_nodes: &'a [usize],
     before: &'a [Part<T>],
+    /// Empty unless the solve follows another of the same impact.
+    compression: &'a [T],
+    fade: T,
 }
 
 impl<T: Real> Builder<'_, T> {
@@ -108,7 +111,8 @@ impl<T: Real> Builder<'_, T> {
         });
         problem.offsets.extend((!model.mocaps.is_empty()).then_some(carried));
         let speed = family.open_velocity(self.before)[0] + carried;
-        let law = self.laws.of_line(row, problem.rows, duty, &Owner::of(self.world, line), value, speed);
+        let compression = self.compression.get(problem.rows).copied().unwrap_or(T::zero());
+        let law = self.laws.of_line(row, duty, &Owner::of(self.world, line), [value, speed, compression]);
         family.close(&mut problem.rows, law, [T::zero(); 3]);
     }
 
@@ -127,13 +131,15 @@ impl<T: Real> Builder<'_, T> {
         if !model.mocaps.is_empty() {
             self.add_carried([a, b], point, axes, D, offsets);
         }
-        let law = self.laws.of_contact(row, *rows, |datum| match datum {
+        let law = self.laws.of_contact(row, |datum| match datum {
             Datum::Gap => gap,
             Datum::Speed => family.open_velocity(self.before)[0] + offsets.get(*rows).copied().unwrap_or(T::zero()),
             Datum::Mass => smoothing_mass(model, [a, b], |body| params.bodies[body].scaled_mass()),
             Datum::Property(property) => params.surfaces.of_pair(model, property, a, b),
+            Datum::Compression => self.compression[*rows],
+            Datum::Fade => self.fade,
         });
-        let is_unloaded = self.laws.purpose == Purpose::Expand && self.laws.compression[*rows].value() <= 0.0;
+        let is_unloaded = self.laws.purpose == Purpose::Expand && self.compression[*rows].value() <= 0.0;
         family.close(rows, law, if is_unloaded { [T::zero(); 3] } else { surface.friction });
     }
 }
@@ -142,14 +148,12 @@ impl<T: Real> Stage<T> {
     /// Builds the problem of an island whose trees are placed and numbered.
     #[inline(always)]
     pub(super) fn build_rows(&mut self, world: World<T>, purpose: Purpose, rows: &[Row]) {
-        let mut fade = T::zero();
-        if purpose == Purpose::Expand {
-            let approaches = self.attachments.iter().map(|attachment| -self.speeds[0][attachment.first_row]);
-            fade = impact::fade(approaches.fold(T::zero(), T::larger));
-        }
-        let Self { problem, kinematics, qpos, first_nodes, before, duration, compression, .. } = self;
-        let laws = Laws { purpose, compression, fade, ..Laws::of_kick(world.model, world.params, *duration) };
-        let builder = Builder { world, laws, kinematics, qpos, first_nodes, before };
+        let fastest = if purpose == Purpose::Expand { self.fastest_approach() } else { None };
+        self.fade = fastest.map_or(T::zero(), |(_, approach)| impact::fade(approach));
+        let Self { problem, kinematics, qpos, first_nodes, before, duration, compression, fade, .. } = self;
+        let compression = if purpose.follows_another() { &compression[..] } else { &[] };
+        let laws = Laws::new(world.model, world.params, purpose, *duration);
+        let builder = Builder { world, laws, kinematics, qpos, first_nodes, before, compression, fade: *fade };
         problem.clear();
         self.attachments.clear();
         let mut last_surface: Option<Surface<T>> = None;
@@ -207,6 +211,12 @@ impl<T: Real> Stage<T> {
                 axes,
             });
         }
+    }
+
+    /// After a compression: which of its constraints was closing the fastest, and how fast.
+    pub fn fastest_approach(&self) -> Option<(usize, T)> {
+        let approaches = self.attachments.iter().map(|attachment| -self.speeds[0][attachment.first_row]).enumerate();
+        approaches.reduce(|fastest, own| if own.1.value() > fastest.1.value() { own } else { fastest })
     }
 
     /// The gap of a one-sided constraint whose trees are placed.

@@ -95,7 +95,7 @@ impl Scene {
         let trees: Vec<usize> = (0..model.trees.len()).collect();
         let island = Island { purpose: Purpose::Kick, trees: &trees, rows: &[] };
         stage.begin(world);
-        (stage.duration, stage.forces.horizon, stage.forces.is_pivoted) = (1.0, 0.0, false);
+        (stage.duration, stage.forces.horizon, stage.forces.is_in_step) = (1.0, 0.0, false);
         stage.prepare(world, island);
         let (velocity, mut needed) = (stage.before.clone(), vec![[0.0; WIDTH]; model.nodes.len()]);
         stage.equations(world, island).1.evaluate(&velocity, &mut needed);

@@ -7,6 +7,7 @@ use crate::dynamics::{Composites, Forces, Kinematics, Moving, Source, Transport,
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::wide::widely;
+use crate::model::mechanism::Line;
 
 /// The most that a body may turn in one substep, and a joint in one projection (rad). Past it, what is linear in the turn
 /// means little.
@@ -93,6 +94,16 @@ impl<T: Real> Stage<T> {
         if island.purpose.is_transport() {
             self.prepare_transport(world, island.trees[0]);
         }
+        island
+            .trees
+            .iter()
+            .flat_map(|&tree| &model.trees[tree].actuators)
+            .for_each(|&own| self.forces.has_row[own] = false);
+        for row in island.rows {
+            if let Subject::Line(Line::Actuator(actuator), _) = row.subject {
+                self.forces.has_row[actuator] = true;
+            }
+        }
         self.before.clear();
         for &index in island.trees {
             let (tree, first) = (&model.trees[index], self.before.len());
@@ -107,6 +118,7 @@ impl<T: Real> Stage<T> {
         match island.purpose {
             // A projection is solved for as the velocity that would make it in one timestep.
             Purpose::Project => {
+                self.problem.velocities(&self.before, &mut self.speeds[0]);
                 self.before.fill([T::zero(); WIDTH]);
                 self.problem.offsets.clear();
             }
@@ -154,20 +166,22 @@ impl<T: Real> Stage<T> {
         (problem, Balance { world, trees: island.trees, duration, kinematics, forces, before, given, is_chained })
     }
 
-    /// Applies the solution of the prepared island.
-    pub fn finish(&mut self, world: World<T>, island: Island, velocity: &[Part<T>], impulses: &[T]) {
+    /// Applies the solution of the prepared island, and returns whether only a share of it could be applied.
+    pub fn finish(&mut self, world: World<T>, island: Island, velocity: &[Part<T>], impulses: &[T]) -> bool {
         let mut share = None;
         match island.purpose {
             Purpose::Project => return self.project(world, island, velocity),
-            Purpose::Bend => return self.bend(world, island.trees[0], velocity.as_flattened()),
-            Purpose::Rehearse => return impulses.clone_into(&mut self.compression),
-            Purpose::Compress => impulses.clone_into(&mut self.compression),
+            Purpose::Bend => self.bend(world, island.trees[0], velocity.as_flattened()),
+            Purpose::Rehearse | Purpose::Compress => impulses.clone_into(&mut self.compression),
             Purpose::Expand => {
                 self.problem.velocities(velocity, &mut self.speeds[2]);
                 share =
                     impact::affordable_share([&self.compression, impulses], self.speeds.each_ref().map(Vec::as_slice));
             }
             Purpose::Transport | Purpose::Kick => {}
+        }
+        if matches!(island.purpose, Purpose::Bend | Purpose::Rehearse) {
+            return false;
         }
         for &tree in island.trees {
             let after = velocity[self.first_nodes[tree]..].as_flattened();
@@ -177,21 +191,24 @@ impl<T: Real> Stage<T> {
             }
         }
         if island.purpose == Purpose::Transport {
-            return self.finish_transport(world, island.trees[0]);
+            self.finish_transport(world, island.trees[0]);
         }
         let first = self.pair_impulses.len();
         for (row, attachment) in island.rows.iter().zip(&self.attachments) {
             let Subject::Contact { geoms, .. } = row.subject else { continue };
             let normal = impulses[attachment.first_row];
-            if normal.value() > 0.0 || island.purpose == Purpose::Expand {
+            if normal.value() > 0.0
+                || island.purpose == Purpose::Expand && self.compression[attachment.first_row].value() > 0.0
+            {
                 let [total, _] = attachment.wrench(impulses);
                 let (normal, total) = share.map_or((normal, total), |share| (normal * share, total * share));
                 add_pair_impulse(&mut self.pair_impulses, first, geoms, normal, &total);
             }
         }
+        share.is_some()
     }
 
-    fn project(&mut self, world: World<T>, island: Island, velocity: &[Part<T>]) {
+    fn project(&mut self, world: World<T>, island: Island, velocity: &[Part<T>]) -> bool {
         let model = world.model;
         self.depart(model, island.trees);
         let along = |tree: usize, dof: usize| velocity[self.first_nodes[tree]..].as_flattened()[model.dofs[dof].padded];
@@ -204,5 +221,6 @@ impl<T: Real> Stage<T> {
             let motion = [&mut self.qpos[..], &mut self.qvel];
             displace(model, world.params, &model.trees[tree], motion, |dof, _| along(tree, dof) * time);
         }
+        time.value() < h
     }
 }

@@ -29,6 +29,9 @@ pub(crate) enum Datum {
     /// The pair's [`smoothing_mass`].
     Mass,
     Property(Property),
+    /// Of an impact: the impulse that compressed it in the solve before, and the share of the restitution that counts.
+    Compression,
+    Fade,
 }
 
 /// What a line belongs to, with the parameters and inputs that its law may read.
@@ -107,26 +110,26 @@ pub(crate) struct Laws<'a, T> {
     pub smoothing: f64,
     pub purpose: Purpose,
     pub duration: T,
-    /// Of an impact: the impulses that compressed each row, and the share of the restitution that counts.
-    pub compression: &'a [T],
-    pub fade: T,
 }
 
 impl<'a, T: Real> Laws<'a, T> {
     #[inline]
-    pub fn of_kick<U: Real>(model: &'a Model, params: &Params<U>, duration: T) -> Self {
-        let (timestep, smoothing) = (params.timestep, params.smoothing);
-        Self { model, timestep, smoothing, purpose: Purpose::Kick, duration, compression: &[], fade: T::zero() }
+    pub fn new<U: Real>(model: &'a Model, params: &Params<U>, purpose: Purpose, duration: T) -> Self {
+        Self { model, timestep: params.timestep, smoothing: params.smoothing, purpose, duration }
     }
 
-    /// The law of the row at `index`, whose line has this value and, before the solve, this speed.
+    /// The law of a row whose line has this value and, before the solve, this speed and this [`Datum::Compression`].
     #[inline]
-    pub fn of_line(&self, row: &Row, index: usize, duty: Duty, owner: &Owner<T>, value: T, speed: T) -> Law<T> {
+    pub fn of_line(&self, row: &Row, duty: Duty, owner: &Owner<T>, [value, speed, compression]: [T; 3]) -> Law<T> {
         let (model, d) = (self.model, self.duration);
         let tendon = if let Owner::Tendon(index) = owner { Some(&model.blueprint.tendons[*index]) } else { None };
         match duty {
-            Duty::Limit(stop) => self.rigid(row, index, stop.gap(value), || speed, T::zero),
-            Duty::Tie => self.tie(row, index, value, speed),
+            Duty::Limit(stop) => self.rigid(row, stop.gap(value), |datum| match datum {
+                Datum::Speed => speed,
+                Datum::Compression => compression,
+                _ => T::zero(),
+            }),
+            Duty::Tie => self.tie(row, value, speed, compression),
             Duty::Elastic(stop) => {
                 let (stiffness, gap) = (T::constant(tendon.map_or(0.0, |tendon| tendon.stiffness)), stop.gap(value));
                 Law::Compliant(Spring { stiffness, damping: T::zero(), duration: d, gap, speed })
@@ -150,9 +153,9 @@ impl<'a, T: Real> Laws<'a, T> {
         }
     }
 
-    /// The law along the normal of the contact whose first row is at `index`.
+    /// The law along the normal of a contact.
     #[inline(always)]
-    pub fn of_contact(&self, row: &Row, index: usize, get: impl Fn(Datum) -> T) -> Law<T> {
+    pub fn of_contact(&self, row: &Row, get: impl Fn(Datum) -> T) -> Law<T> {
         let (gap, h, property) = (get(Datum::Gap), self.timestep, |property| get(Datum::Property(property)));
         match (self.purpose, row.firmness) {
             (Purpose::Kick, Firmness::Compliant) => Law::Compliant(Spring {
@@ -174,12 +177,12 @@ impl<'a, T: Real> Laws<'a, T> {
                 let softness = nearness * nearness * self.duration * (STANDARD_GRAVITY * s / h);
                 Law::Smoothed { bias: gap / h, mass, softness, creep: s / h }
             }
-            _ => self.rigid(row, index, gap, || get(Datum::Speed), || property(Property::Restitution)),
+            _ => self.rigid(row, gap, &get),
         }
     }
 
     /// The law of an equality, which treats an error on either side as a contact does its overlap.
-    fn tie(&self, row: &Row, index: usize, error: T, speed: T) -> Law<T> {
+    fn tie(&self, row: &Row, error: T, speed: T, compression: T) -> Law<T> {
         let (h, side) = (self.timestep, error.value().signum());
         if let Firmness::Yielding(mass) = row.firmness {
             let slope = self.duration * (mass / h);
@@ -191,7 +194,7 @@ impl<'a, T: Real> Laws<'a, T> {
             Purpose::Project if row.allowance == 0.0 => (error / h, T::zero()),
             Purpose::Project => ((error - within(tolerated)) / h, T::zero()),
             Purpose::Kick => (within(tolerated + row.allowance) / h, T::zero()),
-            Purpose::Compress => (T::zero(), self.compression[index]),
+            Purpose::Compress => (T::zero(), compression),
             Purpose::Bend | Purpose::Transport | Purpose::Rehearse | Purpose::Expand => (T::zero(), T::zero()),
         };
         Law::Rigid { bias, anchor, bounds: Law::unbounded() }
@@ -199,8 +202,8 @@ impl<'a, T: Real> Laws<'a, T> {
 
     /// The law of a rigid one-sided constraint.
     #[inline(always)]
-    fn rigid(&self, row: &Row, index: usize, gap: T, speed: impl Fn() -> T, restitution: impl Fn() -> T) -> Law<T> {
-        let h = self.timestep;
+    fn rigid(&self, row: &Row, gap: T, get: impl Fn(Datum) -> T) -> Law<T> {
+        let (h, speed) = (self.timestep, || get(Datum::Speed));
         match self.purpose {
             Purpose::Project => Law::one_sided((gap + tolerated_overlap(row, speed(), h)) / h),
             // Overlap that no projection could remove, as in a wedge, must not turn into velocity.
@@ -210,9 +213,11 @@ impl<'a, T: Real> Laws<'a, T> {
             Purpose::Kick => Law::one_sided(gap / h),
             Purpose::Bend | Purpose::Transport | Purpose::Rehearse => Law::one_sided(T::zero()),
             Purpose::Compress => {
-                Law::Rigid { bias: T::zero(), anchor: self.compression[index], bounds: Law::pushing() }
+                Law::Rigid { bias: T::zero(), anchor: get(Datum::Compression), bounds: Law::pushing() }
             }
-            Purpose::Expand => Law::given(restitution() * self.fade * self.compression[index]),
+            Purpose::Expand => {
+                Law::given(get(Datum::Property(Property::Restitution)) * get(Datum::Fade) * get(Datum::Compression))
+            }
         }
     }
 }

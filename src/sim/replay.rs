@@ -2,17 +2,15 @@
 
 use std::ops::Range;
 
-use num_dual::Dual64;
-
 use super::island::Dynamics;
 use super::search::Stepper;
 use super::stage::{Stage, World};
 use super::trace::{Operation, Solved, Span, Trace};
 use crate::contact::Solver;
 use crate::dynamics::Composites;
-use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::wide::widely;
+use crate::math::{Pack, Real};
 use crate::model::Model;
 
 /// The step in plain numbers, which runs beside the derivatives and supplies each solve's factorisation.
@@ -42,6 +40,12 @@ impl Shadow {
             stepper.swap_scratch(&mut self.stage, &mut self.solver);
         }
         self.is_borrowed
+    }
+
+    /// Starts a step with equations of its own.
+    pub fn begin(&mut self, world: World<f64>) {
+        self.is_borrowed = false;
+        self.stage.begin(world);
     }
 
     /// Returns what was borrowed. After a replay the stage is at the end of the step again.
@@ -179,15 +183,28 @@ impl<T: Real> Replay<'_, T> {
     ///
     /// Points that hit together count equally, which is what a central difference sees at that kink.
     fn impact_time(&mut self, first: usize, trees: &[usize], time: f64, hits: &Range<usize>) -> T {
-        let (model, params, start) = (self.plain.model, self.plain.params.cast(), self.plain.start.cast());
-        let (world, mut stage) = (World { model, params: &params, start: &start }, Stage::new(model));
-        stage.begin(world);
-        stage.qpos = self.shadow.stage.qpos.iter().map(|&x| Dual64::constant(x)).collect();
-        stage.qvel = self.shadow.stage.qvel.iter().map(|&x| Dual64::constant(x)).collect();
-        stage.remaining = Dual64::constant(self.shadow.stage.remaining);
-        let mut by_time =
-            Replay { trace: self.trace, plain: self.plain, shadow: self.shadow, world, stage: &mut stage };
-        let rate = by_time.gap_after(first, trees, Dual64::new(time, 1.0), hits).eps;
+        let rate = closing_rate(self.trace, self.plain, self.shadow, (first, trees), time, hits);
         self.gap_after(first, trees, T::constant(time), hits).chain(time, if rate < 0.0 { -1.0 / rate } else { 0.0 })
     }
+}
+
+/// How fast the mean gap of `hits` changes with the length of the substep at `first`.
+#[inline(never)]
+fn closing_rate(
+    trace: &Trace,
+    plain: World<f64>,
+    shadow: &mut Shadow,
+    (first, trees): (usize, &[usize]),
+    time: f64,
+    hits: &Range<usize>,
+) -> f64 {
+    let (model, params, start) = (plain.model, plain.params.cast::<Pack>(), plain.start.cast());
+    let (world, mut stage) = (World { model, params: &params, start: &start }, Stage::new(model));
+    stage.begin(world);
+    stage.qpos = shadow.stage.qpos.iter().map(|&x| Pack::constant(x)).collect();
+    stage.qvel = shadow.stage.qvel.iter().map(|&x| Pack::constant(x)).collect();
+    stage.remaining = Pack::constant(shadow.stage.remaining);
+    Replay { trace, plain, shadow, world, stage: &mut stage }
+        .gap_after(first, trees, Pack::variable(time, 0), hits)
+        .tangent[0]
 }

@@ -32,6 +32,12 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
+    /// Whether its laws read the impulses of the solve before.
+    #[inline]
+    pub fn follows_another(self) -> bool {
+        matches!(self, Self::Compress | Self::Expand)
+    }
+
     /// Whether it compares the momenta of one tree before and after a move, with no constraints.
     #[inline]
     pub fn is_transport(self) -> bool {

@@ -42,7 +42,7 @@ pub(crate) struct Stage<T: Real> {
     pub kinematics: Kinematics<T>,
     pub frames: Vec<Frame<T>>,
     pub forces: Forces<T>,
-    /// The velocities after the last lead.
+    /// The velocities before the last kick.
     pub unkicked: Vec<T>,
     /// The positions before the last projection or transported drift, and the scratch of the transport that follows it.
     pub departure: Vec<T>,
@@ -61,8 +61,10 @@ pub(crate) struct Stage<T: Real> {
     pub attachments: Vec<Attachment<T>>,
     pub first_nodes: Vec<usize>,
     pub before: Vec<Part<T>>,
-    /// The impact that is under way: the impulses that compressed, and the rows' velocities before and after them.
+    /// The impact that is under way: the impulses that compressed, the share of the restitution that counts, and the
+    /// rows' velocities before and after each stage. A projection has the first of those too.
     pub compression: Vec<T>,
+    pub fade: T,
     pub speeds: [Vec<T>; 3],
     /// In the order of the solves, with repeats.
     pub pair_impulses: Vec<PairImpulse<T>>,
@@ -89,6 +91,7 @@ impl<T: Real> Stage<T> {
             first_nodes: vec![0; model.trees.len()],
             before: Vec::new(),
             compression: Vec::new(),
+            fade: T::zero(),
             speeds: Default::default(),
             pair_impulses: Vec::new(),
         }
@@ -98,7 +101,7 @@ impl<T: Real> Stage<T> {
     pub fn fits(&self, model: &Model) -> bool {
         let sizes = [self.qpos.len(), self.qvel.len(), self.frames.len(), self.placed.len()];
         self.forces.drags.is_empty() != model.has_fluid()
-            && self.kinematics.carriers.len() == model.mocaps.len()
+            && [self.kinematics.carriers.len(), self.forces.has_row.len()] == [model.mocaps.len(), model.nu()]
             && sizes == [model.nq(), model.nv(), model.geoms.len(), model.trees.len()]
             && [self.kinematics.bodies.len(), self.kinematics.twists.len()] == [model.bodies.len(), model.links.len()]
     }

@@ -41,6 +41,8 @@ pub(crate) struct Solved {
     pub rows: Range<usize>,
     pub velocity: Range<usize>,
     pub impulses: Range<usize>,
+    /// Whether only a share of the solution was applied.
+    pub is_limited: bool,
 }
 
 /// The operations of a step, with their data in flat lists.
@@ -105,6 +107,7 @@ impl Trace {
                 rows: moved(&solved.rows, rows),
                 velocity: moved(&solved.velocity, velocities),
                 impulses: moved(&solved.impulses, impulses),
+                is_limited: solved.is_limited,
             }),
         }));
         self.trees.extend_from_slice(&other.trees);
@@ -123,14 +126,23 @@ impl Trace {
             + self.impulses.capacity() * size_of::<f64>()
     }
 
-    pub fn add_solve(&mut self, island: Island, velocity: &[Part], impulses: &[f64]) {
+    pub fn add_solve(&mut self, island: Island, velocity: &[Part], impulses: &[f64], is_limited: bool) {
         self.operations.push(Operation::Solve(Solved {
             purpose: island.purpose,
             trees: append(&mut self.trees, island.trees),
             rows: append(&mut self.rows, island.rows),
             velocity: append(&mut self.velocities, velocity),
             impulses: append(&mut self.impulses, impulses),
+            is_limited,
         }));
+    }
+
+    /// The trees of the group that has these operations.
+    pub fn trees_of(&self, operations: &Range<usize>) -> &[usize] {
+        let Operation::Group(trees) = &self.operations[operations.start] else {
+            unreachable!("a group begins with its trees")
+        };
+        &self.trees[trees.clone()]
     }
 
     pub fn island(&self, solved: &Solved) -> Island<'_> {

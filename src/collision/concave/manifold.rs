@@ -54,7 +54,10 @@ impl Scratch {
     pub fn collide(&mut self, view: &View, margin: f64) -> &[Point] {
         self.found.clear();
         self.pierced = 0.0;
-        if view.surface.contains(&view.center) {
+        if view.is_above(&view.bounds, (margin.max(0.0) + ON) / view.scale) {
+            return &self.found;
+        }
+        if view.contains(&view.center) {
             self.leave_by_nearest_face(view, margin);
             return &self.found;
         }
@@ -80,7 +83,7 @@ impl Scratch {
         };
         let (_, closest) = view.surface.least(|node| between(&node, &view.bounds) * view.scale, of_triangle)?;
         // One triangle knows nothing of the solid behind it, nor of its neighbours.
-        if closest.touch.gap > ON && !view.surface.contains(&view.center) {
+        if closest.touch.gap > ON && !view.contains(&view.center) {
             return Some(closest);
         }
         let deepest = self.collide(view, 2.0 * ON).iter().min_by(|a, b| a.touch.gap.total_cmp(&b.touch.gap));
@@ -140,7 +143,7 @@ impl Scratch {
             nearest_pieces(&Piece { core: Core::Point, frame: &frame }, view.piece)
                 .is_some_and(|found| found.touch.gap <= most)
         };
-        !self.near.iter().any(is_nearer) && (view.surface.contains(&tip) || holds_foot())
+        !self.near.iter().any(is_nearer) && (view.contains(&tip) || holds_foot())
     }
 
     fn add_ridges(&mut self, view: &View, margin: f64) {

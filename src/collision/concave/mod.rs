@@ -108,7 +108,7 @@ pub(super) fn collide(first: &Solid, second: &Solid, margin: f64, out: &mut Vec<
         (whole, _) => SCRATCH.with_borrow_mut(|scratch| {
             for_each_piece(other, own, margin, |index, piece| {
                 let before = out.len();
-                let found = scratch.collide(&View::new(mesh.surface(), own.frame, piece), margin);
+                let found = scratch.collide(&View::new(mesh.surface(), own, piece), margin);
                 match (whole, other.mesh()) {
                     (None, Some(mesh)) => {
                         let exposed = found.iter().filter(|point| !is_on_seam(mesh, piece, point));
@@ -185,7 +185,7 @@ pub(super) fn nearest(first: &Solid, second: &Solid) -> Option<Point> {
         }
         _ => SCRATCH.with_borrow_mut(|scratch| {
             for_each_piece(other, own, f64::INFINITY, |_, piece| {
-                offer(scratch.nearest(&View::new(mesh.surface(), own.frame, piece)));
+                offer(scratch.nearest(&View::new(mesh.surface(), own, piece)));
             });
         }),
     }

@@ -8,12 +8,15 @@ use crate::collision::convex::Curved;
 use crate::collision::feature::{Kind, Ray};
 use crate::collision::narrowphase::collide_pieces;
 use crate::collision::piece::{Core, Piece};
-use crate::collision::{Frame, Point};
+use crate::collision::{Frame, Point, Solid};
 use crate::math::vector::{apply, apply_transposed};
 use crate::model::mesh::triangles::{Triangle, Triangles};
+use crate::model::{HeightField, Shape};
 
 pub(super) struct View<'a> {
     pub surface: &'a Triangles,
+    /// The grid that the surface was made from, if any.
+    field: Option<&'a HeightField>,
     pub frame: &'a Frame<f64>,
     pub piece: &'a Piece<'a>,
     /// Metres for each unit of the mesh.
@@ -25,9 +28,10 @@ pub(super) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(surface: &'a Triangles, frame: &'a Frame<f64>, piece: &'a Piece<'a>) -> Self {
+    pub fn new(surface: &'a Triangles, &Solid { shape, frame }: &Solid<'a>, piece: &'a Piece<'a>) -> Self {
         let mut view = Self {
             surface,
+            field: if let Shape::HeightField(field) = shape { Some(field) } else { None },
             frame,
             piece,
             scale: frame.stretch.x,
@@ -37,6 +41,18 @@ impl<'a> View<'a> {
         view.center = view.place(&super::middle(piece));
         view.bounds = [-1.0, 1.0].map(|sign| Vector3::from_fn(|axis, _| view.support(&Vector3::ith(axis, sign))[axis]));
         view
+    }
+
+    /// Whether a grid shows a box to be more than `clearance` above its terrain.
+    pub fn is_above(&self, [low, high]: &[Vector3<f64>; 2], clearance: f64) -> bool {
+        self.field.is_some_and(|field| {
+            low.z - clearance > field.top_under(&[low.add_scalar(-clearance), high.add_scalar(clearance)])
+        })
+    }
+
+    /// Whether a place is inside the solid.
+    pub fn contains(&self, place: &Vector3<f64>) -> bool {
+        !self.is_above(&[*place; 2], 0.0) && self.surface.contains(place)
     }
 
     /// Where a point of the world is.

@@ -13,7 +13,7 @@ const ROUGH: f64 = 1e-6;
 
 /// The error (m) that is accepted when no pair of elements is exact to rounding. It also caps the first tolerance,
 /// which is how much deeper than the best way out of an overlap the chosen one can be.
-const ACCEPTED: f64 = 1e-8;
+pub(in crate::collision) const ACCEPTED: f64 = 1e-8;
 
 /// A feature that moves this many times as fast as the shapes counts as singular.
 const MAX_GAIN: f64 = 1e6;

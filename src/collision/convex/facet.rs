@@ -149,6 +149,13 @@ impl<'a> Facet<'a> {
                 };
                 beyond(1).max(beyond(2))
             }
+            Core::Hull(hull) => {
+                let beyond = hull.faces[self.index as usize]
+                    .fences
+                    .iter()
+                    .map(|(outward, at)| outward.dot(&local) - at * stretch.x);
+                beyond.fold(f64::NEG_INFINITY, |most, own| if own > most { own } else { most })
+            }
             _ => self
                 .edges()
                 .map(|edge| self.fence(&edge))

@@ -167,3 +167,23 @@ pub(super) fn estimate(pair: &Pair, range: f64, tolerance: f64, polish: Polish) 
     }
     (best.separation <= range).then_some(best)
 }
+
+/// Whether a plane separates the cores by more than `range` (m). The search starts from `normal`, and leaves there the one
+/// that it ends with.
+pub(super) fn separate(pair: &Pair, range: f64, normal: &mut Vector) -> bool {
+    let mut simplex = None::<Simplex>;
+    for _ in 0..MAX_STEPS {
+        let new = Difference::farthest(pair, normal);
+        if -normal.dot(&new.at) > range {
+            return true;
+        }
+        let nearer =
+            |last: Simplex| last.with(&new).filter(|next| next.nearest.norm_squared() < last.nearest.norm_squared());
+        simplex = simplex.map_or(Some(Simplex::point(&new)), nearer);
+        match simplex.map(|own| (own.nearest, own.nearest.norm())) {
+            Some((nearest, distance)) if distance > range => *normal = nearest / -distance,
+            _ => break,
+        }
+    }
+    false
+}

@@ -18,6 +18,7 @@ mod reduce;
 #[cfg(test)]
 mod tests;
 
+pub(super) use closest::ACCEPTED;
 pub(super) use curved::Curved;
 
 use super::Point;
@@ -41,6 +42,13 @@ pub(super) fn collide(first: &Piece, second: &Piece, margin: f64, out: &mut Vec<
     for point in &mut out[start..] {
         point.touch.point += pair.origin;
     }
+}
+
+/// Whether two bounded pieces are surely more than `margin` apart. `normal` is a unit guess at the direction from the first to
+/// the second, and is improved.
+pub(super) fn are_apart(first: &Piece, second: &Piece, margin: f64, normal: &mut Vector) -> bool {
+    let pair = Pair::new(first, second);
+    gjk::separate(&pair, margin + pair.radii() + closest::ACCEPTED.max(2.0 * pair.noise), normal)
 }
 
 /// The closest features of two pieces, at any range.

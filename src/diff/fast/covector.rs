@@ -1,6 +1,7 @@
 //! A covector on all that a step starts from.
 
 use crate::math::{Linear, Real};
+use crate::model::layout::Tree;
 use crate::model::quantity::Target;
 use crate::model::{Model, State};
 
@@ -23,6 +24,14 @@ pub(crate) struct Covector<L = f64> {
     pub parameters: Vec<L>,
     /// On the normal and the total impulse between some pairs of geoms in the step that ends here.
     pub pairs: Vec<([usize; 2], [L; 4])>,
+    /// The rest is used within a step. On the length of the substep, on the time that remains, and on an impact's fade.
+    pub(super) duration: L,
+    pub(super) remaining: L,
+    pub(super) fade: L,
+    /// On a number for each row of a solve: the impulse that the next one reads, or its gap or its speed.
+    pub(super) rows: Vec<L>,
+    /// On the velocities, while those of an operation that does not change them are in their place.
+    pub(super) kept: Vec<L>,
 }
 
 /// One entry of a [`Covector`].
@@ -38,6 +47,9 @@ pub(crate) enum Slot {
     /// A mocap body, and one of its numbers.
     Mocap(usize, usize),
     Parameter(usize),
+    Duration,
+    Fade,
+    Row(usize),
 }
 
 impl Slot {
@@ -61,6 +73,7 @@ impl Slot {
             Self::Mocap(mocap, number @ ..7) => state.mocaps[mocap].pose[number],
             Self::Mocap(mocap, number) => state.mocaps[mocap].velocity[number - 7],
             Self::Position(_) | Self::Velocity(_) | Self::Act(_) | Self::Parameter(_) => unreachable!("it is no input"),
+            Self::Duration | Self::Fade | Self::Row(_) => unreachable!("it is no input"),
         }
     }
 
@@ -83,6 +96,11 @@ impl<L: Linear> Covector<L> {
             mocaps: vec![[L::zero(); MOCAP_NUMBERS]; model.mocaps.len()],
             parameters: zeros(parameters),
             pairs: Vec::new(),
+            duration: L::zero(),
+            remaining: L::zero(),
+            fade: L::zero(),
+            rows: Vec::new(),
+            kept: zeros(model.nv()),
         }
     }
 
@@ -97,7 +115,39 @@ impl<L: Linear> Covector<L> {
             Slot::Applied(body, part, axis) => &mut self.applied[body][part][axis],
             Slot::Mocap(mocap, number) => &mut self.mocaps[mocap][number],
             Slot::Parameter(column) => &mut self.parameters[column],
+            Slot::Duration => &mut self.duration,
+            Slot::Fade => &mut self.fade,
+            Slot::Row(row) => &mut self.rows[row],
         }
+    }
+
+    /// Shows each entry on what a step of some trees starts from, with the same entry of `other`.
+    #[inline(always)]
+    pub(super) fn zip(
+        &mut self,
+        other: &mut Self,
+        model: &Model,
+        trees: &[usize],
+        mut visit: impl FnMut(&mut L, &mut L),
+    ) {
+        let mut each =
+            |own: &mut [L], other: &mut [L]| own.iter_mut().zip(other).for_each(|(own, other)| visit(own, other));
+        for Tree { dofs, bodies, .. } in trees.iter().map(|&tree| &model.trees[tree]) {
+            each(&mut self.position[dofs.clone()], &mut other.position[dofs.clone()]);
+            each(&mut self.velocity[dofs.clone()], &mut other.velocity[dofs.clone()]);
+            each(&mut self.tau[dofs.clone()], &mut other.tau[dofs.clone()]);
+            if let (Some(own), Some(other)) =
+                (self.applied.get_mut(bodies.clone()), other.applied.get_mut(bodies.clone()))
+            {
+                each(own.as_flattened_mut().as_flattened_mut(), other.as_flattened_mut().as_flattened_mut());
+            }
+        }
+        each(&mut self.act, &mut other.act);
+        each(&mut self.ctrl, &mut other.ctrl);
+        each(self.mocaps.as_flattened_mut(), other.mocaps.as_flattened_mut());
+        each(&mut self.parameters, &mut other.parameters);
+        visit(&mut self.duration, &mut other.duration);
+        visit(&mut self.remaining, &mut other.remaining);
     }
 
     /// The entry on a control or an applied force.

@@ -1,14 +1,14 @@
-//! The derivative of a drift.
+//! The derivative of a drift, and of any other move of the positions.
 
 use nalgebra::{Matrix3, Vector3};
 
 use super::algebra::{apply, plus};
-use super::{Covector, FastStep, ParamTangents};
+use super::{Covector, ParamTangents};
 use crate::dynamics::{pivot, swing};
 use crate::math::block::times;
 use crate::math::rotation::Quat;
 use crate::math::{Lanes, Linear, Real};
-use crate::model::layout::Tree;
+use crate::model::Model;
 use crate::sim::World;
 
 /// How the turn `q exp(t ω)` follows a change of `q` and of `ω`: by the transposes of these two matrices.
@@ -38,62 +38,86 @@ impl Turn {
     }
 }
 
-/// How the [`swing`] of a free body's origin, in its position and then its velocity, follows other things.
+/// How the [`swing`] of a free body's origin, in its position and then its velocity, follows other things: a turn of the
+/// body, the rate at which it is turned, its spin and its pivot, each along three axes.
+type Swing = [[f64; 6]; 12];
+
+/// A move of some trees at a steady rate for some time: a drift, or a projection.
 #[derive(Clone, Debug)]
-pub(super) struct Swing {
-    /// A turn of the body, its spin, and its pivot, each along three axes.
-    by: [[f64; 6]; 9],
+pub(super) struct Move {
+    time: f64,
+    /// For each joint that turns about several axes.
+    pub turns: Vec<Turn>,
+    /// For each tree that has a pivot, or that the parameters would give one.
+    pub swings: Vec<Option<Swing>>,
 }
 
-impl Swing {
-    /// Of a drift from these positions and velocities, if the tree has a pivot or the parameters would give it one.
-    pub fn new(
+impl Move {
+    pub fn new(model: &Model) -> Self {
+        Self { time: 0.0, turns: vec![Turn::default(); model.joints.len()], swings: vec![None; model.trees.len()] }
+    }
+
+    /// Takes the move of a tree from these positions and velocities. A drift's `rates` are its velocities.
+    pub fn set(
+        &mut self,
         world: World<f64>,
         tangents: &ParamTangents,
-        tree: &Tree,
-        [qpos, qvel]: [&[f64]; 2],
+        index: usize,
+        [qpos, qvel, rates]: [&[f64]; 3],
         time: f64,
-    ) -> Option<Self> {
+    ) {
+        let (tree, three) =
+            (&world.model.trees[index], |all: &[f64], first: usize| Vector3::from_fn(|k, _| all[first + k]));
+        self.time = time;
+        for joint in tree.joints.clone() {
+            let Some(first) = world.model.joints[joint].turning_dofs() else { continue };
+            self.turns[joint] = Turn::new(three(rates, first), time);
+        }
         let is_moved = !tangents.pivots.of(tree.bodies.start).is_empty();
-        let pivot = pivot(world.model, world.params, tree).or(is_moved.then(Vector3::zeros))?;
-        let spin = Vector3::from_fn(|k, _| Lanes::<6>::variable(qvel[tree.dofs.start + 3 + k], k));
-        let swung = swing(&Vector3::from_fn(|k, _| Lanes::variable(pivot[k], 3 + k)), &spin.map(|x| x * time), &spin);
+        let Some(pivot) = pivot(world.model, world.params, tree).or(is_moved.then(Vector3::zeros)) else {
+            return self.swings[index] = None;
+        };
+        let varied =
+            |values: Vector3<f64>, first: usize| Vector3::from_fn(|k, _| Lanes::<9>::variable(values[k], first + k));
+        let [rate, spin] = [rates, qvel].map(|all| three(all, tree.dofs.start + 3));
+        let swung = swing(&varied(pivot, 6), &varied(rate, 0).map(|x| x * time), &varied(spin, 3));
         let rotation = Quat::read(&qpos[tree.qpos.start + 3..]).matrix();
-        let by = std::array::from_fn(|input| {
+        self.swings[index] = Some(std::array::from_fn(|input| {
             let [x, v] = swung.map(|own| match input {
                 0..3 => rotation * Vector3::ith(input, 1.0).cross(&own.map(Real::value)),
                 _ => rotation * own.map(|x| x.tangent[input - 3]),
             });
             [x.x, x.y, x.z, v.x, v.y, v.z]
-        });
-        Some(Self { by })
-    }
-}
-
-impl FastStep {
-    /// Whether a tree's drifts swing its origin.
-    pub fn swings(&self, tree: usize) -> bool {
-        self.swings[tree][0].is_some()
+        }));
     }
 
-    /// Pulls a covector back through the first drift (0) or the second (1).
+    /// Pulls a covector back through it, and adds that on the rates to the velocities' entries. For a projection, the
+    /// entries on the velocities themselves must have been moved to `kept`.
     #[inline(always)]
-    pub fn pull_drift<L: Linear>(&self, world: World<f64>, trees: &[usize], half: usize, covector: &mut Covector<L>) {
-        let (model, Covector { position, velocity, parameters, .. }) = (world.model, covector);
+    pub fn pull<L: Linear>(
+        &self,
+        model: &Model,
+        tangents: &ParamTangents,
+        trees: &[usize],
+        is_drift: bool,
+        covector: &mut Covector<L>,
+    ) {
+        let Covector { position, velocity, kept, parameters, .. } = covector;
         for (&index, tree) in trees.iter().map(|index| (index, &model.trees[*index])) {
             let first = tree.dofs.start;
-            let swung = self.swings[index][half].as_ref().map(|swing| {
-                let on = [0, 1, 2, 3, 4, 5].map(|k| if k < 3 { position[first + k] } else { velocity[first + k - 3] });
-                times(&swing.by, &on)
+            let swung = self.swings[index].as_ref().map(|swing| {
+                let on_velocity = if is_drift { &*velocity } else { &*kept };
+                times(
+                    swing,
+                    &[0, 1, 2, 3, 4, 5].map(|k| if k < 3 { position[first + k] } else { on_velocity[first + k - 3] }),
+                )
             });
-            for index in tree.joints.clone() {
-                let joint = &model.joints[index];
+            for (joint, turn) in model.joints[tree.joints.clone()].iter().zip(&self.turns[tree.joints.clone()]) {
                 for dof in joint.dofs.start..joint.turning_dofs().unwrap_or(joint.dofs.end) {
-                    velocity[dof] += position[dof] * (0.5 * world.params.timestep);
+                    velocity[dof] += position[dof] * self.time;
                 }
                 if let Some(first) = joint.turning_dofs() {
-                    let (turn, three) =
-                        (&self.turns[index][half], |all: &[L]| [all[first], all[first + 1], all[first + 2]]);
+                    let three = |all: &[L]| [all[first], all[first + 1], all[first + 2]];
                     let (on_turn, on_spin) = (three(position), three(velocity));
                     velocity[first..first + 3].copy_from_slice(&plus(&on_spin, &apply(&turn.by_spin, &on_turn)));
                     position[first..first + 3].copy_from_slice(&apply(&turn.rotation, &on_turn));
@@ -103,8 +127,9 @@ impl FastStep {
             for k in 0..3 {
                 position[first + 3 + k] += on[k];
                 velocity[first + 3 + k] += on[3 + k];
-                for (column, shift) in self.tangents.pivots.of(tree.bodies.start) {
-                    parameters[*column] += on[6 + k] * shift[k];
+                (if is_drift { &mut *velocity } else { &mut *kept })[first + 3 + k] += on[6 + k];
+                for (column, shift) in tangents.pivots.of(tree.bodies.start) {
+                    parameters[*column] += on[9 + k] * shift[k];
                 }
             }
         }

@@ -1,15 +1,15 @@
-//! The plain numbers that the derivative of a kick is made of. They are found once, and serve every covector.
+//! The plain numbers that the derivative of a solve is made of. They are found once, and serve every covector.
 
 use nalgebra::Vector3;
 
-use super::local::{Contact, Solution};
+use super::local::{Contact, Reading, Solution};
 use super::terms::Terms;
 use crate::dynamics::{Forces, Push};
 use crate::math::spatial::Spatial;
 use crate::math::vector::apply;
 use crate::model::Model;
 use crate::model::layout::Tree;
-use crate::sim::{Island, Subject};
+use crate::sim::{Attachment, Island, Purpose, Subject};
 
 /// How displacing a link along an axis changes what it inherits: the slopes of its mean twist, its change of twist and
 /// its twist after the kick, and that of the impulse which it returns.
@@ -23,7 +23,7 @@ pub(super) struct Levers {
     pub change_by_velocity: Spatial<f64>,
 }
 
-/// Of one link, each times the timestep: its mean twist, the momentum at that, and the part that its own joint gives.
+/// Of one link, each times the time for which forces act: its mean twist, the momentum at that, and the part that its own joint gives.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Motion {
     pub twist: Spatial<f64>,
@@ -42,6 +42,10 @@ pub(super) struct Mount {
 
 #[derive(Clone, Debug)]
 pub(super) struct Kick {
+    pub purpose: Purpose,
+    pub reading: Reading,
+    /// For how long forces act (s).
+    pub time: f64,
     pub contacts: Vec<Contact>,
     /// For the contacts' geoms: a column, and the slopes by it of the point, the normal and the gap.
     pub shapes: Vec<(usize, [f64; 7])>,
@@ -70,6 +74,9 @@ impl Kick {
     pub fn new(model: &Model) -> Self {
         let zero = Spatial::zero();
         Self {
+            purpose: Purpose::Kick,
+            reading: Reading::Laws,
+            time: 0.0,
             contacts: Vec::new(),
             shapes: Vec::new(),
             terms: Terms::default(),
@@ -83,9 +90,16 @@ impl Kick {
         }
     }
 
+    /// Whether its solution becomes the velocities.
+    #[inline(always)]
+    pub fn changes_velocities(&self) -> bool {
+        self.reading == Reading::Laws && !matches!(self.purpose, Purpose::Project | Purpose::Rehearse)
+    }
+
     /// Takes the numbers of a kick that has been linearised.
     pub fn prepare(&mut self, solution: &Solution, island: Island) {
         let trees = || island.trees.iter().map(|&tree| &solution.world.model.trees[tree]);
+        (self.purpose, self.reading, self.time) = (solution.purpose, solution.reading, solution.time());
         self.contacts.clear();
         self.shapes.clear();
         self.terms.clear();
@@ -94,7 +108,13 @@ impl Kick {
             self.loads[tree.links.clone()].fill(Spatial::zero());
             self.add_forces(solution, tree);
         }
-        for (row, attachment) in island.rows.iter().zip(&solution.stage.attachments) {
+        for (index, (row, attachment)) in island.rows.iter().zip(&solution.stage.attachments).enumerate() {
+            // A reading has one number for each constraint.
+            let attachment = &if solution.reading == Reading::Laws {
+                *attachment
+            } else {
+                Attachment { first_row: index, rows: 1, ..*attachment }
+            };
             match row.subject {
                 Subject::Contact { geoms, feature, .. } => self.add_contact(solution, row, attachment, geoms, &feature),
                 Subject::Line(line, duty) => self.add_line(solution, row, attachment, line, duty),
@@ -115,7 +135,8 @@ impl Kick {
             direct: _,
             horizon: _,
             is_transported: _,
-            is_pivoted: _,
+            is_in_step: _,
+            has_row: _,
             twists: _,
             changes: _,
             impulses: _,
@@ -123,14 +144,17 @@ impl Kick {
         tree.bodies.clone().for_each(|body| self.add_body(solution, tree, body));
         self.add_pivot(solution, tree);
         tree.joints.clone().for_each(|joint| self.add_joint(solution, joint));
-        tree.actuators.iter().for_each(|&actuator| self.add_motor(solution, actuator));
+        tree.actuators
+            .iter()
+            .filter(|_| solution.purpose == Purpose::Kick)
+            .for_each(|&actuator| self.add_motor(solution, actuator));
     }
 
     /// Takes the numbers of a link, after those of all the links behind it.
     #[inline]
     fn prepare_link(&mut self, solution: &Solution, index: usize) {
         let (world, forces) = (solution.world, &solution.stage.forces);
-        let (link, h) = (&world.model.links[index], world.params.timestep);
+        let (link, h) = (&world.model.links[index], self.time);
         let (motion, twist) = (&mut self.motions[index], forces.twists[index] * h);
         if link.has_body {
             (motion.twist, motion.momentum) = (twist, forces.inertias[index].times(&twist));
@@ -146,7 +170,7 @@ impl Kick {
 
     #[inline(always)]
     fn levers_along(&self, Solution { world, stage, .. }: &Solution, link: usize, axis: &Spatial<f64>) -> Levers {
-        let (h, forces) = (world.params.timestep, &stage.forces);
+        let (h, forces) = (self.time, &stage.forces);
         let Some(parent) = world.model.links[link].parent else {
             // A root inherits nothing but gravity.
             let change = Spatial { angular: Vector3::zeros(), linear: axis.angular.cross(&world.params.gravity) * h };

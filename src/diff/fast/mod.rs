@@ -1,14 +1,18 @@
-//! The derivative of an ordinary step, without replaying it.
+//! The derivative of a step, without replaying it.
 //!
-//! A group of trees has an ordinary step if that is one drift, kick and drift, with no impact or projection. Its derivative
-//! by everything is one transposed solve with the kick's factorisation, and one pass over each tree. Only those two are
-//! written out by hand: every [`local`] law gives its slopes through dual numbers. The same code pulls back one
-//! covector for a reverse sweep, or several at once for the rows of a Jacobian.
+//! The derivative of a solve by everything is one transposed solve with its factorisation, and one pass over each tree.
+//! Only those two and the drifts are written out by hand: every [`local`] law gives its slopes through dual numbers. The
+//! same code pulls back one covector for a reverse sweep, or several at once for the rows of a Jacobian.
 //!
-//! The step in dual numbers remains the definition. It serves the other groups, and tests hold this to it.
+//! An *ordinary* group drifts, kicks and drifts once, and is taken island by island. An *eventful* one has impacts,
+//! projections or several substeps, and is taken operation by operation, in [`course`].
+//!
+//! The step in dual numbers remains the definition. It serves the groups that [`coverage`] leaves, and tests hold this to it.
 
 mod algebra;
+mod course;
 mod covector;
+mod covectors;
 mod coverage;
 mod drift;
 mod kick;
@@ -18,33 +22,34 @@ mod rows;
 mod tangents;
 mod terms;
 
+use self::course::Waypoints;
 pub(crate) use self::covector::Covector;
 pub(super) use self::covector::Slot;
+pub(super) use self::covectors::Covectors;
+use self::covectors::{Action, Carried};
 pub(super) use self::coverage::Coverage;
-use self::drift::{Swing, Turn};
+use self::drift::Move;
 use self::kick::Kick;
-use self::local::{MocapSlopes, Solution, mocap_slopes};
+use self::local::{MocapSlopes, Reading, Solution, mocap_slopes};
 pub(super) use self::local::{activation_slopes, pull_inputs};
-pub(super) use self::pull::Pull;
-pub(super) use self::rows::{Matrices, Output, Rows};
+pub(super) use self::rows::{Matrices, Output, Request, Rows};
 pub(super) use self::tangents::ParamTangents;
 use crate::model::Model;
-use crate::sim::{Drift, Shadow, Solved, Stepper, Trace, World};
+use crate::sim::{Drift, Island, Shadow, Solved, Stepper, Trace, World};
 
-/// An ordinary step, linearised one island at a time.
+/// A step, linearised one operation at a time.
 #[derive(Clone, Debug)]
 pub(crate) struct FastStep {
     /// The directions in the parameters that slopes are wanted by, and whether they are by the mocap bodies too.
     pub tangents: ParamTangents,
     pub follows_mocaps: bool,
     shadow: Shadow,
+    /// The solve that was linearised last, with the slopes of each mocap body at its time if they count.
     kick: Kick,
-    /// For each mocap body, if they are followed.
     mocaps: Vec<MocapSlopes>,
-    /// For each joint that turns about several axes, its first drift and its second.
-    turns: Vec<[Turn; 2]>,
-    /// The same for each tree that has a pivot.
-    swings: Vec<[Option<Swing>; 2]>,
+    /// The two drifts of an ordinary island. The first also serves any move of an eventful group.
+    moves: [Move; 2],
+    waypoints: Waypoints,
 }
 
 impl FastStep {
@@ -55,20 +60,14 @@ impl FastStep {
             shadow: Shadow::new(model),
             kick: Kick::new(model),
             mocaps: Vec::new(),
-            turns: vec![[Turn::default(); 2]; model.joints.len()],
-            swings: vec![[None, None]; model.trees.len()],
+            moves: [Move::new(model), Move::new(model)],
+            waypoints: Waypoints::default(),
         }
     }
 
     /// Whether this has the sizes that `model` needs.
     pub fn fits(&self, model: &Model) -> bool {
-        self.turns.len() == model.joints.len() && self.swings.len() == model.trees.len()
-    }
-
-    /// Starts on the step from `world`'s state.
-    pub fn begin(&mut self, world: World<f64>) {
-        self.shadow.stage.begin(world);
-        self.linearize_mocaps(world);
+        self.moves[0].turns.len() == model.joints.len() && self.moves[0].swings.len() == model.trees.len()
     }
 
     /// Starts on the step that `stepper` has just committed. Returns whether it had a single solve, whose equations
@@ -78,40 +77,45 @@ impl FastStep {
         if is_single {
             self.shadow.stage.qpos.copy_from_slice(&world.start.qpos);
             self.shadow.stage.qvel.copy_from_slice(&world.start.qvel);
-            self.linearize_mocaps(world);
         } else {
-            self.begin(world);
+            self.shadow.stage.begin(world);
         }
         is_single
     }
 
-    fn linearize_mocaps(&mut self, World { params, start, .. }: World<f64>) {
-        let followed = if self.follows_mocaps { &start.mocaps[..] } else { &[] };
-        self.mocaps.clear();
-        self.mocaps.extend(followed.iter().map(|mocap| mocap_slopes(mocap, 0.5 * params.timestep)));
-    }
-
-    /// Linearises one island of that step.
+    /// Linearises one ordinary island of that step.
     pub fn linearize(&mut self, world: World<f64>, trace: &Trace, solved: &Solved) {
-        let (model, island, h) = (world.model, trace.island(solved), world.params.timestep);
+        let (island, h) = (trace.island(solved), world.params.timestep);
         self.shadow.stage.remaining = h;
         self.shadow.stage.lead(world, island.trees, h, Drift::Straight);
         self.shadow.linearize(world, trace, solved);
-        let Shadow { stage, solver, .. } = &mut self.shadow;
-        for (index, tree) in island.trees.iter().map(|&index| (index, &model.trees[index])) {
-            let after = solver.velocity[stage.first_nodes[index]..].as_flattened();
-            tree.dofs.clone().for_each(|dof| stage.qvel[dof] = after[model.dofs[dof].padded]);
-            stage.kinematics.update_twists(model, tree, &stage.qvel);
-            let ends = [[&world.start.qpos[..], &world.start.qvel], [&stage.qpos, &stage.qvel]];
-            self.swings[index] = ends.map(|motion| Swing::new(world, &self.tangents, tree, motion, 0.5 * h));
-            for joint in tree.joints.clone() {
-                let Some(first) = model.joints[joint].turning_dofs() else { continue };
-                let turn = |qvel: &Vec<f64>| Turn::new([qvel[first], qvel[first + 1], qvel[first + 2]].into(), 0.5 * h);
-                self.turns[joint] = [&world.start.qvel, &stage.qvel].map(turn);
-            }
+        self.take_solution(world, island, Reading::Laws, false);
+        let (start, stage) = (world.start, &self.shadow.stage);
+        for &tree in island.trees {
+            self.moves[0].set(world, &self.tangents, tree, [&start.qpos, &start.qvel, &start.qvel], 0.5 * h);
+            self.moves[1].set(world, &self.tangents, tree, [&stage.qpos, &stage.qvel, &stage.qvel], 0.5 * h);
         }
-        let solution = Solution { world, stage, solver, tangents: &self.tangents, follows_mocaps: self.follows_mocaps };
-        self.kick.prepare(&solution, island);
+    }
+
+    /// Takes the slopes of the solve that the shadow has linearised, or of a reading of its rows. If it `is_timed`, they
+    /// are by its time and its length too. The stage is left with the solution as its velocities.
+    fn take_solution(&mut self, world: World<f64>, island: Island, reading: Reading, is_timed: bool) {
+        let (model, Shadow { stage, solver, .. }) = (world.model, &mut self.shadow);
+        for (index, tree) in island.trees.iter().map(|&index| (index, &model.trees[index])) {
+            let after = if reading == Reading::Laws { &solver.velocity } else { &stage.before };
+            let [before, after] = [&stage.before, after].map(|all| all[stage.first_nodes[index]..].as_flattened());
+            for (dof, at) in tree.dofs.clone().map(|dof| (dof, model.dofs[dof].padded)) {
+                (stage.unkicked[dof], stage.qvel[dof]) = (before[at], after[at]);
+            }
+            stage.kinematics.update_twists(model, tree, &stage.qvel);
+        }
+        let (follows_mocaps, tangents) = (self.follows_mocaps || is_timed, &self.tangents);
+        self.mocaps.clear();
+        self.mocaps
+            .extend(world.start.mocaps.iter().filter(|_| follows_mocaps).map(|own| mocap_slopes(own, stage.clock)));
+        let purpose = island.purpose;
+        self.kick
+            .prepare(&Solution { world, stage, solver, tangents, purpose, reading, follows_mocaps, is_timed }, island);
     }
 
     /// The pairs of geoms that carry load in the linearised island. The points of a pair are next to each other.
@@ -119,22 +123,22 @@ impl FastStep {
         self.kick.contacts.chunk_by(|a, b| a.geoms == b.geoms).map(|points| points[0].geoms)
     }
 
-    /// Pulls a covector on the ends of some kicks' islands back to their start, and adds to that on all else.
+    /// Pulls a covector on the ends of the covered groups back to their start, and adds to that on all else.
     pub fn pull_back(
         &mut self,
         world: World<f64>,
         trace: &Trace,
-        kicks: &[Solved],
-        pull: &mut Pull<f64>,
+        coverage: &Coverage,
+        scratch: &mut Covectors<f64>,
         covector: &mut Covector,
     ) {
-        self.begin(world);
-        for solved in kicks {
-            let trees = trace.island(solved).trees;
+        self.shadow.stage.begin(world);
+        std::mem::swap(&mut scratch.all[0], covector);
+        for solved in &coverage.kicks {
             self.linearize(world, trace, solved);
-            self.pull_drift(world, trees, 1, covector);
-            pull.through_kick(world, self, trees, covector);
-            self.pull_drift(world, trees, 0, covector);
+            scratch.apply(world, self, trace.island(solved).trees, Action::Ordinary { has_trail: true });
         }
+        coverage.eventful.iter().for_each(|operations| self.pull_course(world, trace, operations, scratch));
+        std::mem::swap(&mut scratch.all[0], covector);
     }
 }

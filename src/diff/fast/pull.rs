@@ -18,7 +18,7 @@ use super::algebra::{
     cross, cross_twist, minus, momentum, plus, power, subtract_momentum, twist_at, zero,
 };
 use super::kick::{Kick, Levers};
-use super::local::{Contact, Twists};
+use super::local::{Contact, Reading, Twists};
 use super::terms::Sink;
 use super::{Covector, FastStep};
 use crate::contact::Multipliers;
@@ -29,7 +29,7 @@ use crate::math::sparse::refill;
 use crate::math::spatial::Spatial;
 use crate::model::Model;
 use crate::model::layout::Tree;
-use crate::sim::{Stage, World};
+use crate::sim::{Purpose, Stage, World};
 
 /// For one link: `Λ`, and the slopes of the weighted equations by its `V`, `C` and `V'`, and by its displacement.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +43,7 @@ struct Link<L> {
 
 /// Scratch for pulling back covectors whose entries are of type `L`.
 #[derive(Clone, Debug)]
-pub(crate) struct Pull<L> {
+pub(super) struct Pull<L> {
     multipliers: Multipliers<L>,
     links: Vec<Link<L>>,
 }
@@ -82,13 +82,18 @@ impl<L: Linear> Pull<L> {
     pub fn through_kick(&mut self, world: World<f64>, fast: &FastStep, trees: &[usize], covector: &mut Covector<L>) {
         let (model, stage, kick) = (world.model, &fast.shadow.stage, &fast.kick);
         self.seed(model, trees, stage, kick, covector);
-        fast.shadow.solver.pull_back(&stage.problem, &mut self.multipliers);
+        if kick.reading == Reading::Laws {
+            fast.shadow.solver.pull_back(&stage.problem, &mut self.multipliers);
+        }
+        let has_rows =
+            kick.reading == Reading::Laws && (kick.purpose == Purpose::Project || kick.purpose.follows_another());
+        refill(&mut covector.rows, if has_rows { stage.problem.rows } else { 0 }, L::zero());
         self.links[model.links.len()..].fill(Link::zero());
         for &tree in trees {
             self.outward(world, &model.trees[tree], stage.first_nodes[tree], stage, kick, covector);
         }
         for contact in &kick.contacts {
-            self.touch(contact, &kick.shapes, covector);
+            self.touch(contact, kick, covector);
         }
         self.add_terms(kick, covector);
         for &tree in trees {
@@ -102,8 +107,16 @@ impl<L: Linear> Pull<L> {
             covector.parameters[mount.column] += link.by_displacement(&mount.axis, &mount.levers, inherited);
         }
         for ((slopes, link), on) in fast.mocaps.iter().zip(&self.links[model.links.len()..]).zip(&mut covector.mocaps) {
-            for ([displacement, twist], on) in slopes.iter().zip(on) {
-                *on += power(displacement, &link.by_place) + power(twist, &link.by_after);
+            let by_twist =
+                if kick.purpose == Purpose::Project && kick.reading == Reading::Laws { zero() } else { link.by_after };
+            let mut by_clock = L::zero();
+            for ([displacement, twist], on) in slopes.iter().zip(on.iter_mut().chain([&mut by_clock])) {
+                *on += power(displacement, &link.by_place) + power(twist, &by_twist);
+            }
+            // The clock stands at what has passed of the step, which within a substep includes half of that.
+            covector.remaining -= by_clock;
+            if matches!(kick.purpose, Purpose::Kick | Purpose::Project) {
+                covector.duration += by_clock * 0.5;
             }
         }
     }
@@ -111,18 +124,25 @@ impl<L: Linear> Pull<L> {
     /// Hands the covector to the solve.
     #[inline(always)]
     fn seed(&mut self, model: &Model, trees: &[usize], stage: &Stage<f64>, kick: &Kick, covector: &Covector<L>) {
-        let Multipliers { nodes, on_impulses, .. } = &mut self.multipliers;
+        let Multipliers { nodes, on_impulses, rows, weights, .. } = &mut self.multipliers;
         refill(nodes, stage.before.len(), [L::zero(); 6]);
         for &tree in trees {
             let own = nodes[stage.first_nodes[tree]..].as_flattened_mut();
             model.trees[tree].dofs.clone().for_each(|dof| own[model.dofs[dof].padded] = covector.velocity[dof]);
         }
+        if kick.reading != Reading::Laws {
+            rows.clone_from(&covector.rows);
+            return refill(weights, rows.len(), L::zero());
+        }
         on_impulses.clear();
-        for contact in if covector.pairs.is_empty() { &[] } else { &kick.contacts[..] } {
+        if matches!(kick.purpose, Purpose::Rehearse | Purpose::Compress) {
+            on_impulses.extend_from_slice(&covector.rows);
+        }
+        for contact in if covector.pairs.is_empty() || !kick.changes_velocities() { &[] } else { &kick.contacts[..] } {
             let Some(&[normal, x, y, z]) = covector.pair(contact.geoms) else { continue };
             on_impulses.resize(stage.problem.rows, L::zero());
             let along = times(&contact.axes.map(<[f64; 3]>::from), &[x, y, z]);
-            on_impulses[contact.first_row..].iter_mut().zip(along).take(contact.rows).for_each(|(on, own)| *on = own);
+            on_impulses[contact.first_row..].iter_mut().zip(along).take(contact.rows).for_each(|(on, own)| *on += own);
             on_impulses[contact.first_row] += normal;
         }
     }
@@ -160,7 +180,7 @@ impl<L: Linear> Pull<L> {
         kick: &Kick,
         covector: &mut Covector<L>,
     ) {
-        let (model, h, forces) = (world.model, world.params.timestep, &stage.forces);
+        let (model, h, forces) = (world.model, kick.time, &stage.forces);
         let multipliers = self.multipliers.nodes[first_node..].as_flattened();
         for index in tree.links.clone() {
             let link = &model.links[index];
@@ -202,7 +222,7 @@ impl<L: Linear> Pull<L> {
     /// Adds a contact's terms to what holds its two sides. Displacing both together changes nothing, so the first takes
     /// the opposite of what the second does.
     #[inline(always)]
-    fn touch(&mut self, contact: &Contact, shapes: &[(usize, [f64; 7])], covector: &mut Covector<L>) {
+    fn touch(&mut self, contact: &Contact, kick: &Kick, covector: &mut Covector<L>) {
         let Contact { first_row, rows, axes, impulse, after, sides, .. } = contact;
         let (weights, multipliers) =
             (&self.multipliers.weights[*first_row..][..*rows], &self.multipliers.rows[*first_row..][..*rows]);
@@ -234,11 +254,16 @@ impl<L: Linear> Pull<L> {
         // The frame turns with the normal. How it spins about the normal is of no account to the motion.
         let ([x, y, z], mut by_normal) = (by_frame[1], cross(&axes[0], &by_frame[0]));
         if !covector.pairs.is_empty() {
-            self.turn_impulse(contact, covector.pair(contact.geoms), &by_frame[0], &mut by_normal);
+            self.turn_impulse(
+                contact,
+                covector.pair(contact.geoms).filter(|_| kick.changes_velocities()),
+                &by_frame[0],
+                &mut by_normal,
+            );
         }
         let ([i, j, k], multipliers) = (by_normal, &self.multipliers.rows[*first_row..][..*rows]);
         let by_touch = [-x, -y, -z, i, j, k, weighted(multipliers, &contact.by_gap)];
-        for (column, slopes) in &shapes[contact.shapes.clone()] {
+        for (column, slopes) in &kick.shapes[contact.shapes.clone()] {
             covector.parameters[*column] += weighted(&by_touch, slopes);
         }
         let [[a, b, c], [d, e, f]] = by_second;
@@ -324,11 +349,11 @@ impl<L: Linear> Pull<L> {
         let (World { model, params, .. }, kinematics) = (world, &fast.shadow.stage.kinematics);
         let by_fall: Triple<L> = self.links[tree.links.start].by_change[1];
         for (column, gravity) in &fast.tangents.gravity {
-            covector.parameters[*column] += weighted(&by_fall, (gravity * -params.timestep).as_slice());
+            covector.parameters[*column] += weighted(&by_fall, (gravity * -fast.kick.time).as_slice());
         }
         if let Some(mocap) = model.bodies[tree.bodies.start].carrier {
             let mut by_place = self.links[tree.links.start].by_place;
-            add_cross(&mut by_place[0], Plus, &(params.gravity * params.timestep), &by_fall);
+            add_cross(&mut by_place[0], Plus, &(params.gravity * fast.kick.time), &by_fall);
             let arm = kinematics.origin(tree) - kinematics.bodies[model.mocaps[mocap]].pos;
             add_wrench(&mut self.links[model.links.len() + mocap].by_place, Plus, &by_place, &arm);
         }

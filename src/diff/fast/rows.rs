@@ -1,25 +1,44 @@
 //! The rows of a step's Jacobians, by pulling back a batch of unit covectors at a time.
 
-use super::{Covector, FastStep, Pull, Slot, activation_slopes};
+use std::ops::Range;
+
+use super::covectors::{Action, Carried};
+use super::{Covector, Covectors, FastStep, Slot, activation_slopes};
 use crate::math::batch::{Avx2, Avx512, Batch, Portable};
 use crate::math::sparse::refill;
 use crate::math::wide::{has_avx2, has_avx512};
 use crate::model::Model;
 use crate::model::layout::JointLayout;
-use crate::sim::World;
+use crate::sim::{Trace, World};
 
 /// A result of a step.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Output {
-    /// Only for the origin of a body that swings. Other positions follow from the velocities.
     Position(usize),
     Velocity(usize),
     /// One number of a pair's impulse: the normal one, and then the three of the total.
     Pair([usize; 2], usize),
 }
 
+impl Output {
+    /// The positions and then the velocities of each tree.
+    pub fn of_trees(model: &Model, trees: &[usize]) -> impl Iterator<Item = Self> {
+        let each = trees.iter().map(|&tree| &model.trees[tree].dofs);
+        each.flat_map(|dofs| dofs.clone().map(Self::Position).chain(dofs.clone().map(Self::Velocity)))
+    }
+
+    pub fn of_pair(geoms: [usize; 2]) -> [Self; 4] {
+        [0, 1, 2, 3].map(|number| Self::Pair(geoms, number))
+    }
+}
+
 impl FastStep {
-    /// The positions and velocities of the linearised island that need a row each.
+    /// Whether an ordinary tree's drifts swing its origin.
+    fn swings(&self, tree: usize) -> bool {
+        self.moves[1].swings[tree].is_some()
+    }
+
+    /// What needs a row in the linearised island: its velocities, and the origins that swing. Other positions follow.
     pub fn outputs(&self, model: &Model, trees: &[usize]) -> impl Iterator<Item = Output> {
         trees.iter().flat_map(|&index| {
             let dofs = model.trees[index].dofs.clone();
@@ -37,113 +56,120 @@ pub(crate) struct Matrices<'a> {
     pub others: &'a [Slot],
 }
 
-/// An island that has been linearised, and the outputs that are wanted of it, each with its row.
+/// Some trees, and the outputs that are wanted of them, each with its row.
 #[derive(Clone, Copy)]
-struct Request<'a> {
-    world: World<'a, f64>,
-    fast: &'a FastStep,
-    trees: &'a [usize],
-    outputs: &'a [(Output, usize)],
+pub(crate) struct Request<'a> {
+    pub world: World<'a, f64>,
+    pub trees: &'a [usize],
+    pub outputs: &'a [(Output, usize)],
+    /// Their operations, if they are an eventful group, and not the ordinary island that has been linearised.
+    pub course: Option<(&'a Trace, &'a Range<usize>)>,
 }
 
 /// Scratch, in the widest batches that the processor has.
 #[derive(Clone, Debug)]
 pub(crate) enum Rows {
-    Portable(Scratch<Portable>),
-    Avx2(Scratch<Avx2>),
-    Avx512(Scratch<Avx512>),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Scratch<B> {
-    pull: Pull<B>,
-    covector: Covector<B>,
+    Portable(Covectors<Portable>),
+    Avx2(Covectors<Avx2>),
+    Avx512(Covectors<Avx512>),
 }
 
 impl Rows {
     pub fn new(model: &Model) -> Self {
         match () {
-            () if has_avx512() => Self::Avx512(Scratch::new(model)),
-            () if has_avx2() => Self::Avx2(Scratch::new(model)),
+            () if has_avx512() => Self::Avx512(Covectors::new(model)),
+            () if has_avx2() => Self::Avx2(Covectors::new(model)),
             () => Self::portable(model),
         }
     }
 
     pub fn portable(model: &Model) -> Self {
-        Self::Portable(Scratch::new(model))
+        Self::Portable(Covectors::new(model))
     }
 
-    /// Writes the row of each of some outputs of the island that `fast` has linearised. The columns of other islands'
-    /// positions and velocities are left as they are.
-    pub fn write(
-        &mut self,
-        world: World<f64>,
-        fast: &FastStep,
-        trees: &[usize],
-        outputs: &[(Output, usize)],
-        out: &mut Matrices,
-    ) {
-        let request = Request { world, fast, trees, outputs };
+    /// Writes the row of each output. The columns of other trees' positions and velocities are left as they are.
+    pub fn write(&mut self, request: Request, fast: &mut FastStep, out: &mut Matrices) {
         match self {
-            Self::Portable(scratch) => scratch.write(request, out),
-            Self::Avx2(scratch) => scratch.write(request, out),
-            Self::Avx512(scratch) => scratch.write(request, out),
+            Self::Portable(covectors) => covectors.write(request, fast, out),
+            Self::Avx2(covectors) => covectors.write(request, fast, out),
+            Self::Avx512(covectors) => covectors.write(request, fast, out),
         }
     }
 }
 
-impl<B: Batch> Scratch<B> {
-    fn new(model: &Model) -> Self {
-        Self { pull: Pull::new(model), covector: Covector::zeros(model, 0) }
+impl<B: Batch> Covectors<B> {
+    fn write(
+        &mut self,
+        request @ Request { world, trees, outputs, course }: Request,
+        fast: &mut FastStep,
+        out: &mut Matrices,
+    ) {
+        // An eventful group is linearised as it is gone through, so all its rows go together.
+        for outputs in outputs.chunks(if course.is_some() { outputs.len() } else { B::LANES }) {
+            self.count = outputs.len().div_ceil(B::LANES);
+            self.all.resize_with(self.all.len().max(self.count), || Covector::zeros(world.model, 0));
+            for (covector, outputs) in self.all.iter_mut().zip(outputs.chunks(B::LANES)) {
+                covector.seed_rows(Request { outputs, ..request }, fast.tangents.count, out.others);
+            }
+            match course {
+                Some((trace, operations)) => fast.pull_course(world, trace, operations, self),
+                None => self.apply(
+                    world,
+                    fast,
+                    trees,
+                    Action::Ordinary { has_trail: trees.iter().any(|&tree| fast.swings(tree)) },
+                ),
+            }
+            for (covector, outputs) in self.all.iter_mut().zip(outputs.chunks(B::LANES)) {
+                covector.copy_rows(Request { outputs, ..request }, out);
+            }
+        }
+    }
+}
+
+impl<B: Batch> Covector<B> {
+    /// Becomes a unit covector on an output in each lane.
+    fn seed_rows(
+        &mut self,
+        Request { world: World { model, .. }, trees, outputs, .. }: Request,
+        parameters: usize,
+        others: &[Slot],
+    ) {
+        let is_applied = others.iter().any(|slot| matches!(slot, Slot::Applied(..)));
+        self.applied.resize(if is_applied { model.bodies.len() } else { 0 }, [[B::zero(); 3]; 2]);
+        for dofs in trees.iter().map(|&tree| &model.trees[tree].dofs) {
+            self.position[dofs.clone()].fill(B::zero());
+            self.velocity[dofs.clone()].fill(B::zero());
+        }
+        self.act.fill(B::zero());
+        self.ctrl.fill(B::zero());
+        self.pairs.clear();
+        refill(&mut self.parameters, parameters, B::zero());
+        others.iter().for_each(|&slot| *self.at(slot) = B::zero());
+        for (lane, (output, _)) in outputs.iter().enumerate() {
+            match *output {
+                Output::Position(dof) => *self.position[dof].lane(lane) = 1.0,
+                Output::Velocity(dof) => *self.velocity[dof].lane(lane) = 1.0,
+                Output::Pair(geoms, number) => *self.pair_mut(geoms)[number].lane(lane) = 1.0,
+            }
+        }
     }
 
-    fn write(&mut self, Request { world, fast, trees, outputs }: Request, out: &mut Matrices) {
-        let (Self { pull, covector }, model) = (self, world.model);
+    fn copy_rows(&mut self, Request { world: World { model, .. }, trees, outputs, .. }: Request, out: &mut Matrices) {
         let (nv, nu, width, others) = (model.nv(), model.nu(), 2 * model.nv() + model.na(), out.others);
-        let ranges = || trees.iter().map(|&tree| model.trees[tree].dofs.clone());
-        let is_applied = others.iter().any(|slot| matches!(slot, Slot::Applied(..)));
-        covector.applied.resize(if is_applied { model.bodies.len() } else { 0 }, [[B::zero(); 3]; 2]);
-        for batch in outputs.chunks(B::LANES) {
-            for range in ranges() {
-                covector.position[range.clone()].fill(B::zero());
-                covector.velocity[range].fill(B::zero());
+        for (lane, &(_, row)) in (0..B::LANES).zip(outputs) {
+            let copy = |to: &mut [f64], from: &mut [B]| {
+                to.iter_mut().zip(from).for_each(|(entry, batch)| *entry = *batch.lane(lane));
+            };
+            let (by_position, rest) = out.by_state[row * width..][..width].split_at_mut(nv);
+            for dofs in trees.iter().map(|&tree| &model.trees[tree].dofs) {
+                copy(&mut by_position[dofs.clone()], &mut self.position[dofs.clone()]);
+                copy(&mut rest[dofs.clone()], &mut self.velocity[dofs.clone()]);
             }
-            covector.act.fill(B::zero());
-            covector.ctrl.fill(B::zero());
-            covector.pairs.clear();
-            refill(&mut covector.parameters, fast.tangents.count, B::zero());
-            others.iter().for_each(|&slot| *covector.at(slot) = B::zero());
-            for (lane, (output, _)) in batch.iter().enumerate() {
-                match *output {
-                    Output::Position(dof) => *covector.position[dof].lane(lane) = 1.0,
-                    Output::Velocity(dof) => *covector.velocity[dof].lane(lane) = 1.0,
-                    Output::Pair(geoms, number) => *covector.pair_mut(geoms)[number].lane(lane) = 1.0,
-                }
-            }
-            B::run(
-                #[inline(always)]
-                || {
-                    if trees.iter().any(|&tree| fast.swings(tree)) {
-                        fast.pull_drift(world, trees, 1, covector);
-                    }
-                    pull.through_kick(world, fast, trees, covector);
-                    fast.pull_drift(world, trees, 0, covector);
-                },
-            );
-            for (lane, &(_, row)) in (0..B::LANES).zip(batch) {
-                let copy = |to: &mut [f64], from: &mut [B]| {
-                    to.iter_mut().zip(from).for_each(|(entry, batch)| *entry = *batch.lane(lane));
-                };
-                let (by_position, rest) = out.by_state[row * width..][..width].split_at_mut(nv);
-                for range in ranges() {
-                    copy(&mut by_position[range.clone()], &mut covector.position[range.clone()]);
-                    copy(&mut rest[range.clone()], &mut covector.velocity[range]);
-                }
-                copy(&mut rest[nv..], &mut covector.act);
-                copy(&mut out.by_control[row * nu..], &mut covector.ctrl);
-                for (entry, &slot) in out.by_other[row * others.len()..].iter_mut().zip(others) {
-                    *entry = *covector.at(slot).lane(lane);
-                }
+            copy(&mut rest[nv..], &mut self.act);
+            copy(&mut out.by_control[row * nu..], &mut self.ctrl);
+            for (entry, &slot) in out.by_other[row * others.len()..].iter_mut().zip(others) {
+                *entry = *self.at(slot).lane(lane);
             }
         }
     }
@@ -165,7 +191,7 @@ impl Matrices<'_> {
             }
             let width = matrix.len() / size;
             let (positions, velocities) = matrix.split_at_mut(nv * width);
-            for (joint, [_, second]) in model.joints.iter().zip(&fast.turns) {
+            for (joint, second) in model.joints.iter().zip(&fast.moves[1].turns) {
                 let rows = straight(joint).start * width..straight(joint).end * width;
                 positions[rows.clone()].iter_mut().zip(&velocities[rows]).for_each(|(x, v)| *x = half * v);
                 let Some(first) = joint.turning_dofs() else { continue };
@@ -176,7 +202,7 @@ impl Matrices<'_> {
             }
             velocities[nv * width..].fill(0.0);
         }
-        for (joint, [first, second]) in model.joints.iter().zip(&fast.turns) {
+        for (joint, (first, second)) in model.joints.iter().zip(fast.moves[0].turns.iter().zip(&fast.moves[1].turns)) {
             for dof in straight(joint) {
                 self.by_state[dof * size + dof] += 1.0;
                 self.by_state[dof * size + nv + dof] += half;

@@ -6,7 +6,7 @@ use num_dual::Dual64;
 use crate::dynamics::{PlacedBody, Pose, pivot};
 use crate::math::spatial::Inertia;
 use crate::model::params::{ActuatorParams, BodyParams, GeomParams, JointParams};
-use crate::model::surface::Surfaces;
+use crate::model::surface::{Property, Surfaces};
 use crate::model::{Model, Params};
 
 /// For each thing of one kind, the columns that change it, each with what it makes of that thing.
@@ -61,6 +61,8 @@ pub(crate) struct ParamTangents {
     pub(super) geoms: Columns<GeomParams<Dual64>>,
     pub(super) actuators: Columns<ActuatorParams<Dual64>>,
     pub(super) surfaces: Vec<(usize, Surfaces<Dual64>)>,
+    /// Whether any of those changes a restitution.
+    pub(super) has_restitution: bool,
 }
 
 /// Whether any of the numbers that `visit` shows has a tangent.
@@ -136,6 +138,7 @@ impl ParamTangents {
             self.actuators.push(actuator, column, *own);
         }
         if varies(|mut f| surfaces.map(&mut f)) {
+            self.has_restitution |= surfaces.any(Property::Restitution, |x| x.eps != 0.0);
             self.surfaces.push((column, surfaces.clone()));
         }
     }

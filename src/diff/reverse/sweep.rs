@@ -9,7 +9,7 @@ use num_dual::Dual64;
 use super::adjoint::{input_slots, inputs};
 use super::cost::Terms;
 use super::record::{Record, Recorder, each_list};
-use crate::diff::fast::{Covector, Coverage, FastStep, ParamTangents, Pull, pull_inputs};
+use crate::diff::fast::{Covector, Covectors, Coverage, FastStep, ParamTangents, pull_inputs};
 use crate::diff::forward::moved;
 use crate::diff::growth::Growth;
 use crate::error::Result;
@@ -81,7 +81,7 @@ pub(in crate::diff) fn sweep(
         fast,
         coverage: Coverage::default(),
         fast_steps: 0,
-        pull: Pull::new(model),
+        pull: Covectors::new(model),
         work: Workspace::new(model),
     };
 
@@ -141,7 +141,7 @@ struct Sweep<'a> {
     held: Covector,
     growth: Growth,
     fast: FastStep,
-    pull: Pull<f64>,
+    pull: Covectors<f64>,
     coverage: Coverage,
     fast_steps: usize,
     work: Workspace<Taped>,
@@ -170,14 +170,14 @@ impl Sweep<'_> {
         }
     }
 
-    /// Pulls back through one step: the ordinary groups by the fast path, and the others on the tape.
+    /// Pulls back through one step: what the fast path covers by that, and the rest on the tape.
     fn through_step(&mut self, trace: &Trace, operations: Range<usize>) {
         let world = World { model: &self.scene.model, params: &self.scene.params, start: &self.state };
         self.coverage.find(world.model, trace, operations, usize::MAX);
         self.fast_steps += usize::from(self.coverage.is_whole());
         pull_inputs(world, &mut self.adjoint);
         if self.adjoint.is_felt() {
-            self.fast.pull_back(world, trace, &self.coverage.kicks, &mut self.pull, &mut self.adjoint);
+            self.fast.pull_back(world, trace, &self.coverage, &mut self.pull, &mut self.adjoint);
             if !self.coverage.is_whole() {
                 self.by_tape(trace);
             }
@@ -197,7 +197,7 @@ impl Sweep<'_> {
         state
     }
 
-    /// Pulls back through the groups that are not ordinary, by replaying them on the tape. All else passes unchanged.
+    /// Pulls back through the other groups, by replaying them on the tape. All else passes unchanged.
     fn by_tape(&mut self, trace: &Trace) {
         let (Scene { model, params, .. }, tape) = (self.scene, Tape::new());
         let start = self.variables(&tape);

@@ -88,6 +88,18 @@ impl HeightField {
         &self.0.1
     }
 
+    /// The greatest height of the cells under a box, given by its lowest and highest corner.
+    pub(crate) fn top_under(&self, [low, high]: &[Vector3<f64>; 2]) -> f64 {
+        let Grid { half_sizes, columns, heights, .. } = &self.0.0;
+        let [across, along] = [(0, *columns), (1, heights.len() / columns)].map(|(axis, count)| {
+            let place = |corner: &Vector3<f64>| (0.5 * corner[axis] / half_sizes[axis] + 0.5) * (count - 1) as f64;
+            (place(low) as usize).min(count - 1)..=(place(high).ceil() as usize).min(count - 1)
+        });
+        along
+            .flat_map(|row| &heights[row * columns..][across.clone()])
+            .fold(f64::NEG_INFINITY, |top, &own| top.max(own))
+    }
+
     /// The closed surface: the terrain, its four walls and its base.
     pub(crate) fn mesh(&self) -> &Mesh {
         let (Grid { half_sizes: [x, y], base, columns, heights }, _, mesh) = &*self.0;

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::fast::RandomState;
 use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
@@ -112,7 +113,8 @@ impl Mesh {
             let count = vertices.len();
             return Err(input_error!("a triangle has the index {bad}, but there are {count} vertices; count from 0"));
         }
-        let (mut welded, mut known) = (Vec::new(), HashMap::new());
+        let (mut welded, mut known) =
+            (Vec::new(), HashMap::with_capacity_and_hasher(vertices.len() / 4, RandomState::default()));
         let mut weld = |vertex: [f64; 3]| {
             // Adding zero makes the two zeros one.
             *known.entry(vertex.map(|x| (x + 0.0).to_bits())).or_insert_with(|| {

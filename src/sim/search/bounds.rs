@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use nalgebra::Vector3;
 
-use super::TOUCHING;
+use super::{TOUCHING, trees_of};
 use crate::collision::Solid;
 use crate::contact::impact::SLOW;
 use crate::math::vector::column;
@@ -16,7 +16,7 @@ use crate::sim::rows::SMOOTHING_RANGE;
 use crate::sim::stage::{Stage, World};
 
 /// The share by which a speed may grow within a step before constraints have to be sought again.
-const GROWTH: f64 = 0.25;
+pub(super) const GROWTH: f64 = 0.25;
 
 /// How much faster besides (m/s or rad/s) a limit may come to close.
 const LIMIT_SLACK: f64 = 0.5;
@@ -143,7 +143,8 @@ impl Bounds {
     pub fn approach(&self, world: World<f64>, stage: &Stage<f64>, origin: Origin) -> Approach {
         let Origin::Contact(a, b) = origin else {
             let bound = |(speed, tree): (f64, usize)| (1.0 + GROWTH) * speed + LIMIT_SLACK + self.widenings[tree];
-            let speed = limit_speed(world, stage, origin).map_or(0.0, bound);
+            let widening = || trees_of(world.model, origin).next().map_or(0.0, |tree| self.widenings[tree]);
+            let speed = limit_speed(world, stage, origin).map_or_else(widening, bound);
             return Approach { speed, depth: f64::INFINITY, is_swift: false };
         };
         let solids = [a, b].map(|geom| Solid::new(world.model, &stage.frames, geom as usize));

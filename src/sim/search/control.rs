@@ -23,7 +23,7 @@ const LARGEST_WHIP: f64 = 0.1;
 const LARGEST_DEFECT: f64 = 0.02;
 
 /// The share of its energy that the drifts of a substep may give a chain, beyond the square of its turn.
-const LARGEST_GAIN: f64 = 1e-4;
+pub(super) const LARGEST_GAIN: f64 = 1e-4;
 
 /// The length of a substep that replaces one with this error, unless that is within bounds or cannot be cut.
 ///

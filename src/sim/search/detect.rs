@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::bounds::{Approach, Bounds, limit_speed};
+use super::lines::saturation;
 use super::probe::{Probe, View, slop};
 use super::{Found, Group, WORK_FOR_A_THREAD, trees_of};
 use crate::contact::impact::SLOW;
@@ -169,6 +170,12 @@ impl Detector {
         let is_widened = group.trees.iter().fold(false, |any, &tree| bounds.widen(world.model, stage, tree) | any);
         let mut has_missed = false;
         for (&origin, assumed) in group.origins.iter().zip(&self.approaches) {
+            if matches!(origin, Origin::Actuator(index) if !stage.forces.has_row[index as usize])
+                && saturation(world, stage, origin, true).is_some_and(|share| share > 1.0 || share.is_nan())
+            {
+                has_missed = true;
+                trees_of(world.model, origin).for_each(|tree| bounds.widen_by(world.model, tree, SLOW));
+            }
             let limit = limit_speed(world, stage, origin).filter(|&(speed, _)| speed > assumed.speed);
             if limit.is_none() && !(is_widened && matches!(origin, Origin::Contact(..))) {
                 continue;

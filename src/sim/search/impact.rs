@@ -31,9 +31,13 @@ impl Runner {
             // The rebound of one point may drive in another, which is a further impact at the same instant. The last
             // is inelastic, which ends it even for a body that rattles between two walls.
             for round in 1..=MOST_TRIES {
-                let stages = [Purpose::Rehearse, Purpose::Compress, Purpose::Expand];
-                for purpose in stages.into_iter().take(if round < MOST_TRIES { 3 } else { 2 }) {
-                    islands.solve(world, course, (found, island), purpose, None);
+                islands.solve(world, course, (found, island), Purpose::Rehearse, None);
+                islands.solve(world, course, (found, island), Purpose::Compress, None);
+                let has_restitution = islands.members(found).any(|own| own.has_restitution);
+                match has_restitution {
+                    _ if round == MOST_TRIES => {}
+                    true => drop(islands.solve(world, course, (found, island), Purpose::Expand, None)),
+                    false => islands.skip_expansion(course),
                 }
                 for (&index, attachment) in islands.indices.iter().zip(&course.stage.attachments) {
                     found[index].speed = islands.solver.speeds[attachment.first_row];

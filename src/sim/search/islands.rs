@@ -1,5 +1,6 @@
 //! Splits constraints into islands, and solves each.
 
+use super::control::LARGEST_GAIN;
 use super::course::Course;
 use super::warm::WarmStart;
 use super::{Found, trees_of};
@@ -96,10 +97,26 @@ impl Islands {
         }
     }
 
-    /// The same for each tree of an island that has been projected.
+    /// The same for each chain of the island that was just projected, if that moved a joint (m or rad) by more than the share
+    /// of its energy that a substep may give it.
     pub fn transport_all(&mut self, world: World<f64>, course: &mut Course, island: usize) {
-        for member in 0..self.sets.members(island).len() {
+        let (model, stage) = (world.model, &course.stage);
+        let is_far = self.trees.iter().filter(|&&tree| model.trees[tree].is_chain()).any(|&tree| {
+            let (own, dofs) =
+                (self.solver.velocity[stage.first_nodes[tree]..].as_flattened(), model.trees[tree].dofs.clone());
+            dofs.into_iter().any(|dof| own[model.dofs[dof].padded].abs() * world.params.timestep > LARGEST_GAIN)
+        });
+        for member in 0..if is_far { self.sets.members(island).len() } else { 0 } {
             self.transport(world, course, self.group[self.sets.members(island)[member]], Purpose::Transport);
+        }
+    }
+
+    /// Follows a compression that has no rebound. Its expansion changes nothing, but has a derivative by the restitution.
+    pub fn skip_expansion(&mut self, course: &mut Course) {
+        if course.records {
+            self.solver.impulses.fill(0.0);
+            let island = Island { purpose: Purpose::Expand, trees: &self.trees, rows: &self.rows };
+            course.trace.add_solve(island, &self.solver.velocity, &self.solver.impulses, false);
         }
     }
 
@@ -143,9 +160,9 @@ impl Islands {
 
     fn apply(&self, world: World<f64>, course: &mut Course, purpose: Purpose, outcome: Outcome) {
         let (island, solver) = (Island { purpose, trees: &self.trees, rows: &self.rows }, &self.solver);
-        course.stage.finish(world, island, &solver.velocity, &solver.impulses);
+        let is_limited = course.stage.finish(world, island, &solver.velocity, &solver.impulses);
         if course.records {
-            course.trace.add_solve(island, &solver.velocity, &solver.impulses);
+            course.trace.add_solve(island, &solver.velocity, &solver.impulses, is_limited);
         }
         course.report.add_solve(outcome.converged, outcome.residual, outcome.iterations);
     }

@@ -1,15 +1,16 @@
 //! Finds the constraints that are not contacts: limits, dry friction, tendons, actuators and equalities.
 
-use super::Found;
+use super::bounds::GROWTH;
 use super::probe::{View, slop};
 use super::warm::entries_of;
+use super::{Found, TOUCHING};
 use crate::contact::impact::SLOW;
-use crate::dynamics::needs_row;
+use crate::dynamics::{Command, needs_row};
 use crate::model::JointKind;
 use crate::model::mechanism::Line;
 use crate::model::memory::{Origin, Remembered};
 use crate::sim::rows::{Duty, Firmness, Row, Stop, Subject};
-use crate::sim::stage::World;
+use crate::sim::stage::{Stage, World};
 
 /// Appends, sorted, the origins other than contacts that a step must look at.
 pub(super) fn standing_origins(World { model, params, .. }: World<f64>, out: &mut Vec<Origin>) {
@@ -74,8 +75,24 @@ pub(crate) fn for_each_duty(
     }
 }
 
-/// Appends the constraints of an origin, leaving out the limits whose gap is above `margin`.
+/// How near to the ends of its force range a servo on one joint comes: 0 in the middle, and 1 at an end. That is over a kick
+/// from the stage's `unkicked` velocity to its present one if it `is_kicked`, and otherwise at the present one.
+pub(super) fn saturation(world: World<f64>, stage: &Stage<f64>, origin: Origin, is_kicked: bool) -> Option<f64> {
+    let (World { model, params, start }, Origin::Actuator(index)) = (world, origin) else { return None };
+    let (index, dof) = (index as usize, model.actuators[index as usize].dof?);
+    let drive = Command::new(model, params, start, index).drive(model, params.timestep);
+    let ([low, high], gear) = (drive.bounds?, params.actuators[index].gear * model.actuators[index].direction[0]);
+    let (before, after) = (if is_kicked { stage.unkicked[dof] } else { stage.qvel[dof] }, stage.qvel[dof]);
+    let q = stage.qpos[model.joints[model.dofs[dof].joint].qpos.start] + 0.25 * stage.duration * (after - before);
+    Some((2.0 * drive.wanted(gear * q, 0.5 * gear * (before + after)) - low - high).abs() / (high - low))
+}
+
+/// Appends the constraints of an origin. It leaves out the limits whose gap is above `margin`, and a servo that is well
+/// within its force range unless that margin is wider than a touch.
 pub(super) fn append(View { world, stage, loads }: View, origin: Origin, margin: f64, out: &mut Vec<Found>) {
+    if margin <= TOUCHING && saturation(world, stage, origin, false).is_some_and(|share| share < 1.0 - GROWTH) {
+        return;
+    }
     let (gauge, known) = (stage.gauge(world), &loads[entries_of(loads, origin)]);
     for_each_duty(world, origin, |part, line, duty| {
         if let (Line::Joint(joint), Duty::Limit(stop)) = (line, duty)

@@ -2,7 +2,7 @@
 
 use super::warm::entries_of;
 use super::{Found, lines};
-use crate::collision::{Point, Solid, collide, skims};
+use crate::collision::{Point, Separations, Solid, collide, skims};
 use crate::contact::impact::SLOW;
 use crate::math::vector::apply_transposed;
 use crate::math::wide::widely;
@@ -36,6 +36,7 @@ pub(super) struct View<'a> {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Probe {
     points: Vec<Point>,
+    separations: Separations,
     pub found: Vec<Found>,
 }
 
@@ -55,9 +56,11 @@ impl Probe {
 
     /// Whether two placed geoms are at most `distance` apart.
     pub fn is_within(&mut self, world: World<f64>, stage: &Stage<f64>, geoms: [usize; 2], distance: f64) -> bool {
-        let [a, b] = geoms.map(|geom| Solid::new(world.model, &stage.frames, geom));
+        let solids = geoms.map(|geom| Solid::new(world.model, &stage.frames, geom));
         self.points.clear();
-        collide(&a, &b, distance, &mut self.points);
+        if !self.separations.are_apart(geoms, &solids, distance) {
+            collide(&solids[0], &solids[1], distance, &mut self.points);
+        }
         !self.points.is_empty()
     }
 
@@ -72,16 +75,20 @@ impl Probe {
 
     #[inline(always)]
     fn append_contacts(&mut self, View { world, stage, loads }: View, geoms @ [a, b]: [usize; 2], margin: f64) {
-        let (World { model, params, .. }, Self { points, found }) = (world, self);
+        let (World { model, params, .. }, Self { points, found, separations }) = (world, self);
         let (origin, solids) =
             (Origin::Contact(a as u32, b as u32), geoms.map(|geom| Solid::new(model, &stage.frames, geom)));
+        let known = &loads[entries_of(loads, origin)];
+        if known.is_empty() && separations.are_apart(geoms, &solids, margin) {
+            return;
+        }
         collide(&solids[0], &solids[1], margin, points);
         if points.is_empty() {
             return;
         }
         let is_compliant = params.surfaces.of_pair(model, Property::ContactStiffness, a, b) > 0.0;
         let has_restitution = params.surfaces.of_pair(model, Property::Restitution, a, b) > 0.0;
-        let (smaller, known) = (Solid::smaller(&solids), &loads[entries_of(loads, origin)]);
+        let smaller = Solid::smaller(&solids);
         let (kinematics, first) = (&stage.kinematics, points[0].touch.point);
         let relative = kinematics.motion_at(model, model.geoms[b].body, &first)
             - kinematics.motion_at(model, model.geoms[a].body, &first);
@@ -90,9 +97,7 @@ impl Probe {
         if let Some(point) = closest {
             let (touch, velocity, h) = (&point.touch, relative_velocity(point), params.timestep);
             let is_closing = touch.gap.max(0.0) + 2.0 * h * touch.normal.dot(&velocity) < 0.0;
-            if is_closing
-                && skims(&solids, &touch.normal, -2.0 * slop(h)..=SLOW * h, |axis| axis.dot(&velocity) >= -SLOW)
-            {
+            if is_closing && skims(&solids, touch, -2.0 * slop(h)..=SLOW * h, |axis| axis.dot(&velocity) >= -SLOW) {
                 return;
             }
         }

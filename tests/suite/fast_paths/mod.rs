@@ -234,17 +234,20 @@ impl Findings {
         }
     }
 
-    /// Checks states along a run of each case, and the state before its first impact.
+    /// Checks states along a run of each case, and those before its first and its fourth step with impacts, and before
+    /// the first that has an overlap to remove.
     fn of(cases: impl Iterator<Item = Case>) -> Self {
         let mut findings = Self::default();
         for mut case in cases {
             let (mut work, mut linearizer) = (Workspace::new(&case.scene.model), Linearizer::new(&case.scene.model));
-            let mut has_hit = false;
+            let (mut hits, mut has_sunk) = (0, false);
             for index in 1..=STEPS {
                 let mut next = case.scene.state.clone();
                 let report = step(&case.scene.model, &case.scene.params, &mut next, &mut work).unwrap();
-                let is_first_hit = index > 1 && report.impacts > 0 && !std::mem::replace(&mut has_hit, true);
-                let is_chosen = report.converged && (is_first_hit || index % STRIDE == 0);
+                hits += usize::from(index > 1 && report.impacts > 0);
+                let is_hit = report.impacts > 0 && [1, 4].contains(&hits);
+                let is_sunk = report.penetration > 1e-5 && !std::mem::replace(&mut has_sunk, true);
+                let is_chosen = report.converged && (is_hit || is_sunk || index % STRIDE == 0);
                 if is_chosen && !case.is_well_conditioned() {
                     findings.ill_conditioned += 1;
                 } else if is_chosen {
@@ -261,7 +264,7 @@ impl Findings {
         assert!(30 * findings.ill_conditioned <= findings.reports.len(), "{} passed over", findings.ill_conditioned);
         // Agreement would say nothing if the dual step had stood in.
         let shares = [findings.fast_steps[0], findings.fast_steps[1], [findings.fast_states, findings.reports.len()]];
-        assert!(shares.iter().all(|[fast, all]| 2 * fast > *all), "{shares:?}");
+        assert!(shares.iter().all(|[fast, all]| 5 * fast > 4 * all), "{shares:?}");
         findings
     }
 
@@ -319,11 +322,11 @@ fn mechanisms_with_every_feature() {
 }
 
 #[test]
-fn an_impact_takes_only_its_own_group_off_the_fast_path() {
+fn a_group_with_an_impact_takes_the_fast_path_beside_an_ordinary_one() {
     let mut maker = Maker::new(5);
     let trees = maker.falling(0.3, 0) + &maker.tree("0.8 0 2", &["hinge"], SHAPES[0], 1, 1);
     let findings = Findings::of([maker.finish(&format!("{PLANE}{trees}"))].into_iter());
-    assert!(findings.count(|report| report.impacts > 0) > 0 && findings.fast_states < findings.reports.len());
+    assert!(findings.count(|report| report.impacts > 0) > 0 && findings.fast_states == findings.reports.len());
 }
 
 #[test]

@@ -212,8 +212,8 @@ impl Maker {
         let parse =
             |names: &[String]| Vec::from_iter(names.iter().map(|name| Quantity::parse(&scene.model, name).unwrap()));
         let coordinates = parse(&[self.positions, self.velocities, self.activations].concat());
-        let shared =
-            ["friction", "torsional_friction", "rolling_friction", "gravity.x", "gravity.z"].map(str::to_owned);
+        let shared = ["friction", "restitution", "torsional_friction", "rolling_friction", "gravity.x", "gravity.z"]
+            .map(str::to_owned);
         let (controls, parameters) = (parse(&self.controls), parse(&[&shared[..], &self.parameters].concat()));
         Case { seed: self.seed, scene, coordinates, controls, parameters }
     }

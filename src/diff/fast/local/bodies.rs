@@ -17,12 +17,12 @@ use crate::sim::World;
 impl Kick {
     /// Adds the acceleration that a free body's kick leaves out, since its drifts give it.
     pub(in crate::diff::fast) fn add_pivot(&mut self, solution: &Solution, tree: &Tree) {
-        let (Solution { world, stage, tangents, .. }, link) = (solution, tree.links.start + 1);
+        let (Solution { stage, tangents, .. }, link) = (solution, tree.links.start + 1);
         let (arm, moved) = (stage.forces.pivot_arm(tree), tangents.pivots.of(tree.bodies.start));
         let mut add = |sink: Sink, spin_axis: usize, shift: Vector3<f64>| {
             let spin = Vector3::from_fn(|k, _| seeded(stage.forces.twists[link].angular[k], k == spin_axis));
             let arm = arm.unwrap_or_else(Vector3::zeros).zip_map(&shift, Dual64::new);
-            let linear = centripetal(&spin, &arm).map(|x| -world.params.timestep * x.eps);
+            let linear = centripetal(&spin, &arm).map(|x| -solution.time() * x.eps);
             self.terms.add_link(
                 link,
                 sink,
@@ -42,7 +42,7 @@ impl Kick {
         let Some(link) = layout.link else { return };
         let (placed, [force, torque]) = (PlacedBody::new(&params.bodies[body], pose, origin), start.applied[body]);
         self.bodies[body] = [placed.center, placed.force(force, &params.gravity, layout.gravcomp), torque];
-        let (h, twist) = (params.timestep, &stage.forces.twists[link]);
+        let (h, twist) = (solution.time(), &stage.forces.twists[link]);
         if let Some(Some(drag)) = stage.forces.drags.get(body) {
             for k in 0..6 {
                 self.terms.add_link(link, Sink::Mean(link, k), drag.slope(twist, &Spatial::unit(k)) * h);

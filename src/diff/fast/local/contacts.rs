@@ -7,9 +7,10 @@ use nalgebra::Vector3;
 use num_dual::Dual64;
 
 use super::geometry::{self, Slopes};
-use super::{Side, Solution};
+use super::{Reading, Side, Solution};
 use crate::collision::{Feature, Frame, Touch};
 use crate::contact::cone::contact_axes;
+use crate::diff::fast::Slot;
 use crate::diff::fast::kick::Kick;
 use crate::diff::fast::tangents::seeded;
 use crate::diff::fast::terms::Sink;
@@ -17,8 +18,8 @@ use crate::dynamics::Pose;
 use crate::math::Real;
 use crate::math::spatial::Spatial;
 use crate::model::surface::{Property, Surfaces, condim};
-use crate::sim::laws::{Datum, carried_bodies, friction, smoothing_mass};
-use crate::sim::{Attachment, Row, Subject, World};
+use crate::sim::laws::{Datum, Laws, carried_bodies, friction, smoothing_mass};
+use crate::sim::{Attachment, Firmness, Purpose, Row, Subject, World};
 
 /// About a contact's point: the twist of its second body, and that less the first's.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +54,7 @@ pub(in crate::diff::fast) struct Contact {
 enum Varied<'a> {
     Datum(Datum),
     Surfaces(&'a Surfaces<Dual64>),
+    Laws(Laws<'a, Dual64>),
 }
 
 /// Evaluates the law of one contact, and notes whether it asks for the data that few laws need.
@@ -95,13 +97,18 @@ impl Probe<'_> {
             Datum::Gap => self.attachment.gap,
             Datum::Speed => {
                 self.asks_speed.set(true);
-                self.before().relative.linear.dot(&self.attachment.axes[0])
+                match self.solution.purpose {
+                    Purpose::Project => self.solution.stage.speeds[0][self.attachment.first_row],
+                    _ => self.before().relative.linear.dot(&self.attachment.axes[0]),
+                }
             }
             Datum::Mass => {
                 self.asks_mass.set(true);
                 smoothing_mass(model, self.geoms, |body| params.bodies[body].scaled_mass())
             }
             Datum::Property(property) => params.surfaces.of_pair(model, property, a, b),
+            Datum::Compression => self.solution.stage.compression[self.attachment.first_row],
+            Datum::Fade => self.solution.stage.fade,
         }
     }
 
@@ -111,10 +118,10 @@ impl Probe<'_> {
         let (Solution { world, stage, solver, .. }, [a, b]) = (self.solution, self.geoms);
         let get = |datum: Datum| match (varied, datum) {
             (Varied::Surfaces(surfaces), Datum::Property(property)) => surfaces.of_pair(world.model, property, a, b),
-            (Varied::Surfaces(_), _) => Dual64::constant(self.value(datum)),
+            (Varied::Surfaces(_) | Varied::Laws(_), _) => Dual64::constant(self.value(datum)),
             (Varied::Datum(own), _) => seeded(self.value(datum), own == datum),
         };
-        let law = self.solution.laws().of_contact(self.row, self.attachment.first_row, get);
+        let law = if let Varied::Laws(laws) = varied { laws } else { self.solution.laws() }.of_contact(self.row, get);
         let of_pair = |property: Property| get(Datum::Property(property));
         let friction = matches!(varied, Varied::Surfaces(_)).then(|| friction(condim(world.model, a, b), of_pair));
         solver.residual_slopes(&stage.problem, self.attachment.rows, self.attachment.index, law, friction)
@@ -131,7 +138,7 @@ impl Kick {
         feature: &Feature,
     ) {
         let Attachment { first_row, rows, index, gap, point, axes } = *attachment;
-        if !solution.solver.is_active(rows, index) {
+        if solution.reading == Reading::Laws && !solution.solver.is_active(rows, index) {
             return;
         }
         let sides = geoms.map(|geom| solution.side(solution.world.model.geoms[geom].body, &point));
@@ -144,13 +151,16 @@ impl Kick {
             asks_speed: false.into(),
             asks_mass: false.into(),
         };
-        let by_gap = probe.slopes(Varied::Datum(Datum::Gap));
-        let before = probe.asks_speed.get().then(|| (probe.before(), probe.slopes(Varied::Datum(Datum::Speed))));
-        if solution.tangents.used() > 0 {
-            self.add_contact_parameters(&probe);
-        }
-        let [linear, angular] = attachment.wrench(&solution.solver.impulses);
-        let impulse = Spatial { angular, linear };
+        let unit = [1.0, 0.0, 0.0, 0.0, 0.0, 0.0];
+        let (by_gap, by_speed, [linear, angular]) = match solution.reading {
+            Reading::Laws => {
+                let by_gap = probe.slopes(Varied::Datum(Datum::Gap));
+                (by_gap, self.add_contact_data(&probe), attachment.wrench(&solution.solver.impulses))
+            }
+            Reading::Gaps => (unit, None, [Vector3::zeros(); 2]),
+            Reading::Speeds => ([0.0; 6], Some(unit), [Vector3::zeros(); 2]),
+        };
+        let (before, impulse) = (by_speed.map(|slopes| (probe.before(), slopes)), Spatial { angular, linear });
         for (side, sign) in sides.iter().zip([-1.0, 1.0]) {
             side.link.into_iter().for_each(|(link, arm)| self.loads[link] += (impulse * sign).acting_at(&arm));
         }
@@ -170,6 +180,33 @@ impl Kick {
             shapes: self.add_shapes(solution, geoms, feature),
         };
         self.contacts.push(contact);
+    }
+
+    /// Adds the slopes by all that a law reads besides its gap, and returns those by a speed that the solve starts from.
+    fn add_contact_data(&mut self, probe: &Probe) -> Option<[f64; 6]> {
+        let (solution, Attachment { first_row, rows, .. }) = (probe.solution, *probe.attachment);
+        if solution.tangents.used() > 0 {
+            self.add_contact_parameters(probe);
+        }
+        let mut add = |slot: Slot, varied: Varied| {
+            let slopes = probe.slopes(varied);
+            (first_row..)
+                .zip(&slopes[..rows])
+                .for_each(|(row, &slope)| self.terms.add_row(row, Sink::Slot(slot), slope));
+        };
+        if let Some(laws) = solution.timed_laws().filter(|_| probe.row.firmness != Firmness::Rigid) {
+            add(Slot::Duration, Varied::Laws(laws));
+        }
+        if solution.purpose.follows_another() {
+            add(Slot::Row(first_row), Varied::Datum(Datum::Compression));
+        }
+        match solution.purpose {
+            Purpose::Expand => add(Slot::Fade, Varied::Datum(Datum::Fade)),
+            Purpose::Project => add(Slot::Row(first_row), Varied::Datum(Datum::Speed)),
+            _ if probe.asks_speed.get() => return Some(probe.slopes(Varied::Datum(Datum::Speed))),
+            _ => {}
+        }
+        None
     }
 
     fn add_contact_parameters(&mut self, probe: &Probe) {

@@ -8,14 +8,14 @@ use crate::diff::fast::Covector;
 use crate::diff::fast::covector::MOCAP_NUMBERS;
 use crate::diff::fast::tangents::seeded;
 use crate::dynamics::{next_activation, place_mocap};
-use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::spatial::Spatial;
 use crate::model::state::Mocap;
 use crate::sim::World;
 
-/// For each number of a mocap body: how it displaces the body at the kick, and how it changes its twist there.
-pub(in crate::diff::fast) type MocapSlopes = [[Spatial<f64>; 2]; MOCAP_NUMBERS];
+/// For each number of a mocap body, and last for the clock: how it displaces the body at a solve, and how it changes its
+/// twist there.
+pub(in crate::diff::fast) type MocapSlopes = [[Spatial<f64>; 2]; MOCAP_NUMBERS + 1];
 
 fn along(Mocap { pose, velocity }: &Mocap<f64>, number: usize) -> Mocap<Dual64> {
     Mocap {
@@ -26,7 +26,7 @@ fn along(Mocap { pose, velocity }: &Mocap<f64>, number: usize) -> Mocap<Dual64> 
 
 pub(in crate::diff::fast) fn mocap_slopes(mocap: &Mocap<f64>, time: f64) -> MocapSlopes {
     from_fn(|number| {
-        let (pose, twist) = place_mocap(&along(mocap, number), Dual64::constant(time));
+        let (pose, twist) = place_mocap(&along(mocap, number), seeded(time, number == MOCAP_NUMBERS));
         let [quat, rate] =
             [|x: Dual64| x.re, |x: Dual64| x.eps].map(|part| Quat::read(&pose.quat.to_array().map(part)));
         let displacement = Spatial { angular: rate.times(&quat.inverse()).v * 2.0, linear: pose.pos.map(|x| x.eps) };

@@ -6,7 +6,7 @@ use super::Solution;
 use crate::diff::fast::Slot;
 use crate::diff::fast::kick::Kick;
 use crate::diff::fast::terms::Sink;
-use crate::dynamics::{Command, Direct, has_spring, needs_row};
+use crate::dynamics::{Command, Direct, has_spring};
 use crate::math::Real;
 use crate::model::params::JointParams;
 use crate::sim::World;
@@ -16,7 +16,7 @@ impl Solution<'_> {
     #[inline(always)]
     fn impulse_slope(&self, dof: usize, direct: &Direct<Dual64>, by_before: f64) -> f64 {
         let (before, after) = (Dual64::new(self.stage.unkicked[dof], by_before), self.stage.qvel[dof]);
-        direct.impulse(before, Dual64::constant(after), Some(Dual64::constant(self.world.params.timestep))).eps
+        direct.impulse(before, Dual64::constant(after), Some(Dual64::constant(self.time()))).eps
     }
 
     /// Visits each input of an actuator that a covector has an entry for, with the command that varies by it.
@@ -64,7 +64,7 @@ impl Kick {
     /// Adds an actuator on one joint, unless it has a row.
     pub(in crate::diff::fast) fn add_motor(&mut self, solution: &Solution, index: usize) {
         let World { model, params, start } = solution.world;
-        let Some(dof) = model.actuators[index].dof.filter(|_| !needs_row(model, params, index)) else { return };
+        let Some(dof) = model.actuators[index].dof.filter(|_| !solution.stage.forces.has_row[index]) else { return };
         let q = Dual64::constant(solution.stage.qpos[model.joints[model.dofs[dof].joint].qpos.start]);
         let mut add = |sink: Sink, command: &Command<Dual64>, q: Dual64| {
             let mut direct = Direct::zero();

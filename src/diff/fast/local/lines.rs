@@ -6,9 +6,10 @@
 use nalgebra::Vector3;
 use num_dual::Dual64;
 
-use super::{Side, Solution};
+use super::{Reading, Side, Solution};
 use crate::diff::fast::Slot;
 use crate::diff::fast::kick::Kick;
+use crate::diff::fast::tangents::seeded;
 use crate::diff::fast::terms::{RowOnLink, Sink};
 use crate::dynamics::{Gauge, Placement, Push};
 use crate::math::Real;
@@ -17,8 +18,8 @@ use crate::math::spatial::Spatial;
 use crate::math::vector::values;
 use crate::model::Model;
 use crate::model::mechanism::Line;
-use crate::sim::laws::Owner;
-use crate::sim::{Attachment, Duty, Row};
+use crate::sim::laws::{Laws, Owner};
+use crate::sim::{Attachment, Duty, Purpose, Row};
 
 /// A small change in one thing that a line reads.
 #[derive(Clone, Copy)]
@@ -81,6 +82,7 @@ impl Placement<Dual64> for Nudged<'_> {
 }
 
 /// A row at the solution, with the slopes of its residual.
+#[derive(Clone, Copy)]
 struct Solved {
     line: Line,
     sign: f64,
@@ -97,46 +99,27 @@ impl Kick {
         &mut self,
         solution: &Solution,
         row: &Row,
-        &Attachment { first_row, index, .. }: &Attachment<f64>,
+        attachment: &Attachment<f64>,
         line: Line,
         duty: Duty,
     ) {
-        let (Solution { world, stage, solver, tangents, .. }, mut pushes) =
-            (*solution, std::mem::take(&mut self.pushes));
+        let (sign, mut pushes) = (duty.sign(), std::mem::take(&mut self.pushes));
         pushes.clear();
-        let value = Dual64::constant(stage.gauge(world).line(line, duty.sign(), &mut |push| pushes.push(push)));
-        let speed = Dual64::constant(stage.problem.scalar_velocity(index, &stage.before));
-        let (laws, owner) = (solution.laws(), Owner::of(world, line).map(Dual64::constant));
-        let slope = |owner: &Owner<Dual64>, value: Dual64, speed: Dual64| {
-            solver.scalar_slope(&stage.problem, index, laws.of_line(row, first_row, duty, owner, value, speed))
-        };
-        let solved = Solved {
+        let value = solution.stage.gauge(solution.world).line(line, sign, &mut |push| pushes.push(push));
+        let read = Solved {
             line,
-            sign: duty.sign(),
-            row: first_row,
-            impulse: solver.impulses[first_row],
-            by_value: slope(&owner, value.derivative(), speed),
-            by_after: solver.scalar_velocity_slope(index),
-            by_before: slope(&owner, value, speed.derivative()),
+            sign,
+            row: attachment.first_row,
+            impulse: 0.0,
+            by_value: 0.0,
+            by_after: 0.0,
+            by_before: 0.0,
         };
-        match owner {
-            Owner::Joint(joint, _) => {
-                for &(column, own) in tangents.joints.of(joint) {
-                    self.terms.add_row(
-                        first_row,
-                        Sink::parameter(column),
-                        slope(&Owner::Joint(joint, own), value, speed),
-                    );
-                }
-            }
-            Owner::Actuator(command) => solution.vary_command(command.index, |sink, varied| {
-                self.terms.add_row(first_row, sink, slope(&Owner::Actuator(*varied), value, speed));
-                if varied.own.gear.eps != 0.0 {
-                    self.nudge(solution, &solved, Nudge::Gear(varied.own.gear), sink);
-                }
-            }),
-            Owner::Tendon(_) | Owner::Equality => {}
-        }
+        let solved = match solution.reading {
+            Reading::Laws => self.add_line_law(solution, (row, duty), attachment.index, value, read),
+            Reading::Gaps => Solved { by_value: sign, ..read },
+            Reading::Speeds => Solved { by_before: 1.0, ..read },
+        };
         if [solved.impulse, solved.by_value, solved.by_after, solved.by_before] != [0.0; 4] {
             for (count, push) in pushes.iter().enumerate() {
                 let is_first = !pushes[..count].iter().any(|earlier| earlier.is_on_same(push));
@@ -144,6 +127,56 @@ impl Kick {
             }
         }
         self.pushes = pushes;
+    }
+
+    /// Adds the slopes of a row's law by its owner and by the solve's own data, and returns those by its line.
+    fn add_line_law(
+        &mut self,
+        solution: &Solution,
+        (row, duty): (&Row, Duty),
+        index: usize,
+        value: f64,
+        read: Solved,
+    ) -> Solved {
+        let (Solution { world, stage, solver, tangents, purpose, .. }, at) = (*solution, read.row);
+        let is_projection = purpose == Purpose::Project;
+        let speed =
+            if is_projection { stage.speeds[0][at] } else { stage.problem.scalar_velocity(index, &stage.before) };
+        let data = [value, speed, if purpose.follows_another() { stage.compression[at] } else { 0.0 }];
+        let (laws, owner) = (solution.laws(), Owner::of(world, read.line).map(Dual64::constant));
+        let slope_of = |laws: &Laws<Dual64>, owner: &Owner<Dual64>, varied: usize| {
+            let data = [0, 1, 2].map(|k| seeded(data[k], k == varied));
+            solver.scalar_slope(&stage.problem, index, laws.of_line(row, duty, owner, data))
+        };
+        let (by_datum, by_owner) = (|k: usize| slope_of(&laws, &owner, k), |owner| slope_of(&laws, &owner, usize::MAX));
+        let solved = Solved {
+            impulse: solver.impulses[at],
+            by_value: by_datum(0),
+            by_after: solver.scalar_velocity_slope(index),
+            by_before: if is_projection { 0.0 } else { by_datum(1) },
+            ..read
+        };
+        if is_projection || purpose.follows_another() {
+            self.terms.add_row(at, Sink::Slot(Slot::Row(at)), by_datum(if is_projection { 1 } else { 2 }));
+        }
+        if let Some(laws) = solution.timed_laws() {
+            self.terms.add_row(at, Sink::Slot(Slot::Duration), slope_of(&laws, &owner, usize::MAX));
+        }
+        match owner {
+            Owner::Joint(joint, _) => {
+                for &(column, own) in tangents.joints.of(joint) {
+                    self.terms.add_row(at, Sink::parameter(column), by_owner(Owner::Joint(joint, own)));
+                }
+            }
+            Owner::Actuator(command) => solution.vary_command(command.index, |sink, varied| {
+                self.terms.add_row(at, sink, by_owner(Owner::Actuator(*varied)));
+                if varied.own.gear.eps != 0.0 {
+                    self.nudge(solution, &solved, Nudge::Gear(varied.own.gear), sink);
+                }
+            }),
+            Owner::Tendon(_) | Owner::Equality => {}
+        }
+        solved
     }
 
     /// Adds the slopes by the motion that a push acts on and, for the first push on a thing, by that thing's place.

@@ -21,9 +21,9 @@ use crate::math::rotation::Quat;
 use crate::math::spatial::Spatial;
 use crate::model::layout::Dof;
 use crate::sim::laws::Laws;
-use crate::sim::{Stage, World};
+use crate::sim::{Purpose, Stage, World};
 
-/// A kick that has been linearised at its solution. The stage's twists and velocities are those after it.
+/// A solve that has been linearised at its solution. The stage's twists and velocities are those after it.
 #[derive(Clone, Copy)]
 pub(super) struct Solution<'a> {
     pub world: World<'a, f64>,
@@ -32,6 +32,20 @@ pub(super) struct Solution<'a> {
     pub tangents: &'a ParamTangents,
     /// Whether slopes by the mocap bodies are wanted.
     pub follows_mocaps: bool,
+    /// Whether they are wanted by the length of the substep.
+    pub is_timed: bool,
+    pub purpose: Purpose,
+    pub reading: Reading,
+}
+
+/// What a pull weighs the rows by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reading {
+    /// The residuals of their laws, by the multipliers of the solve.
+    Laws,
+    /// With no solve, each constraint's gap or normal speed, by the covector's entry for it.
+    Gaps,
+    Speeds,
 }
 
 /// A link, or a mocap body counted after the links, with a point from the origin that its screws are about.
@@ -48,7 +62,20 @@ pub(super) struct Side {
 impl Solution<'_> {
     #[inline]
     fn laws(&self) -> Laws<'_, Dual64> {
-        Laws::of_kick(self.world.model, self.world.params, Dual64::constant(self.world.params.timestep))
+        Laws::new(self.world.model, self.world.params, self.purpose, Dual64::constant(self.stage.duration))
+    }
+
+    /// For how long forces act (s).
+    #[inline]
+    pub fn time(&self) -> f64 {
+        if self.purpose == Purpose::Kick { self.stage.duration } else { 0.0 }
+    }
+
+    /// The same laws, varied by the length of the substep, if they depend on it and that counts.
+    #[inline]
+    fn timed_laws(&self) -> Option<Laws<'_, Dual64>> {
+        (self.is_timed && self.purpose == Purpose::Kick)
+            .then(|| Laws { duration: Dual64::new(self.stage.duration, 1.0), ..self.laws() })
     }
 
     /// Where a velocity is among the island's nodes.
