@@ -17,6 +17,9 @@ const TOLERANCE: f64 = 1e-7;
 /// The size below which a whole matrix is rounding error about zero, as that of a stuck joint by its control is.
 const NOTHING: f64 = 1e-10;
 
+/// The rounding of a derivative that is a small difference of terms near one.
+const ROUNDING: f64 = 1e-12;
+
 /// The steps of the run that states are taken from, and how many lie between two of those states.
 const STEPS: usize = 300;
 const STRIDE: usize = 60;
@@ -228,7 +231,7 @@ impl Findings {
     }
 
     fn judge(&mut self, case: &Case, what: &str, error: f64, scale: f64) {
-        if !(error <= TOLERANCE * scale || error + scale < NOTHING) {
+        if !(error <= TOLERANCE * scale || error + scale < NOTHING || error < ROUNDING) {
             let (seed, time) = (case.seed, case.scene.state.time());
             self.faults.push(format!("seed {seed} at {time:.3} s: {what}: {error:.1e} in {scale:.1e}"));
         }
