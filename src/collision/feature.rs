@@ -93,6 +93,19 @@ impl Feature {
         matches!(self.kind, Kind::Curved(Curved::Patches { .. }))
     }
 
+    /// As [`evaluate`](Self::evaluate), with the point at which an impulse acts. On a face that is in its plane, so that
+    /// all its points can stick at once while their gaps close by different amounts.
+    #[inline]
+    pub fn contact<T: Real>(&self, a: &Frame<T>, b: &Frame<T>) -> Touch<T> {
+        let touch = self.evaluate(a, b);
+        match self.kind {
+            Kind::FaceVertex { .. } | Kind::Crossing { .. } | Kind::Corner { .. } => {
+                Touch { point: touch.point + touch.normal * (touch.gap * if self.swapped { 0.5 } else { -0.5 }), ..touch }
+            }
+            Kind::VertexVertex { .. } | Kind::EdgeVertex { .. } | Kind::EdgeEdge { .. } | Kind::Curved(_) => touch,
+        }
+    }
+
     /// The distance, normal and point at these frames of the pair's two geoms.
     #[inline]
     pub fn evaluate<T: Real>(&self, a: &Frame<T>, b: &Frame<T>) -> Touch<T> {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use nalgebra::Vector3;
 
+use super::sparse::refill;
+
 /// Points are flat if they are thinner than this share of their extent: the rounding of single precision.
 const FLAT: f64 = 1e-7;
 
@@ -138,6 +140,23 @@ impl Hull {
             if best == from {
                 return best;
             }
+        }
+    }
+
+    /// Writes to `out` the vertices whose height along `direction` is at most `limit`. Edges join them all to the lowest.
+    /// `marks` is scratch.
+    pub fn below(&self, direction: &Vector3<f64>, limit: f64, marks: &mut Vec<u64>, out: &mut Vec<u32>) {
+        refill(marks, self.vertices.len().div_ceil(64), 0);
+        let mut is_new = |&index: &u32| {
+            let (word, bit) = (&mut marks[index as usize / 64], 1 << (index % 64));
+            std::mem::replace(word, *word | bit) & bit == 0 && self.vertices[index as usize].dot(direction) <= limit
+        };
+        out.clear();
+        out.extend(Some(self.farthest(&-direction) as u32).filter(&mut is_new));
+        let mut next = 0;
+        while let Some(&from) = out.get(next) {
+            out.extend(self.neighbours[from as usize].iter().copied().filter(&mut is_new));
+            next += 1;
         }
     }
 

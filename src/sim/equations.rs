@@ -176,7 +176,7 @@ impl<T: Real> Stage<T> {
             };
             let known = last_surface.take().filter(|surface| surface.geoms == *geoms);
             let surface = last_surface.insert(known.unwrap_or_else(|| Surface::new(world, *geoms, purpose)));
-            let touch = feature.evaluate(&self.frames[geoms[0]], &self.frames[geoms[1]]);
+            let touch = feature.contact(&self.frames[geoms[0]], &self.frames[geoms[1]]);
             let axes = contact_axes(&touch.normal, *downward);
             let place = (touch.gap, &touch.point, &axes);
             match surface.rows {

@@ -63,10 +63,10 @@ impl Scratch {
         }
         let (reach, [low, high]) = ((margin + ON) / view.scale, view.bounds);
         self.near.clear();
-        self.near.extend(view.surface.within([low.add_scalar(-reach), high.add_scalar(reach)]).filter_map(|index| {
+        view.for_each_within([low.add_scalar(-reach), high.add_scalar(reach)], |index| {
             let triangle = &view.surface.all[index as usize];
-            Some((triangle.patch, index, view.facing(triangle)?))
-        }));
+            self.near.extend(view.facing(triangle).map(|plane| (triangle.patch, index, plane)));
+        });
         self.near.sort_unstable_by_key(|&(patch, index, _)| (patch, index));
         self.floors.clear();
         self.add_faces(view, margin);

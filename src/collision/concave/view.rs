@@ -50,9 +50,17 @@ impl<'a> View<'a> {
         })
     }
 
+    /// Visits the triangles whose boxes meet this one.
+    pub fn for_each_within(&self, region: [Vector3<f64>; 2], visit: impl FnMut(u32)) {
+        match self.field.and_then(|field| field.within(&region)) {
+            Some(cells) => cells.filter(|&index| self.surface.all[index as usize].normal != Vector3::zeros()).for_each(visit),
+            None => self.surface.within(region).for_each(visit),
+        }
+    }
+
     /// Whether a place is inside the solid.
     pub fn contains(&self, place: &Vector3<f64>) -> bool {
-        !self.is_above(&[*place; 2], 0.0) && self.surface.contains(place)
+        self.field.map_or_else(|| self.surface.contains(place), |field| field.contains(place))
     }
 
     /// Where a point of the world is.

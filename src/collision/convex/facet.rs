@@ -137,6 +137,19 @@ impl<'a> Facet<'a> {
         (frame.local(&from.unit), frame.local(&(to.unit - from.unit)).cross(&self.ray.direction).normalize())
     }
 
+    /// Whether a point is within `slack` (m) of the outline, seen along the normal.
+    #[inline]
+    pub fn covers(&self, point: &Vector, slack: f64) -> bool {
+        match self.body.core {
+            Core::Plane => true,
+            Core::Hull(hull) => {
+                let (local, scale) = (self.body.localize(point), self.body.frame.stretch.x);
+                hull.faces[self.index as usize].fences.iter().all(|(outward, at)| outward.dot(&local) - at * scale <= slack)
+            }
+            _ => self.excess(point) <= slack,
+        }
+    }
+
     /// How far outside the outline a point is, seen along the normal (m). Negative inside.
     pub fn excess(&self, point: &Vector) -> f64 {
         let (local, stretch) = (self.body.localize(point), &self.body.frame.stretch);
@@ -150,11 +163,8 @@ impl<'a> Facet<'a> {
                 beyond(1).max(beyond(2))
             }
             Core::Hull(hull) => {
-                let beyond = hull.faces[self.index as usize]
-                    .fences
-                    .iter()
-                    .map(|(outward, at)| outward.dot(&local) - at * stretch.x);
-                beyond.fold(f64::NEG_INFINITY, |most, own| if own > most { own } else { most })
+                let fences = hull.faces[self.index as usize].fences.iter();
+                fences.fold(f64::NEG_INFINITY, |most, (outward, at)| most.max(outward.dot(&local) - at * stretch.x))
             }
             _ => self
                 .edges()

@@ -4,6 +4,8 @@
 //! vertices within it, its corners within the other's facing side, and the crossings of their outlines. Lines that lie
 //! along each other give the ends of their overlap.
 
+use std::cell::RefCell;
+
 use super::Vector;
 use super::body::{Body, Element, Vertex, around};
 use super::facet::{Cut, Facet};
@@ -51,6 +53,14 @@ const LEVEL: f64 = 3e-3;
 /// touch down would seem, on its tangent, to be heading through the face, and jolt a rolling rim.
 const ROLLING_ARC: f64 = 0.9;
 
+/// A mark for each vertex of a hull, those that are low, and those over the base with their places.
+type Scratch = (Vec<u64>, Vec<u32>, Vec<(u32, Vector)>);
+
+thread_local! {
+    /// Kept for its memory alone.
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
 struct Manifold<'a> {
     pair: &'a Pair<'a>,
     closest: &'a Point,
@@ -77,7 +87,7 @@ pub(super) fn gather(pair: &Pair, closest: &Point, margin: f64, points: &mut Vec
     }
     if let Some((side, base, _)) = base {
         manifold.add_face(side, &base);
-        reduce(manifold.points, start, &base.body.frame, &base.ray.direction);
+        reduce(manifold.points, start, &base, |point| (point.touch.gap, point.touch.point));
     }
     manifold.add_closest();
 }
@@ -212,23 +222,37 @@ impl Manifold<'_> {
     /// The point of an element of the other body, which is lowest at `unit`, if that is over the base.
     fn over(&self, side: usize, base: &Facet, element: Element, unit: &Vector) -> Option<Point> {
         let place = self.pair.bodies[1 - side].place(unit);
-        let is_over = self.is_low(base, &place) && base.excess(&place) <= self.slack;
+        let is_over = self.is_low(base, &place) && base.covers(&place, self.slack);
         is_over.then(|| self.pair.solve(&ordered(side, base.element(), element), &base.normal, MAX_GAIN))?
     }
 
     fn add_vertices(&mut self, side: usize, base: &Facet, other: &Body) {
-        let (slopes, lines) = (other.slopes(&base.normal), self.points.len());
+        let (slopes, lines, slack) = (other.slopes(&base.normal), self.points.len(), self.slack);
         let limit = self.margin + self.pair.radii() + self.pair.noise - base.height(&other.frame.pos);
-        let vertices = (0..other.vertex_count()).map(|index| other.vertex(index));
-        for vertex in vertices.filter(|vertex| slopes.dot(&vertex.unit) <= limit) {
-            // Vertices differ from each other, and a hull can have too many to compare.
+        let floor = self.floor + self.pair.radii() - self.pair.noise;
+        let mut add = |vertex: Vertex| {
+            // Vertices differ from each other.
             if let Some(point) = self.over(side, base, Element::Vertex(vertex), &vertex.unit)
                 && self.is_in_range(&point)
                 && !self.points[self.start..lines].iter().any(|other| self.is_same(other, &point))
             {
                 self.points.push(point);
             }
-        }
+        };
+        let Core::Hull(hull) = other.core else {
+            let vertices = (0..other.vertex_count()).map(|index| other.vertex(index));
+            return vertices.filter(|vertex| slopes.dot(&vertex.unit) <= limit).for_each(add);
+        };
+        // A hull can have hundreds within the margin, so they are thinned before they become points.
+        SCRATCH.with_borrow_mut(|(marks, low, places)| {
+            hull.below(&slopes, limit, marks, low);
+            places.clear();
+            let placed = low.iter().map(|&index| (index, other.place(&hull.vertices[index as usize])));
+            places.extend(placed.filter(|(_, place)| base.height(place) >= floor && base.covers(place, slack)));
+            reduce(places, 0, base, |(_, place)| (base.height(place), *place));
+            places.sort_unstable_by_key(|(index, _)| *index);
+            places.iter().for_each(|&(index, _)| add(other.vertex(index)));
+        });
     }
 
     /// A cylinder's lowest point on each rim, and the fixed points of a `cap` that faces the base.
@@ -261,7 +285,7 @@ impl Manifold<'_> {
         }
         for corner in base.corners() {
             let place = lift(base, facing, &corner);
-            if self.is_low(base, &place) && facing.excess(&place) <= self.slack {
+            if self.is_low(base, &place) && facing.covers(&place, self.slack) {
                 let id = identify(&ordered(side, Element::Vertex(corner), facing.element()), 0);
                 let corner = Ray { point: corner.unit, ..base.ray };
                 self.offer(self.pair.point(id, side, Kind::Corner { corner, face: facing.ray }));
@@ -338,7 +362,7 @@ impl Manifold<'_> {
         };
         if let Some(point) = self.regular(&elements, &outward(side, &base.normal)).filter(is_near) {
             self.offer(Point { id, ..point });
-        } else if slope < LEVEL && base.excess(&place) <= self.slack {
+        } else if slope < LEVEL && base.covers(&place, self.slack) {
             self.offer(pair.point(id, side, Kind::FaceVertex { face: base.ray, vertex: *unit }));
         }
     }

@@ -1,8 +1,7 @@
 //! Thins a manifold to a few well-spread points.
 
+use super::facet::Facet;
 use super::{Vector, tangents};
-use crate::collision::Frame;
-use crate::collision::Point;
 use crate::math::vector::apply;
 
 /// As many points as a cap has on a face. The lowest point can be one more.
@@ -16,26 +15,37 @@ const TILTS: [f64; 3] = [1e-3, 0.03, 1.0];
 const HEADINGS: [[f64; 2]; 8] =
     [[0.99, 0.14], [-0.99, -0.14], [-0.14, 0.99], [0.14, -0.99], [0.6, 0.8], [-0.6, -0.8], [-0.8, 0.6], [0.8, -0.6]];
 
-/// Keeps, of the points from `start` on, those that would be lowest if the contact tipped in one of a few ways.
+/// Keeps, of the items from `start` on, those that would be lowest if the contact tipped in one of a few ways. `place` gives
+/// an item's gap and point.
 ///
-/// The ways are fixed in `frame`, across its `normal`, so that the same points are kept from step to step.
-pub(super) fn reduce(points: &mut Vec<Point>, start: usize, frame: &Frame<f64>, normal: &Vector) {
-    let own = &mut points[start..];
+/// The ways are fixed in the base, so that the same points are kept from step to step.
+pub(super) fn reduce<T>(items: &mut Vec<T>, start: usize, base: &Facet, place: impl Fn(&T) -> (f64, Vector)) {
+    let own = &mut items[start..];
     if own.len() <= MAX_POINTS {
         return;
     }
-    let [u, v] = tangents(normal).map(|tangent| apply(&frame.rot, &tangent));
+    let [u, v] = tangents(&base.ray.direction).map(|tangent| apply(&base.body.frame.rot, &tangent));
     let mut kept = 0;
-    for slope in TILTS.iter().flat_map(|&tilt| HEADINGS.map(|[x, y]| (u * x + v * y) * tilt)) {
-        let heights = own.iter().map(|point| point.touch.gap - slope.dot(&point.touch.point)).enumerate();
-        let lowest = heights.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(index, _)| index);
-        if lowest >= kept {
-            own.swap(kept, lowest);
-            kept += 1;
+    for tilt in TILTS {
+        let mut lowest = [(f64::INFINITY, 0); HEADINGS.len()];
+        for (index, (gap, point)) in own.iter().map(&place).enumerate() {
+            let (along, across) = (tilt * u.dot(&point), tilt * v.dot(&point));
+            for (least, [x, y]) in lowest.iter_mut().zip(HEADINGS) {
+                let height = gap - x * along - y * across;
+                *least = if height < least.0 { (height, index) } else { *least };
+            }
+        }
+        for way in 0..lowest.len() {
+            let index = lowest[way].1;
+            if index >= kept && kept < MAX_POINTS {
+                own.swap(kept, index);
+                lowest.iter_mut().for_each(|(_, at)| *at = if *at == index { kept } else if *at == kept { index } else { *at });
+                kept += 1;
+            }
         }
         if kept == MAX_POINTS {
             break;
         }
     }
-    points.truncate(start + kept);
+    items.truncate(start + kept);
 }

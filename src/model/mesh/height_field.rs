@@ -1,6 +1,7 @@
 //! Terrain on a regular grid.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use nalgebra::Vector3;
@@ -88,16 +89,48 @@ impl HeightField {
         &self.0.1
     }
 
-    /// The greatest height of the cells under a box, given by its lowest and highest corner.
-    pub(crate) fn top_under(&self, [low, high]: &[Vector3<f64>; 2]) -> f64 {
+    /// The columns and the rows of the points whose cells are under a box, given by its lowest and highest corner.
+    fn points_under(&self, [low, high]: &[Vector3<f64>; 2]) -> [RangeInclusive<usize>; 2] {
         let Grid { half_sizes, columns, heights, .. } = &self.0.0;
-        let [across, along] = [(0, *columns), (1, heights.len() / columns)].map(|(axis, count)| {
+        [(0, *columns), (1, heights.len() / columns)].map(|(axis, count)| {
             let place = |corner: &Vector3<f64>| (0.5 * corner[axis] / half_sizes[axis] + 0.5) * (count - 1) as f64;
             (place(low) as usize).min(count - 1)..=(place(high).ceil() as usize).min(count - 1)
+        })
+    }
+
+    /// The greatest height of the cells under a box.
+    pub(crate) fn top_under(&self, region: &[Vector3<f64>; 2]) -> f64 {
+        let (Grid { columns, heights, .. }, [across, along]) = (&self.0.0, self.points_under(region));
+        let under = along.flat_map(|row| &heights[row * columns..][across.clone()]);
+        under.fold(f64::NEG_INFINITY, |top, &own| if own > top { own } else { top })
+    }
+
+    /// The triangles of the [mesh](Self::mesh) that may meet a box, unless it reaches the walls or the base.
+    pub(crate) fn within(&self, region @ [low, high]: &[Vector3<f64>; 2]) -> Option<impl Iterator<Item = u32>> {
+        let (Grid { half_sizes, base, columns, heights }, [across, along]) = (&self.0.0, self.points_under(region));
+        let is_inside = low.z > -base && (0..2).all(|axis| -half_sizes[axis] < low[axis] && high[axis] < half_sizes[axis]);
+        let cells = (*along.start()..*along.end())
+            .flat_map(move |row| (*across.start()..*across.end()).map(move |column| (row, row * columns + column)));
+        let halves = cells.flat_map(move |(row, k)| [(0, 1), (1, *columns)].map(|(half, corner)| (2 * (k - row) + half, k, corner)));
+        let meets = move |&(_, k, corner): &(usize, usize, usize)| {
+            let [a, b, c] = [heights[k], heights[k + corner], heights[k + columns + 1]];
+            a.max(b).max(c) >= low.z && a.min(b).min(c) <= high.z
+        };
+        is_inside.then(|| halves.filter(meets).map(|(index, ..)| index as u32))
+    }
+
+    /// Whether a point is inside the solid.
+    pub(crate) fn contains(&self, point: &Vector3<f64>) -> bool {
+        let Grid { half_sizes, base, columns, heights } = &self.0.0;
+        let [(column, x), (row, y)] = [(0, *columns), (1, heights.len() / columns)].map(|(axis, count)| {
+            let place = (0.5 * point[axis] / half_sizes[axis] + 0.5) * (count - 1) as f64;
+            let cell = (place as usize).min(count - 2);
+            (cell, place - cell as f64)
         });
-        along
-            .flat_map(|row| &heights[row * columns..][across.clone()])
-            .fold(f64::NEG_INFINITY, |top, &own| top.max(own))
+        let at = |across: usize, along: usize| heights[(row + along) * columns + column + across];
+        let corner = if x > y { at(1, 0) } else { at(0, 1) };
+        let top = at(0, 0) + (corner - at(0, 0)) * x.max(y) + (at(1, 1) - corner) * x.min(y);
+        [x, y].iter().all(|share| (0.0..=1.0).contains(share)) && -base < point.z && point.z < top
     }
 
     /// The closed surface: the terrain, its four walls and its base.

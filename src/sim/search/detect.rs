@@ -33,7 +33,7 @@ const CHEAP_ISLAND: usize = 8;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Watch {
     pub origin: Origin,
-    /// Its least gap at the kick, and the bound that there was on how fast that closes.
+    /// How far it may close from the kick before that matters, and the bound that there was on how fast it does.
     pub gap: f64,
     pub speed: f64,
 }
@@ -107,7 +107,8 @@ impl Detector {
                     && found.row.firmness != Firmness::Smoothed
                     && (approach.is_swift || !is_cheaper_untimed(found));
                 if is_event || approach.is_swift && may_locate && view.world.params.smoothing == 0.0 {
-                    least_gap = least_gap.min(found.gap);
+                    // The kick guards any other, so a sweep need only keep it from passing its depth.
+                    least_gap = least_gap.min(found.gap + if is_event { 0.0 } else { approach.depth });
                 }
                 if is_event {
                     continue;

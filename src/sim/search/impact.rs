@@ -2,6 +2,7 @@
 
 use super::probe::View;
 use super::substep::Runner;
+use super::warm::entries_of;
 use super::{Found, Group, MOST_TRIES, TOUCHING};
 use crate::contact::impact::SLOW;
 use crate::sim::rows::{Firmness, Purpose};
@@ -21,7 +22,8 @@ impl Runner {
         let (view, found) = (View { world, stage: &course.stage, loads: &warm.loads }, &mut detector.found);
         found.clear();
         for &origin in group.origins {
-            let margin = bounds.approach(world, view.stage, origin).speed * world.params.timestep;
+            let reach = || bounds.approach(world, view.stage, origin).speed * world.params.timestep;
+            let margin = if entries_of(view.loads, origin).is_empty() { TOUCHING } else { reach() };
             found.extend(probe.find(view, origin, margin).iter().filter(|own| own.is_touching()));
         }
         for island in 0..islands.split(world.model, group.trees, found) {

@@ -172,7 +172,7 @@ impl Stepper {
             if deepest == 0.0 || (deepest - last).abs() < STALLED * deepest {
                 break;
             }
-            (margin, last) = (margin.max(2.0 * deepest), deepest);
+            (margin, last) = (TOUCHING.max(2.0 * deepest), deepest);
         }
         first.unwrap_or(0.0)
     }

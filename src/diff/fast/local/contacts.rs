@@ -245,7 +245,7 @@ impl Kick {
                 let mut frames = geoms.map(|geom| Frame::lift(&stage.frames[geom]));
                 frames[side] =
                     Frame::with(model, own, geom, &Pose::lift(&stage.kinematics.bodies[model.geoms[geom].body]));
-                let Touch { gap, normal: n, point: x } = feature.evaluate(&frames[0], &frames[1]);
+                let Touch { gap, normal: n, point: x } = feature.contact(&frames[0], &frames[1]);
                 self.shapes.push((*column, [x.x, x.y, x.z, n.x, n.y, n.z, gap].map(|own| own.eps)));
             }
         }

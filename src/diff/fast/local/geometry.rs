@@ -31,7 +31,7 @@ fn on_face(feature: &Feature, [first, second]: [&Frame<f64>; 2], touch: &Touch<f
         }
         _ => return None,
     };
-    let (arm, of_gap) = (outward * (other.radius + 0.5 * touch.gap), follows.tr_mul(&outward) * sign);
+    let (arm, of_gap) = (outward * (other.radius + touch.gap), follows.tr_mul(&outward) * sign);
     let row = |by_shift: Vector3<f64>| {
         let by_turn = arm.cross(&by_shift);
         [by_turn.x, by_turn.y, by_turn.z, by_shift.x, by_shift.y, by_shift.z]
@@ -39,7 +39,7 @@ fn on_face(feature: &Feature, [first, second]: [&Frame<f64>; 2], touch: &Touch<f
     let mut slopes = [[0.0; 6]; 7];
     slopes[6] = row(of_gap);
     for i in 0..3 {
-        slopes[i] = row(follows.row(i).transpose() * sign - of_gap * (0.5 * outward[i]));
+        slopes[i] = row(follows.row(i).transpose() * sign - of_gap * outward[i]);
         if feature.swapped {
             // Displacing the face's owner is displacing both, and the other back.
             slopes[i][3 + i] += 1.0;
@@ -61,7 +61,7 @@ fn by_dual_numbers(feature: &Feature, [first, second]: [&Frame<f64>; 2], point: 
     let rot = Matrix3::from_fn(|i, j| turning(second.rot[(i, j)], &second.rot.column(j).into(), i));
     let pos = Vector3::from_fn(|i, _| turning(second.pos[i], &(second.pos - point), i) + Lanes::variable(0.0, 3 + i));
     let Touch { gap, normal: n, point: x } =
-        feature.evaluate(&Frame::lift(first), &Frame { pos, rot, ..Frame::lift(second) });
+        feature.contact(&Frame::lift(first), &Frame { pos, rot, ..Frame::lift(second) });
     [x.x, x.y, x.z, n.x, n.y, n.z, gap].map(|x| x.tangent)
 }
 
@@ -93,7 +93,7 @@ mod tests {
                 _ => FeatureKind::Corner { corner: face, face: Ray { point: vector(), direction: -Vector3::z() } },
             };
             let (feature, frames) = (Feature { kind, swapped: round % 2 == 0 }, [&first, &second]);
-            let touch = feature.evaluate(&first, &second);
+            let touch = feature.contact(&first, &second);
             let (found, wanted) = (on_face(&feature, frames, &touch), by_dual_numbers(&feature, frames, &touch.point));
             let errors = found.unwrap().into_iter().flatten().zip(wanted.as_flattened()).map(|(a, b)| (a - b).abs());
             assert!(errors.into_iter().all(|error| error < 1e-12), "{feature:?}");
