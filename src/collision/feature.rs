@@ -99,9 +99,10 @@ impl Feature {
     pub fn contact<T: Real>(&self, a: &Frame<T>, b: &Frame<T>) -> Touch<T> {
         let touch = self.evaluate(a, b);
         match self.kind {
-            Kind::FaceVertex { .. } | Kind::Crossing { .. } | Kind::Corner { .. } => {
-                Touch { point: touch.point + touch.normal * (touch.gap * if self.swapped { 0.5 } else { -0.5 }), ..touch }
-            }
+            Kind::FaceVertex { .. } | Kind::Crossing { .. } | Kind::Corner { .. } => Touch {
+                point: touch.point + touch.normal * (touch.gap * if self.swapped { 0.5 } else { -0.5 }),
+                ..touch
+            },
             Kind::VertexVertex { .. } | Kind::EdgeVertex { .. } | Kind::EdgeEdge { .. } | Kind::Curved(_) => touch,
         }
     }

@@ -185,13 +185,13 @@ impl<'a> Course<'a> {
     /// that is real shows again in the last.
     fn run_from(&self, guess: Guess) -> Result<Reached<'a>> {
         let (segments, mut point) = self.followed(guess);
+        let mut first = self.solver(TOLERANCE);
         if self.is_rough() && segments.len() == self.wholes.len() {
-            point.shared = self.with_starts_held(point.shared);
+            (point.shared, first) = (self.with_starts_held(point.shared), first.confirming());
         }
         let (most, mut last, mut iterations) = (self.setup.options.max_iterations, self.solver(TOLERANCE), 0);
         if self.early.pace != Pace::Fine
-            && let Ok(reached) =
-                descend(FitStage::Coarse, self.solver(TOLERANCE), self.early, &segments, point.clone(), most / 2)
+            && let Ok(reached) = descend(FitStage::Coarse, first, self.early, &segments, point.clone(), most / 2)
         {
             last = if reached.converged { last.confirming() } else { last };
             (point, iterations) = (reached.point, reached.iterations);

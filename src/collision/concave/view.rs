@@ -53,7 +53,9 @@ impl<'a> View<'a> {
     /// Visits the triangles whose boxes meet this one.
     pub fn for_each_within(&self, region: [Vector3<f64>; 2], visit: impl FnMut(u32)) {
         match self.field.and_then(|field| field.within(&region)) {
-            Some(cells) => cells.filter(|&index| self.surface.all[index as usize].normal != Vector3::zeros()).for_each(visit),
+            Some(cells) => {
+                cells.filter(|&index| self.surface.all[index as usize].normal != Vector3::zeros()).for_each(visit)
+            }
             None => self.surface.within(region).for_each(visit),
         }
     }

@@ -144,7 +144,10 @@ impl<'a> Facet<'a> {
             Core::Plane => true,
             Core::Hull(hull) => {
                 let (local, scale) = (self.body.localize(point), self.body.frame.stretch.x);
-                hull.faces[self.index as usize].fences.iter().all(|(outward, at)| outward.dot(&local) - at * scale <= slack)
+                hull.faces[self.index as usize]
+                    .fences
+                    .iter()
+                    .all(|(outward, at)| outward.dot(&local) - at * scale <= slack)
             }
             _ => self.excess(point) <= slack,
         }

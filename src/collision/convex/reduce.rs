@@ -39,7 +39,15 @@ pub(super) fn reduce<T>(items: &mut Vec<T>, start: usize, base: &Facet, place: i
             let index = lowest[way].1;
             if index >= kept && kept < MAX_POINTS {
                 own.swap(kept, index);
-                lowest.iter_mut().for_each(|(_, at)| *at = if *at == index { kept } else if *at == kept { index } else { *at });
+                lowest.iter_mut().for_each(|(_, at)| {
+                    *at = if *at == index {
+                        kept
+                    } else if *at == kept {
+                        index
+                    } else {
+                        *at
+                    }
+                });
                 kept += 1;
             }
         }

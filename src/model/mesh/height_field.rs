@@ -108,10 +108,12 @@ impl HeightField {
     /// The triangles of the [mesh](Self::mesh) that may meet a box, unless it reaches the walls or the base.
     pub(crate) fn within(&self, region @ [low, high]: &[Vector3<f64>; 2]) -> Option<impl Iterator<Item = u32>> {
         let (Grid { half_sizes, base, columns, heights }, [across, along]) = (&self.0.0, self.points_under(region));
-        let is_inside = low.z > -base && (0..2).all(|axis| -half_sizes[axis] < low[axis] && high[axis] < half_sizes[axis]);
+        let is_inside =
+            low.z > -base && (0..2).all(|axis| -half_sizes[axis] < low[axis] && high[axis] < half_sizes[axis]);
         let cells = (*along.start()..*along.end())
             .flat_map(move |row| (*across.start()..*across.end()).map(move |column| (row, row * columns + column)));
-        let halves = cells.flat_map(move |(row, k)| [(0, 1), (1, *columns)].map(|(half, corner)| (2 * (k - row) + half, k, corner)));
+        let halves = cells
+            .flat_map(move |(row, k)| [(0, 1), (1, *columns)].map(|(half, corner)| (2 * (k - row) + half, k, corner)));
         let meets = move |&(_, k, corner): &(usize, usize, usize)| {
             let [a, b, c] = [heights[k], heights[k + corner], heights[k + columns + 1]];
             a.max(b).max(c) >= low.z && a.min(b).min(c) <= high.z
