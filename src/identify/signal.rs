@@ -13,6 +13,8 @@ const MISS_IN_NOISES: f64 = 10.0;
 /// No sensor is taken to resolve less than this share of the range that it covers. Exact data would otherwise have
 /// no noise to divide by.
 const RESOLUTION: f64 = 1e-7;
+/// Nor less than this, in its own unit. The give of a rigid contact would count as a misfit in a column that stands still.
+const LEAST_RESOLUTION: f64 = 1e-8;
 /// The range that is assumed for what never moves, in its own unit.
 const LEAST_RANGE: f64 = 1e-3;
 
@@ -62,7 +64,7 @@ impl Sensors {
         }
         let is_measured = ranges.each_ref().map(|ranges| !ranges.is_empty());
         let range = ranges.map(|mut ranges| quantile(&mut ranges, 0.9).max(LEAST_RANGE));
-        let resolution = range.map(|range| RESOLUTION * range);
+        let resolution = range.map(|range| (RESOLUTION * range).max(LEAST_RESOLUTION));
         let noise = std::array::from_fn(|unit| quantile(&mut sizes[unit], 0.5).max(resolution[unit]));
         Self { noise, resolution, range, is_measured }
     }
