@@ -60,8 +60,8 @@ pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, Ste
 pub use diff::{Mode, Sensitivity, Term};
 pub use error::{Error, Result};
 pub use identify::{
-    Estimate, Fit, FitOptions, FitProblem, FitProgress, FitStage, Holdout, Misfit, Recording, RecordingFit, Unknown,
-    identify,
+    Candidate, Estimate, Fit, FitOptions, FitProblem, FitProgress, FitStage, Holdout, Misfit, Recording, RecordingFit,
+    Unknown, identify,
 };
 pub use io::{LoadOptions, RecordingOptions, save_fitted, save_fitted_with};
 pub use math::Real;

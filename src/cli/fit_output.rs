@@ -27,9 +27,12 @@ pub(crate) fn to_json(fit: &Fit) -> Value {
     let holdout = fit.holdout.as_ref().map(|Holdout { before, after, open_loop }| {
         json!({"before": misfits_json(before), "after": misfits_json(after), "open_loop": misfits_json(open_loop)})
     });
+    let candidates =
+        fit.candidates.iter().map(|own| (&own.name, json!({"supported": own.supported, "gain": own.gain})));
     json!({
         "converged": fit.converged,
         "parameters": Value::from_iter(names().zip(parameters)),
+        "candidates": Value::from_iter(candidates),
         "correlations": Value::from_iter(names().zip(correlations)),
         "resampled": fit.resampled,
         "iterations": fit.iterations,
@@ -57,6 +60,7 @@ pub(crate) fn describe(fit: &Fit) -> String {
         counted(fit.recordings.len() - kept_back, "recording"),
         titled_table(["parameter", "fitted", "95% interval", "guess", "unit"], parameters),
     )];
+    parts.extend((!fit.candidates.is_empty()).then(|| fit.candidates.iter().map(|own| own.verdict() + "\n").collect()));
     parts.extend(correlations(fit));
     parts.push(titled_table(["error in", "median", "rms", "sensor noise"], misfits));
     if let Some(Holdout { before, after, open_loop }) = &fit.holdout {
@@ -84,7 +88,7 @@ pub(crate) fn describe(fit: &Fit) -> String {
 
 /// The lower triangle, with the parameters numbered so that it stays narrow.
 fn correlations(fit: &Fit) -> Option<String> {
-    let known = Vec::from_iter((0..fit.parameters.len()).filter(|&index| fit.parameters[index].identifiable));
+    let known = Vec::from_iter(fit.independent().filter(|&index| fit.parameters[index].identifiable));
     let heading = ["correlation".to_owned()].into_iter().chain((1..known.len()).map(|place| format!("{place:>5}")));
     let rows = known.iter().enumerate().map(|(place, &i)| {
         let cells =

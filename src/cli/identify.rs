@@ -24,9 +24,18 @@ pub(super) struct Args {
     #[command(flatten)]
     columns: ColumnOptions,
 
-    /// A parameter to fit, with its first guess and its bounds; also COLUMN.offset or delay; may be repeated
-    #[arg(long, value_name = "NAME[=START[:MIN:MAX]]", required = true, help_heading = "Fit")]
+    /// A parameter to fit, with its first guess and its bounds; also COLUMN.offset, delay, a list with commas, or a
+    /// pattern such as '*.damping'; may be repeated
+    #[arg(long, value_name = "NAME[=START[:MIN:MAX]]", required_unless_present = "tie", help_heading = "Fit")]
     fit: Vec<String>,
+
+    /// Fit these, or the matches of a pattern, as one value; may be repeated
+    #[arg(long, value_name = "A,B[=START[:MIN:MAX]]", help_heading = "Fit")]
+    tie: Vec<String>,
+
+    /// Fit this only if that predicts data kept back clearly better; may be repeated
+    #[arg(long, value_name = "NAME[=START[:MIN:MAX]]", help_heading = "Fit")]
+    candidate: Vec<String>,
 
     /// What is known of a fitted parameter beforehand, as a mean and a standard deviation; may be repeated
     #[arg(long, value_name = "NAME=MEAN:SD", help_heading = "Fit")]
@@ -73,35 +82,38 @@ fn named_numbers<'a, const N: usize>(text: &'a str, form: &str) -> Result<(&'a s
 }
 
 impl Args {
-    fn unknowns(&self, model: &Model) -> Result<Vec<Unknown>> {
-        let unknowns = self.fit.iter().map(|text| Unknown::parse(model, text));
-        let mut unknowns = unknowns.collect::<Result<Vec<_>>>().map_err(|error| error.at("--fit"))?;
+    /// What is to be fitted, and the options with the candidates.
+    fn request(&self, model: &Model) -> Result<(Vec<Unknown>, FitOptions)> {
+        let each = |option: &str, texts: &[String]| -> Result<Vec<Unknown>> {
+            let lists = texts.iter().map(|text| Unknown::parse_all(model, text).map_err(|error| error.at(option)));
+            Ok(lists.collect::<Result<Vec<_>>>()?.concat())
+        };
+        let (mut unknowns, mut candidates) = (each("--fit", &self.fit)?, each("--candidate", &self.candidate)?);
+        for text in &self.tie {
+            unknowns.push(Unknown::parse_tie(model, text).map_err(|error| error.at("--tie"))?);
+        }
         let mut add_prior = |text: &String| {
             let (name, [mean, deviation]) = named_numbers(text, "NAME=MEAN:SD")?;
-            let wanted = Unknown::parse(model, name)?;
-            let known = unknowns.iter_mut().find(|own| own.is_same(&wanted));
-            let known = known.ok_or_else(|| input_error!("`{name}` is not fitted; add --fit {name}"))?;
-            *known = known.clone().prior(mean, deviation);
-            Ok(())
+            match Unknown::give_prior(unknowns.iter_mut().chain(&mut candidates), model, name, (mean, deviation))? {
+                true => Ok(()),
+                false => Err(input_error!("`{name}` is not fitted; add --fit {name}")),
+            }
         };
         self.prior.iter().try_for_each(&mut add_prior).map_err(|error: crate::Error| error.at("--prior"))?;
-        Ok(unknowns)
-    }
 
-    fn options(&self, model: &Model) -> Result<FitOptions> {
         let options = FitOptions::default().use_velocities(self.use_velocities).max_iterations(self.max_iterations);
         let add_noise = |options: FitOptions, text: &String| -> Result<FitOptions> {
             let (name, [deviation]) = named_numbers(text, "COLUMN=SD")?;
-            Ok(options.noise(Quantity::parse(model, name)?, deviation))
+            Ok(Quantity::parse_all(model, name)?.into_iter().fold(options, |all, column| all.noise(column, deviation)))
         };
         let options = self.noise.iter().try_fold(options, add_noise).map_err(|error| error.at("--noise"))?;
-        Ok(options.holdout(self.holdout.unwrap_or(0.0)))
+        Ok((unknowns, candidates.into_iter().fold(options, FitOptions::candidate).holdout(self.holdout.unwrap_or(0.0))))
     }
 }
 
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let scene = args.scene.load()?;
-    let (unknowns, options) = (args.unknowns(&scene.model)?, args.options(&scene.model)?);
+    let (unknowns, options) = args.request(&scene.model)?;
     let recordings = Recording::load_all_with(&scene.model, &args.data, &args.columns.resolve()?)?;
     for (option, path) in [("--out", &args.out), ("--html", &args.html)] {
         path.iter().try_for_each(|path| protect_from(args, &recordings, option, path))?;
@@ -127,7 +139,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     if let (Some(file), Some(path)) = (out, &args.out) {
         // The values are worth showing even if they cannot be saved.
         match write_fitted(&args.scene.path, &args.scene.load_options(), &fit.values(), file) {
-            Ok(()) if fit.values().len() < unknowns.len() => {
+            Ok(()) if fit.values().len() < fit.parameters.len() => {
                 text += &format!(
                     "\nWrote {}, without the offsets and the delay, which belong to the recordings\n",
                     path.display()

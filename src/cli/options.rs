@@ -116,11 +116,11 @@ impl SceneChanges {
         let assignment = |text: &String| {
             let (name, value) = Quantity::split_assignment(text);
             let value = value.ok_or_else(|| input_error!("`{text}` has no value; write NAME=VALUE"))?;
-            let quantity = Quantity::parse(model, name)?;
-            let value = number(value).map_err(|error| error.at(format_args!("`{quantity}`")))?;
-            Ok((quantity, value))
+            let quantities = Quantity::parse_all(model, name)?;
+            let value = number(value).map_err(|error| error.at(format_args!("`{}`", name.trim())))?;
+            Ok(Vec::from_iter(quantities.into_iter().map(|quantity| (quantity, value))))
         };
-        self.set.iter().map(assignment).collect::<Result<Vec<_>>>().map_err(|error| error.at("--set"))
+        Ok(self.set.iter().map(assignment).collect::<Result<Vec<_>>>().map_err(|error| error.at("--set"))?.concat())
     }
 
     /// The options that give whole lists, with their text.

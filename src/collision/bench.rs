@@ -18,7 +18,12 @@ pub fn manifolds<'a>(scene: &'a Scene, poses: &[[Isometry3<f64>; 2]], margin: f6
     move || {
         let count = |frames: &[Frame<f64>; 2]| {
             points.clear();
-            collide(&Solid::new(&scene.model, frames, 0), &Solid::new(&scene.model, frames, 1), margin, &mut points);
+            collide(
+                &Solid::outline(&scene.model, frames, 0),
+                &Solid::outline(&scene.model, frames, 1),
+                margin,
+                &mut points,
+            );
             std::hint::black_box(&points).len()
         };
         frames.iter().map(count).sum()

@@ -39,7 +39,7 @@ impl Broadphase {
         self.boxes.clear();
         self.planes.clear();
         for (geom, _) in model.geoms.iter().enumerate().filter(|(_, geom)| geom.collides) {
-            let solid = Solid::new(model, frames, geom);
+            let solid = Solid::outline(model, frames, geom);
             if solid.is_plane() {
                 self.planes.push(geom);
             } else {

@@ -93,6 +93,21 @@ impl Feature {
         matches!(self.kind, Kind::Curved(Curved::Patches { .. }))
     }
 
+    /// For each geom of the pair, a point of its flat feature on the unit core.
+    pub fn anchors(&self) -> [Option<Vector3<f64>>; 2] {
+        let [a, b] = match self.kind {
+            Kind::FaceVertex { face: first, vertex } | Kind::EdgeVertex { edge: first, vertex } => {
+                [first.point, vertex].map(Some)
+            }
+            Kind::VertexVertex { first, second } => [first, second].map(Some),
+            Kind::EdgeEdge { first, second }
+            | Kind::Crossing { face: first, edge: second, .. }
+            | Kind::Corner { corner: first, face: second } => [first.point, second.point].map(Some),
+            Kind::Curved(curved) => curved.anchors(),
+        };
+        if self.swapped { [b, a] } else { [a, b] }
+    }
+
     /// As [`evaluate`](Self::evaluate), with the point at which an impulse acts. On a face that is in its plane, so that
     /// all its points can stick at once while their gaps close by different amounts.
     #[inline]

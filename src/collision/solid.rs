@@ -2,10 +2,12 @@
 
 use nalgebra::{Matrix3, Vector3};
 
+use super::Feature;
 use super::piece::{Core, Piece};
 use crate::dynamics::Pose;
 use crate::math::Real;
-use crate::math::vector::{apply, compose, lift, values};
+use crate::math::hull::Hull;
+use crate::math::vector::{apply, column, compose, lift, values};
 use crate::model::params::GeomParams;
 use crate::model::{Mesh, Model, Params, Shape};
 
@@ -59,7 +61,7 @@ impl<T: Real> Frame<T> {
     #[inline]
     pub fn with(model: &Model, own: &GeomParams<T>, geom: usize, body: &Pose<T>) -> Self {
         let layout = &model.geoms[geom];
-        let (stretch, radius) = match layout.shape {
+        let (mut stretch, mut radius) = match layout.shape {
             Shape::Plane => (Vector3::zeros(), T::zero()),
             Shape::Sphere { .. } => (Vector3::zeros(), own.size.x * own.scale),
             Shape::Capsule { .. } => (Vector3::ith(2, own.size.y * own.scale), own.size.x * own.scale),
@@ -67,6 +69,11 @@ impl<T: Real> Frame<T> {
             Shape::Box { .. } | Shape::Ellipsoid { .. } => (own.size * own.scale, T::zero()),
             Shape::Mesh(_) | Shape::HeightField(_) => (Vector3::repeat(own.scale), T::zero()),
         };
+        if let Some(edges) = own.edge_radius(&layout.shape) {
+            // A mesh has a core of its own.
+            stretch = stretch.add_scalar(if matches!(layout.shape, Shape::Mesh(_)) { T::zero() } else { -edges });
+            radius = edges;
+        }
         let form = match own.concave || matches!(layout.shape, Shape::HeightField(_)) {
             false => Form::Convex,
             true if model.geom_tree(geom).is_some() => Form::MovingConcave,
@@ -74,6 +81,28 @@ impl<T: Real> Frame<T> {
         };
         let rot = layout.turn.as_ref().map_or(body.rot, |turn| compose(&body.rot, turn));
         Self { pos: body.point(&(own.shift + lift(&layout.pos))), rot, stretch, radius, form }
+    }
+
+    /// The frames with which to evaluate a feature, if either geom is a mesh whose rounding has derivatives. The faces of its
+    /// core then move, which shifts each feature as a whole.
+    #[inline(always)]
+    pub fn for_feature(
+        model: &Model,
+        geoms: [usize; 2],
+        own: [&GeomParams<T>; 2],
+        frames: [&Self; 2],
+        feature: &Feature,
+    ) -> Option<[Self; 2]> {
+        (own[0].rounding.is_some() || own[1].rounding.is_some()).then(|| {
+            [0, 1].map(|side| {
+                let retreat = feature.anchors()[side]
+                    .and_then(|point| own[side].retreat(&model.geoms[geoms[side]].shape, &point));
+                Self {
+                    pos: retreat.map_or(frames[side].pos, |by| frames[side].pos + apply(&frames[side].rot, &by)),
+                    ..*frames[side]
+                }
+            })
+        })
     }
 
     /// A point of the unit core, in the geom's frame.
@@ -86,6 +115,11 @@ impl<T: Real> Frame<T> {
     #[inline(always)]
     pub fn arm(&self, unit: &Vector3<f64>) -> Vector3<T> {
         apply(&self.rot, &self.local(unit))
+    }
+
+    /// The axis along which `friction` acts where `cross_friction` differs: a capsule's or cylinder's own, and otherwise x.
+    pub fn friction_axis(&self, shape: &Shape) -> Vector3<T> {
+        column(&self.rot, if matches!(shape, Shape::Capsule { .. } | Shape::Cylinder { .. }) { 2 } else { 0 })
     }
 
     /// A constant frame.
@@ -116,12 +150,21 @@ impl<T: Real> Frame<T> {
 pub(crate) struct Solid<'a> {
     pub shape: &'a Shape,
     pub frame: &'a Frame<f64>,
+    /// What rounding leaves of a mesh's hull.
+    pub core: Option<&'a Hull>,
 }
 
 impl<'a> Solid<'a> {
+    /// For its bounds and sizes alone, which a mesh's rounding does not change.
     #[inline(always)]
-    pub fn new(model: &'a Model, frames: &'a [Frame<f64>], geom: usize) -> Self {
-        Self { shape: &model.geoms[geom].shape, frame: &frames[geom] }
+    pub fn outline(model: &'a Model, frames: &'a [Frame<f64>], geom: usize) -> Self {
+        Self { shape: &model.geoms[geom].shape, frame: &frames[geom], core: None }
+    }
+
+    #[inline(always)]
+    pub fn new<T: Real>(model: &'a Model, params: &'a Params<T>, geom: usize, frame: &'a Frame<f64>) -> Self {
+        let shape = &model.geoms[geom].shape;
+        Self { shape, frame, core: params.geoms[geom].core(shape) }
     }
 
     #[inline(always)]
@@ -139,7 +182,7 @@ impl<'a> Solid<'a> {
             Shape::Box { .. } => Core::Box,
             Shape::Cylinder { .. } => Core::Cylinder,
             Shape::Ellipsoid { .. } => Core::Ball,
-            Shape::Mesh(mesh) if self.frame.form == Form::Convex => Core::Hull(mesh.hull()?),
+            Shape::Mesh(mesh) if self.frame.form == Form::Convex => Core::Hull(self.core.or_else(|| mesh.hull())?),
             Shape::Mesh(_) | Shape::HeightField(_) => return None,
         };
         Some(Piece { core, frame: self.frame })
@@ -190,9 +233,9 @@ impl<'a> Solid<'a> {
                 }
             }
             (Shape::HeightField(field), _) => THINNEST * field.extent().half.norm(),
-            _ => 1.0,
+            _ => return stretch.min() + radius,
         };
-        unit * stretch.min() + radius
+        unit * stretch.min()
     }
 
     /// The centre and half sizes of a box along the world's axes that holds a bounded shape.
@@ -201,7 +244,9 @@ impl<'a> Solid<'a> {
         let Frame { pos, rot, stretch, radius, .. } = self.frame;
         let reach = |axis: usize| rot.row(axis).transpose().component_mul(stretch);
         let extent = match self.shape {
-            Shape::Cylinder { .. } => return (*pos, Vector3::from_fn(|k, _| reach(k).xy().norm() + reach(k).z.abs())),
+            Shape::Cylinder { .. } => {
+                return (*pos, Vector3::from_fn(|k, _| reach(k).xy().norm() + reach(k).z.abs() + radius));
+            }
             Shape::Ellipsoid { .. } => return (*pos, Vector3::from_fn(|k, _| reach(k).norm())),
             Shape::Mesh(mesh) => mesh.extent(),
             Shape::HeightField(field) => field.extent(),

@@ -12,6 +12,7 @@
 //! ```
 
 use nalgebra::{Matrix3, Vector3};
+use num_dual::Dual64;
 
 use crate::math::Real;
 use crate::math::vector::from_columns;
@@ -86,6 +87,48 @@ pub fn project_smoothed<T: Real>(z: &Vector3<T>, mu: T, k: T) -> Vector3<T> {
     let roots = lower_root + mu * upper_root;
     let scale = if roots.value() > 0.0 { (lower + mu * upper) / roots } else { T::zero() };
     Vector3::new((mu * lower + upper) / (mu * mu + 1.0), z.y * scale, z.z * scale)
+}
+
+/// The point nearest to `z` of the elliptic cone `hypot(f_1 / mu[0], f_2 / mu[1]) <= f_n`.
+///
+/// ```
+/// use nalgebra::Vector3;
+///
+/// let force = stiction::cone::project_elliptic(&Vector3::new(1.0, 0.0, 3.0), [0.1, 1.0]);
+/// assert!((force - Vector3::new(2.0, 0.0, 2.0)).norm() < 1e-12);
+/// ```
+pub fn project_elliptic<T: Real>(z: &Vector3<T>, mu: [T; 2]) -> Vector3<T> {
+    project_elliptic_smoothed(z, mu, T::zero())
+}
+
+/// A projection with no kinks, which tends to [`project_elliptic`] as `k` goes to zero. `k` has the units of `z` squared.
+///
+/// It minimises `|f - z|² - k ln(f_n² - (f_1 / mu[0])² - (f_2 / mu[1])²)`. With `f_n = z_n + λ`, each tangent component is
+/// `z_i mu_i² f_n / (mu_i² f_n + λ)`, which leaves one monotone equation in `λ`.
+pub fn project_elliptic_smoothed<T: Real>(z: &Vector3<T>, mu: [T; 2], k: T) -> Vector3<T> {
+    /// The point and the equation's error, where the lesser of `λ` and `f_n` is `t`.
+    fn at<T: Real>(z: &Vector3<T>, mu: [T; 2], k: T, t: T) -> (Vector3<T>, T) {
+        let (normal, multiplier) = if z.x.value() < 0.0 { (t, t - z.x) } else { (t + z.x, t) };
+        let [a, b] = [(z.y, mu[0]), (z.z, mu[1])].map(|(z, mu)| z * mu / (mu * mu * normal + multiplier));
+        (Vector3::new(normal, a * mu[0] * normal, b * mu[1] * normal), -a * a - b * b - k / normal / multiplier + 1.0)
+    }
+
+    let plain = (z.map(T::value), mu.map(T::value), k.value());
+    // Positive numbers are ordered as their bits are.
+    let (least, mut high) = (1e-100 * (plain.0.amax() + plain.2.sqrt() + 1e-100), f64::MAX.sqrt().to_bits());
+    let (mut low, is_past) = (least.to_bits(), |t: f64| at(&plain.0, plain.1, plain.2, t).1 >= 0.0);
+    if is_past(least) {
+        return at(z, mu, k, T::constant(least))
+            .0
+            .map(|x| if x.value().abs() > 1e50 * least { x } else { x.with_value(0.0) });
+    }
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        *(if is_past(f64::from_bits(middle)) { &mut high } else { &mut low }) = middle;
+    }
+    let (t, dual) = (f64::from_bits(high), Dual64::constant);
+    let slope = at(&plain.0.map(dual), plain.1.map(dual), dual(plain.2), Dual64::new(t, 1.0)).1.eps;
+    at(z, mu, k, at(z, mu, k, T::constant(t)).1.chain(t, -1.0 / slope)).0
 }
 
 /// A right-handed orthonormal frame whose columns are the unit `normal` and two tangents.

@@ -1,7 +1,7 @@
 //! Stored problems on which Newton's method fails, so that the solver can be tested without taking a step.
 //!
 //! A build with the feature `corpus` appends each such problem to the file that `STICTION_CORPUS` names. Its balance of
-//! momentum is stored as linear about the guess. A compliant or smoothed row is stored as one that
+//! momentum is stored as linear about the guess. A compliant, smoothed or geared row is stored as one that
 //! carries nothing. The file is a plain list of little-endian doubles.
 
 use super::law::{Constraint, Law};
@@ -48,7 +48,7 @@ fn visit_constraint(own: &mut Constraint<f64>, visit: Visit) {
         Law::Rigid { bias, anchor, bounds: [low, high] } => [0.0, bias, anchor, low, high],
         Law::Rubbing { compliance, bounds: [low, high] } => [1.0, compliance, 0.0, low, high],
         Law::Driven { impulse, slope, bounds: [low, high] } => [2.0, impulse, slope, low, high],
-        Law::Compliant(_) | Law::Smoothed { .. } => [2.0, 0.0, 0.0, 0.0, 0.0],
+        Law::Compliant(_) | Law::Smoothed { .. } | Law::Geared(_) => [2.0, 0.0, 0.0, 0.0, 0.0],
     };
     visit(&mut numbers);
     own.law = match numbers {

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use nalgebra::Vector3;
+use num_dual::Dual64;
 
 use super::cone;
 use crate::math::{Lanes, Real};
@@ -34,6 +35,8 @@ pub(crate) enum Law<T> {
     Rigid { bias: T, anchor: T, bounds: [T; 2] },
     /// Dry friction within these bounds. It sticks with no compliance but its own, which only smoothing makes other than zero.
     Rubbing { compliance: T, bounds: [T; 2] },
+    /// The same, where the bounds grow with the load.
+    Geared(Gear<T>),
     /// `p = impulse - slope u`, clamped to the bounds.
     Driven { impulse: T, slope: T, bounds: [T; 2] },
     /// A one-sided spring and damper.
@@ -49,6 +52,33 @@ pub(crate) enum Law<T> {
         /// The speed that rounds off the slip (m/s).
         creep: f64,
     },
+}
+
+/// A joint's dry friction `p`, of at most a level and a share of the load `p + drive + slope u` that the joint passes on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gear<T> {
+    pub compliance: T,
+    /// Against moving forwards, and backwards.
+    pub levels: [T; 2],
+    /// Below one.
+    pub share: T,
+    pub drive: [T; 2],
+}
+
+impl<T: Real> Gear<T> {
+    /// The bounds on `p`, from solving for it. Friction takes from a load that the drive makes, and adds to one that it resists.
+    #[inline(never)]
+    fn bounds(&self, u: T) -> [T; 2] {
+        let Self { levels: [forwards, backwards], share, drive: [constant, slope], .. } = *self;
+        let most = |level: T, drive: T| {
+            if (level + drive).value() > 0.0 {
+                (level + share * drive) / (-share + 1.0)
+            } else {
+                (level - share * drive) / (share + 1.0)
+            }
+        };
+        [-most(forwards, -constant - slope * u), most(backwards, constant + slope * u)]
+    }
 }
 
 /// A compliant contact over one kick.
@@ -115,15 +145,6 @@ impl<T: Real> Law<T> {
         [T::constant(f64::NEG_INFINITY), T::constant(f64::INFINITY)]
     }
 
-    /// The least and the greatest impulse of the first row.
-    #[inline(always)]
-    pub(super) fn bounds(&self) -> [T; 2] {
-        match *self {
-            Self::Rigid { bounds, .. } | Self::Rubbing { bounds, .. } | Self::Driven { bounds, .. } => bounds,
-            Self::Compliant(_) | Self::Smoothed { .. } => Self::pushing(),
-        }
-    }
-
     /// The first row's equation. A smoothed contact gives that of the exact one.
     #[inline(always)]
     pub(super) fn equation(&self, p: f64, u: T, compliance: f64) -> NormalEquation<T> {
@@ -131,6 +152,7 @@ impl<T: Real> Law<T> {
             Self::Rigid { bias, anchor, bounds } => (u + bias - (anchor - p) * compliance, 1.0, compliance, bounds),
             Self::Smoothed { bias, .. } => (u + bias + p * compliance, 1.0, compliance, Self::pushing()),
             Self::Rubbing { compliance, bounds } => (u + compliance * p, 1.0, compliance.value(), bounds),
+            Self::Geared(gear) => (u + gear.compliance * p, 1.0, gear.compliance.value(), gear.bounds(u)),
             Self::Driven { impulse, slope, bounds } => (slope * u - impulse + p, slope.value(), 1.0, bounds),
             Self::Compliant(spring) => {
                 let (impulse, slope) = spring.impulse(u);
@@ -138,6 +160,23 @@ impl<T: Real> Law<T> {
             }
         };
         NormalEquation { excess, by_velocity, by_impulse, bounds }
+    }
+}
+
+impl Law<f64> {
+    /// Whether its impulse responds to velocity on this piece.
+    #[inline(always)]
+    pub(super) fn is_active(&self, mode: Mode) -> bool {
+        mode.bound.is_none() || matches!(self, Self::Geared(_))
+    }
+
+    /// How fast one of its bounds moves with the velocity.
+    #[inline(always)]
+    pub(super) fn bound_slope(&self, side: u8, u: f64) -> f64 {
+        let Self::Geared(Gear { compliance, levels, share, drive }) = *self else { return 0.0 };
+        let [compliance, share] = [compliance, share].map(Dual64::constant);
+        let gear = Gear { compliance, levels: levels.map(Dual64::constant), share, drive: drive.map(Dual64::constant) };
+        gear.bounds(Dual64::new(u, 1.0))[usize::from(side)].eps
     }
 }
 
@@ -334,7 +373,9 @@ impl Constraint<f64> {
             for (i, j) in (0..D.min(3)).flat_map(|i| (0..D.min(3)).map(move |j| (i, j))) {
                 (by_impulse[i][j], by_velocity[i][j]) = (rows[i].tangent[j], rows[i].tangent[j + 3]);
             }
-        } else if mode.bound.is_none() {
+        } else if let Some(side) = mode.bound {
+            by_velocity[0][0] = -self.law.bound_slope(side, u[0]);
+        } else {
             let equation = self.law.equation(p[0], u[0], scales.compliance);
             let gain = equation.gain(scales.masses[0]);
             (by_impulse[0][0], by_velocity[0][0]) = (gain * equation.by_impulse, gain * equation.by_velocity);
@@ -371,8 +412,8 @@ impl Constraint<f64> {
     }
 
     /// Moves an impulse to within its bounds and its discs.
-    pub(super) fn confine<const D: usize>(&self, p: &mut [f64; D]) {
-        let [lower, upper] = self.law.bounds();
+    pub(super) fn confine<const D: usize>(&self, p: &mut [f64; D], u: &[f64; D]) {
+        let [lower, upper] = self.law.equation(p[0], u[0], 0.0).bounds;
         p[0] = p[0].max(lower).min(upper);
         for (group, rows) in friction_groups::<D>() {
             let (radius, length) =

@@ -213,7 +213,8 @@ impl<const D: usize> Local<D> {
                 (mobilities[group + 1], masses[group + 1]) = (mobility, 1.0 / mobility);
             }
         }
-        (self.mode, self.active, self.is_rubbing) = (Mode::UNKNOWN, false, matches!(law, Law::Rubbing { .. }));
+        (self.mode, self.active, self.is_rubbing) =
+            (Mode::UNKNOWN, false, matches!(law, Law::Rubbing { .. } | Law::Geared(_)));
     }
 }
 
@@ -269,7 +270,7 @@ impl System {
         each_family!(let family = (&problem); let locals = (&mut self.locals); {
             for (constraint, local) in family.constraints.iter().zip(locals) {
                 let (p, u) = (family.rows(constraint, impulses), family.rows(constraint, speeds));
-                local.active = local.mode.bound.is_none();
+                local.active = constraint.law.is_active(local.mode);
                 if local.active {
                     local.eliminate(constraint.jacobians(p, u, local.mode, &local.scales, is_firm), regularisation);
                     local.proximal = [0.0; 4];

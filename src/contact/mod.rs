@@ -17,7 +17,7 @@ mod solver;
 mod tests;
 mod transposed;
 
-pub(crate) use law::{Grip, Law, Spring};
+pub(crate) use law::{Gear, Grip, Law, Spring};
 pub(crate) use linear::MomentumJacobian;
 pub(crate) use problem::{Family, Problem};
 pub(crate) use solver::{Momentum, Outcome, Solver};

@@ -101,6 +101,12 @@ impl<T: Real, const D: usize> Family<T, D> {
         }
     }
 
+    /// Shows each block of the constraint that is being built.
+    pub fn open_blocks(&mut self) -> impl Iterator<Item = &mut [Part<T>; D]> {
+        let open = self.open();
+        self.terms[open..].iter_mut().map(|term| &mut term.rows)
+    }
+
     /// The velocity of the constraint that is being built.
     #[inline(always)]
     pub fn open_velocity(&self, velocity: &[Part<T>]) -> [T; D] {

@@ -96,7 +96,10 @@ fn respond<const D: usize>(
     let gain = if matches!(constraint.law, Law::Driven { .. } | Law::Compliant(_)) { 1.0 } else { gain };
     let wanted = anchor[0] - equation.excess * gain;
     p[0] = wanted.max(equation.bounds[0]).min(equation.bounds[1]);
-    stiffness[0][0] = if p[0] == wanted { equation.by_velocity.max(0.0) * gain } else { 0.0 };
+    stiffness[0][0] = match p[0] == wanted {
+        true => equation.by_velocity.max(0.0) * gain,
+        false => -constraint.law.bound_slope(u8::from(wanted > p[0]), u[0]),
+    };
     let mut groups = friction_groups::<D>();
     if D > 1 && matches!(constraint.law, Law::Rigid { .. } | Law::Smoothed { .. }) {
         let (mu, gain) = (constraint.friction[0], 1.0 / (regularisation[0] + local.scales.compliance));

@@ -35,8 +35,11 @@ impl Solver {
             return true;
         }
         self.best.0.recall(&mut self.velocity, &mut self.impulses);
+        problem.velocities(&self.velocity, &mut self.speeds);
         each_family!(let family = (&problem); {
-            family.constraints.iter().for_each(|own| own.confine(family.rows_mut(own, &mut self.impulses)));
+            for own in &family.constraints {
+                own.confine(family.rows_mut(own, &mut self.impulses), family.rows(own, &self.speeds));
+            }
         });
         self.evaluate(problem, momentum);
         self.check_cones(problem)

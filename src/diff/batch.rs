@@ -44,7 +44,7 @@ impl Member {
 
     /// Sets a quantity by name, as [`Scene::set`] does.
     pub fn set(&mut self, model: &Model, name: &str, value: f64) -> Result<()> {
-        assign(model, &mut self.params, &mut self.state, &[(Quantity::parse(model, name)?, value)])
+        assign(model, &mut self.params, &mut self.state, &Quantity::parse_with(model, name, value)?)
     }
 }
 

@@ -109,7 +109,7 @@ impl Linearizer {
         self.choose(world, wrt)?;
         self.result.report = search(&mut self.work.stepper, world, true)?;
         self.result.next.clone_from(state);
-        self.work.stepper.commit(model, params.timestep, &mut self.result.next);
+        self.work.stepper.commit(model, params, &mut self.result.next);
         let trace = self.work.stepper.trace();
         self.coverage.find(model, trace, trace.whole(), usize::MAX);
         self.result.is_fast = self.coverage.is_whole();

@@ -106,7 +106,7 @@ impl<'a> Sensitivities<'a> {
         let world = World { model, params, start };
         let report = search(stepper, world, true)?;
         end.clone_from(start);
-        stepper.commit(model, timestep, end);
+        stepper.commit(model, params, end);
         coverage.find(model, stepper.trace(), stepper.trace().whole(), MOST_DOFS * PACK * passes.len().max(2));
         self.fast_steps += usize::from(coverage.is_whole());
         for Pass { params, state } in passes.iter_mut() {
@@ -142,8 +142,8 @@ impl<'a> Sensitivities<'a> {
                 transition.set(model, trees, end, &mut pass.state);
             }
         }
-        for Pass { state, .. } in passes {
-            advance_inputs(model, timestep, state);
+        for Pass { params, state } in passes {
+            advance_inputs(model, params, state);
             state.take_values(end);
             if let Some(dof) = state.qvel.iter().position(|x| !x.tangent.iter().sum::<f64>().is_finite()) {
                 return Err(not_finite(model, model.dofs[dof].joint, start.time, "derivative"));

@@ -83,7 +83,7 @@ pub(crate) fn reading_jacobian(
     }
     let (mut stepper, mut end) = (Stepper::new(model), start.clone());
     search(&mut stepper, world, true)?;
-    stepper.commit(model, params.timestep, &mut end);
+    stepper.commit(model, params, &mut end);
     Local { step: Some(Taken { trace: stepper.trace(), groups: &[stepper.trace().whole()], end: &end }), ..local }
         .jacobian()
 }

@@ -258,7 +258,7 @@ impl<'a> Case<'a> {
     fn has_dry_friction(&self) -> bool {
         let (model, params) = (self.model, &self.rollout.scene.params);
         let mut tendons = model.blueprint.tendons.iter().zip(&model.tendons);
-        model.dofs.iter().any(|dof| self.reached[dof.tree] && params.joints[dof.joint].frictionloss > 0.0)
+        model.dofs.iter().any(|dof| self.reached[dof.tree] && params.joints[dof.joint].rubs())
             || tendons
                 .any(|(own, layout)| own.frictionloss > 0.0 && layout.trees.iter().any(|&tree| self.reached[tree]))
     }
@@ -280,8 +280,8 @@ impl<'a> Case<'a> {
                 | Target::Gravity(_)
                 | Target::Body(..)
                 | Target::Actuator(..)
-                | Target::Joint(_, JointField::Tau | JointField::FrictionLoss)
-        );
+                | Target::Joint(_, JointField::Tau)
+        ) || matches!(wrt.target, Target::Joint(_, field) if field.is_dry());
         if is_load && self.is_still() && self.contacts().next().is_some() {
             return Some(self.stuck());
         }

@@ -1,9 +1,10 @@
 //! The forces of actuators, and their activations.
 
+use super::spring_slopes;
 use crate::math::Real;
 use crate::model::mechanism::GainSource;
-use crate::model::params::ActuatorParams;
-use crate::model::{Activation, Actuator, Model, Params, State};
+use crate::model::params::{ActuatorParams, TendonParams};
+use crate::model::{Actuator, Model, Params, State};
 
 /// A force along a line: `constant + by_length length + by_speed speed`, within bounds.
 #[derive(Clone, Copy, Debug)]
@@ -26,12 +27,12 @@ fn control<T: Real>(actuator: &Actuator, ctrl: T) -> T {
 }
 
 /// An activation after `time` under a steady control, and its mean on the way.
-fn activation<T: Real>(actuator: &Actuator, act: T, u: T, time: f64) -> [T; 2] {
+fn activation<T: Real>(actuator: &Actuator, lag: Option<T>, act: T, u: T, time: f64) -> [T; 2] {
     let limited = |value: T| clamp(value, actuator.act_range.map(|range| range.map(T::constant)));
-    match actuator.activation {
+    match lag {
         _ if time == 0.0 => [act; 2],
-        Some(Activation::Filter(lag)) => {
-            let share = -f64::exp_m1(-time / lag);
+        Some(lag) => {
+            let share = -(lag.recip() * -time).exp_m1();
             [act + (u - act) * share, u + (act - u) * (share * lag / time)].map(limited)
         }
         _ => {
@@ -63,12 +64,18 @@ impl<T: Real> Command<T> {
         Command { index: self.index, own: self.own.map(&mut f), ctrl: f(self.ctrl), act: f(self.act) }
     }
 
+    /// Its activation after a step.
+    pub fn next_activation(&self, model: &Model, timestep: f64) -> T {
+        let written = &model.blueprint.actuators[self.index];
+        activation(written, self.own.lag(written), self.act, control(written, self.ctrl), timestep)[0]
+    }
+
     /// Its force, with its activation averaged over the next `horizon` seconds.
     #[inline]
     pub fn drive(&self, model: &Model, horizon: f64) -> Drive<T> {
         let (written, layout, own) = (&model.blueprint.actuators[self.index], &model.actuators[self.index], &self.own);
         let u = control(written, self.ctrl);
-        let input = layout.act.map_or(u, |_| activation(written, self.act, u, horizon)[1]);
+        let input = layout.act.map_or(u, |_| activation(written, own.lag(written), self.act, u, horizon)[1]);
         let gain = match layout.gain_source {
             GainSource::Written => T::constant(written.gain[0]),
             GainSource::Kp => own.kp,
@@ -84,12 +91,17 @@ impl<T: Real> Command<T> {
 }
 
 impl<T: Real> Drive<T> {
-    /// The force of a tendon's damper, and of its spring if that is never slack.
-    pub fn of_tendon(model: &Model, index: usize) -> Self {
+    /// The force of a tendon's damper, and of its spring if that is never slack. Higher terms are made linear at this length
+    /// and speed: the spring by its tangent, and the damper by its secant, which cannot push.
+    pub fn of_tendon(model: &Model, index: usize, own: &TendonParams<T>, [length, speed]: [T; 2]) -> Self {
         let (written, [short, long]) = (&model.blueprint.tendons[index], model.tendons[index].spring_lengths);
-        let stiffness = if short == long { written.stiffness } else { 0.0 };
-        let [constant, by_length, by_speed] = [stiffness * short, -stiffness, -written.damping].map(T::constant);
-        Self { constant, by_length, by_speed, bounds: None }
+        let [damping, _] = spring_slopes(own.damping, written.higher_damping.map(T::constant), speed.abs());
+        let stretch = length - own.rest_length;
+        let [secant, tangent] = match short == long {
+            true => spring_slopes(own.stiffness, written.higher_stiffness.map(T::constant), stretch),
+            false => [T::zero(); 2],
+        };
+        Self { constant: tangent * length - secant * stretch, by_length: -tangent, by_speed: -damping, bounds: None }
     }
 
     /// The force before its bounds.
@@ -112,19 +124,11 @@ pub(crate) fn needs_row<T: Real>(model: &Model, params: &Params<T>, index: usize
     model.actuators[index].dof.is_none() || own.force_limit.is_some() && has_feedback()
 }
 
-/// An actuator's activation after a step under a steady control.
-pub(crate) fn next_activation<T: Real>(actuator: &Actuator, act: T, ctrl: T, timestep: f64) -> T {
-    activation(actuator, act, control(actuator, ctrl), timestep)[0]
-}
-
 /// Moves the activations through one step.
-pub(crate) fn advance_activations<T: Real>(model: &Model, timestep: f64, state: &mut State<T>) {
-    if state.act.is_empty() {
-        return;
-    }
-    for ((written, layout), &ctrl) in model.blueprint.actuators.iter().zip(&model.actuators).zip(&state.ctrl) {
-        if let Some(act) = layout.act {
-            state.act[act] = next_activation(written, state.act[act], ctrl, timestep);
+pub(crate) fn advance_activations<T: Real>(model: &Model, params: &Params<T>, state: &mut State<T>) {
+    for index in 0..if state.act.is_empty() { 0 } else { model.nu() } {
+        if let Some(act) = model.actuators[index].act {
+            state.act[act] = Command::new(model, params, state, index).next_activation(model, params.timestep);
         }
     }
 }

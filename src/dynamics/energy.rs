@@ -1,7 +1,7 @@
 //! Energy stored in height and in springs.
 
 use super::Gauge;
-use super::direct::spring_stretch;
+use super::direct::{has_spring, spring_energy, spring_stretch, stretch_size};
 use crate::math::Real;
 use crate::math::vector::dot;
 use crate::model::mechanism::Line;
@@ -14,15 +14,17 @@ pub(crate) fn potential_energy<T: Real>(gauge: &Gauge<T>) -> T {
         let (own, share) = (&params.bodies[body], 1.0 - model.bodies[body].gravcomp);
         energy -= own.mass * own.mass_scale * share * dot(&params.gravity, &kinematics.bodies[body].point(&own.center));
     }
-    for (joint, own) in model.joints.iter().zip(&params.joints).filter(|(_, own)| !own.stiffness.is_nothing()) {
-        for stretch in &spring_stretch(model, joint, &qpos[joint.qpos.clone()])[..joint.dofs.len()] {
-            energy += own.stiffness * *stretch * *stretch * 0.5;
+    for (joint, own) in model.joints.iter().zip(&params.joints).filter(|(_, own)| has_spring(own)) {
+        let higher = own.laws.map_or([T::zero(); 2], |laws| laws.higher_stiffness);
+        for part in spring_stretch(model, joint, &qpos[joint.qpos.clone()])[..joint.dofs.len()].chunks(3) {
+            energy += spring_energy(own.stiffness, higher, stretch_size(part));
         }
     }
-    for (index, tendon) in model.blueprint.tendons.iter().enumerate().filter(|(_, tendon)| tendon.stiffness > 0.0) {
-        let (length, [short, long]) = (gauge.value(Line::Tendon(index)), model.tendons[index].spring_lengths);
-        let stretch = length - length.larger(T::constant(short)).smaller(T::constant(long));
-        energy += stretch * stretch * (0.5 * tendon.stiffness);
+    for (index, written) in model.blueprint.tendons.iter().enumerate() {
+        let (length, own) = (gauge.value(Line::Tendon(index)), params.tendon(model, index));
+        let [short, long] = own.spring_lengths(model, index);
+        let stretch = length - length.larger(short).smaller(long);
+        energy += spring_energy(own.stiffness, written.higher_stiffness.map(T::constant), stretch);
     }
     energy
 }

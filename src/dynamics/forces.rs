@@ -81,6 +81,8 @@ pub(crate) struct Forces<T: Real> {
     /// The applied wrench on each link.
     pub applied: Vec<Spatial<T>>,
     pub direct: Vec<Direct<T>>,
+    /// False as long as none of those has had a drag.
+    pub may_drag: bool,
     /// For each body, if there is a fluid.
     pub drags: Vec<Option<Drag<T>>>,
     /// The time (s) that activations are averaged over.
@@ -106,6 +108,7 @@ impl<T: Real> Forces<T> {
             inertias: vec![Inertia::zero(); model.links.len()],
             direct: vec![Direct::zero(); model.nv()],
             drags: vec![None; if model.has_fluid() { model.bodies.len() } else { 0 }],
+            may_drag: false,
             horizon: 0.0,
             is_transported: false,
             is_in_step: true,
@@ -160,6 +163,7 @@ impl<T: Real> Forces<T> {
         for index in tree.joints.clone() {
             let joint = &model.joints[index];
             let (q, tau) = (&qpos[joint.qpos.clone()], &inputs.tau[joint.dofs.clone()]);
+            self.may_drag |= params.joints[index].laws.is_some();
             Direct::of_joint(model, joint, &params.joints[index], q, tau, &mut self.direct[joint.dofs.clone()]);
         }
         let has_row =
@@ -167,7 +171,7 @@ impl<T: Real> Forces<T> {
         for &actuator in tree.actuators.iter().filter(|&&actuator| !has_row(actuator)) {
             let Some(dof) = model.actuators[actuator].dof else { continue };
             let q = qpos[model.joints[model.dofs[dof].joint].qpos.start];
-            self.direct[dof].add_actuator(model, &Command::new(model, params, inputs, actuator), q, self.horizon);
+            self.direct[dof].add_actuator(model, &Command::new(model, params, inputs, actuator), q, None, self.horizon);
         }
     }
 
@@ -193,6 +197,10 @@ impl<T: Real> Forces<T> {
             Spatial { angular: Vector3::zeros(), linear: duration.map_or_else(Vector3::zeros, |d| gravity * -d) };
         let durations @ [_, turning] = [duration, duration.filter(|_| self.has_coriolis(tree))];
         let pivot_arm = self.pivot_arm(tree);
+        for dof in if self.may_drag { tree.dofs.clone() } else { 0..0 } {
+            let at = model.dofs[dof].padded;
+            self.direct[dof].drag.iter_mut().for_each(|own| own.speed = 0.5 * (before[at] + after[at]).value());
+        }
         // Lists of one length share their bounds checks.
         let (end, nv, padded) = (tree.links.end, tree.dofs.end, before.len().min(after.len()).min(out.len()));
         let (layouts, inertias, applied) = (&model.links[..end], &self.inertias[..end], &self.applied[..end]);

@@ -5,7 +5,7 @@ use nalgebra::{Matrix3, Vector3};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::spatial::Spatial;
-use crate::math::vector::{apply, apply_to_constant, column, lift};
+use crate::math::vector::{apply, apply_to_constant, column, lift, scaled};
 use crate::model::layout::{JointLayout, Tree};
 use crate::model::state::Mocap;
 use crate::model::{JointKind, Model, Params};
@@ -33,6 +33,14 @@ impl<T: Real> Pose<T> {
     /// A constant pose.
     pub fn lift(pose: &Pose<f64>) -> Self {
         Self { pos: lift(&pose.pos), quat: Quat::lift(&pose.quat), rot: pose.rot.map(T::constant) }
+    }
+
+    /// The same pose, with the derivatives of a small displacement along its own axes and about its own origin.
+    pub fn nudged(pose: &Pose<f64>, twist: &Spatial<T>) -> Self {
+        let mut pose = Self::lift(pose);
+        pose.pos = pose.point(&twist.linear);
+        pose.turn(&Quat { w: T::one(), v: scaled(&twist.angular, 0.5) });
+        pose
     }
 
     /// A point of this frame, in the world.
@@ -84,8 +92,8 @@ impl<T: Real> Kinematics<T> {
         let layout = &model.bodies[body];
         let mut pose = self.bodies[layout.parent];
         pose.pos = pose.point(&params.bodies[body].place);
-        if let Some(turn) = &layout.turn {
-            pose.turn(&Quat::lift(turn));
+        if let Some(turn) = &params.bodies[body].orientation(layout) {
+            pose.turn(turn);
         }
         pose
     }
@@ -100,8 +108,14 @@ impl<T: Real> Kinematics<T> {
                 continue;
             }
             let mut pose = self.before_joints(model, params, body);
-            for joint in joints {
-                apply_joint(joint, &qpos[joint.qpos.clone()], &mut pose, &mut self.axes[joint.dofs.clone()]);
+            for (joint, own) in joints.iter().zip(&params.joints[model.bodies[body].joints.clone()]) {
+                apply_joint(
+                    joint,
+                    own.reference(joint),
+                    &qpos[joint.qpos.clone()],
+                    &mut pose,
+                    &mut self.axes[joint.dofs.clone()],
+                );
             }
             self.bodies[body] = pose;
             // Only now is the root's origin known.
@@ -173,17 +187,17 @@ fn place_free<T: Real>(q: &[T], axes: &mut [Spatial<T>]) -> Pose<T> {
 
 /// Moves `pose` through a joint. A turning axis is left with its anchor, in the world, as its linear part.
 #[inline(always)]
-fn apply_joint<T: Real>(joint: &JointLayout, q: &[T], pose: &mut Pose<T>, axes: &mut [Spatial<T>]) {
+fn apply_joint<T: Real>(joint: &JointLayout, reference: T, q: &[T], pose: &mut Pose<T>, axes: &mut [Spatial<T>]) {
     if joint.kind == JointKind::Slide {
         let axis = apply_to_constant(&pose.rot, &joint.axis);
         axes[0] = Spatial { angular: Vector3::zeros(), linear: axis };
-        pose.pos += axis * (q[0] - joint.reference);
+        pose.pos += axis * (q[0] - reference);
         return;
     }
     let anchor = joint.anchor.map_or(pose.pos, |local| pose.pos + apply_to_constant(&pose.rot, &local));
     if joint.kind == JointKind::Hinge {
         axes[0] = Spatial { angular: apply_to_constant(&pose.rot, &joint.axis), linear: anchor };
-        let (sin, cos) = ((q[0] - joint.reference) * 0.5).sin_cos();
+        let (sin, cos) = ((q[0] - reference) * 0.5).sin_cos();
         pose.turn(&Quat { w: cos, v: lift::<T>(&joint.axis) * sin });
     } else {
         pose.turn(&Quat::read(q));

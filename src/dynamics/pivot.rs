@@ -31,7 +31,7 @@ fn center<T: Real>(model: &Model, params: &Params<T>, tree: &Tree) -> Vector3<T>
         while body != tree.bodies.start {
             let layout = &model.bodies[body];
             point = params.bodies[body].place
-                + layout.turn.map_or(point, |turn| apply(&turn.matrix().map(T::constant), &point));
+                + params.bodies[body].orientation(layout).map_or(point, |turn| apply(&turn.matrix(), &point));
             body = layout.parent;
         }
         (mass, moment) = (mass + own.scaled_mass(), moment + point * own.scaled_mass());

@@ -1,17 +1,16 @@
 //! What a fit warns of.
 
-use nalgebra::DVector;
-
-use super::inertia::cornered;
 use super::scatter::NORMAL_REACH;
 use super::study::Study;
 use super::track::Log;
+use super::unknown::assignments;
 use super::verdict::{Judgement, Verdict, in_words, listed};
+use super::walls::{Limit, cornered};
 use super::{Estimate, Fit};
 use crate::model::layout::Kind;
 use crate::model::quantity::Motion;
 use crate::sim::masked_warning;
-use crate::{Result, Scene};
+use crate::{Result, Scene, assign};
 
 /// The correlation from which two parameters are said to be hard to tell apart.
 const CLOSE_CORRELATION: f64 = 0.99;
@@ -22,10 +21,12 @@ const OUTLIER: f64 = 10.0;
 /// The factor by which the error on recordings that were kept back may exceed that of the fitted ones.
 const OVERFIT: f64 = 3.0;
 
+/// `fit` still has one estimate for each tie.
 pub(super) fn warnings(fit: &Fit, study: &Study, judgement: &Judgement) -> Result<Vec<String>> {
     let (setup, mut all) = (study.setup(), Vec::new());
     let mut fitted = setup.scene.clone();
-    fit.apply(&mut fitted)?;
+    let values = &fit.kept.values;
+    assign(&fitted.model, &mut fitted.params, &mut fitted.state, &assignments(setup.parameters, values.as_slice()))?;
     if !fit.converged {
         all.push(format!("The fit had not settled by iteration {}; start again from these values.", fit.iterations));
     }
@@ -60,14 +61,18 @@ pub(super) fn warnings(fit: &Fit, study: &Study, judgement: &Judgement) -> Resul
             format!("The errors of {a} and {b} have a correlation of {own:.3}; use the two values together.")
         }));
     }
-    let values = DVector::from_vec(fit.parameters.iter().map(|own| own.value).collect());
-    all.extend(cornered(setup, &values).into_iter().map(|body| {
-        format!(
+    all.extend(cornered(setup, values).map(|limit| match limit {
+        Limit::Inertia(body) => format!(
             "The inertia of `{}` ended at the limit of what a body can have; the data asks for more, so check its mass \
              and the rest of the scene.",
             fitted.model.plain_name(Kind::Body, body)
-        )
+        ),
+        Limit::Relation(relation) => {
+            let [lesser, greater] = relation.sides(&fitted.model);
+            format!("The fit ended with {lesser} as large as {greater}, which it cannot pass; unless they are equal, check the scene.")
+        }
     }));
+    all.dedup();
     all.extend(poor_predictions(fit));
     all.extend(study.logs.iter().find_map(partial_quaternion));
     Ok(all)

@@ -113,7 +113,8 @@ pub(crate) fn work(scene: &crate::Scene, recording: &super::Recording, job: &str
     let Ok(job) = serde_json::from_value::<Job>(value) else {
         return Ok(Err(Error::Run("a trial is not finite".to_owned())));
     };
-    let unknowns = job.unknowns.iter().map(|text| Unknown::parse(&scene.model, text)).collect::<Result<Vec<_>>>()?;
+    let unknowns =
+        job.unknowns.iter().map(|text| Unknown::parse_tie(&scene.model, text)).collect::<Result<Vec<_>>>()?;
     let options = FitOptions::default().use_velocities(job.use_velocities);
     let study = Study::unchecked(scene, std::slice::from_ref(recording), &unknowns, &options)?;
     let setup = Setup { pace: job.pace, ..study.setup() };

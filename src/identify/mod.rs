@@ -1,9 +1,9 @@
 //! Fits the parameters of a scene to recordings, by bounded and robust least squares.
 
+mod choice;
 mod cut;
 mod doubts;
 pub(crate) mod farm;
-mod inertia;
 mod interval;
 mod locate;
 mod loss;
@@ -25,12 +25,13 @@ mod survey;
 mod track;
 mod unknown;
 mod verdict;
+mod walls;
 
 use std::ops::Range;
 
 use nalgebra::{DMatrix, DVector};
 pub use options::{FitOptions, FitProgress, FitStage};
-pub use outcome::{Estimate, Fit, Holdout, Misfit, RecordingFit};
+pub use outcome::{Candidate, Estimate, Fit, Holdout, Misfit, RecordingFit};
 pub use problem::FitProblem;
 pub use recording::Recording;
 pub(crate) use review::Comparison;
@@ -70,7 +71,11 @@ use verdict::{Verdict, judge};
 /// # Ok::<(), stiction::Error>(())
 /// ```
 pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], options: &FitOptions) -> Result<Fit> {
-    let study = Study::new(scene, recordings, unknowns, options)?;
+    let candidates = choice::choose(scene, recordings, unknowns, options)?;
+    let supported =
+        options.candidates.iter().zip(&candidates).filter(|(_, own)| own.supported).map(|(unknown, _)| unknown);
+    let unknowns = Vec::from_iter(unknowns.iter().chain(supported).cloned());
+    let study = Study::new(scene, recordings, &unknowns, options)?;
     let (setup, wholes, spare) = (study.setup(), study.wholes(false), study.wholes(true));
     let reached = Course::new(setup, &wholes).run()?;
     let Reached { objective, point, models, .. } = &reached;
@@ -85,8 +90,8 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
     let estimates =
         setup.parameters.iter().zip(&point.shared).zip(&intervals).map(|((own, &value), &interval)| Estimate {
             name: own.name.clone(),
-            quantity: own.quantity().cloned(),
-            unit: own.unit(&scene.model),
+            quantity: own.quantities().next().cloned(),
+            unit: own.subjects[0].unit(&scene.model),
             start: own.guess,
             value,
             identifiable: interval.is_some(),
@@ -121,6 +126,7 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
     let mut fit = Fit {
         converged: reached.converged,
         parameters: estimates.collect(),
+        candidates,
         correlations: correlations(&covariance, &intervals),
         resampled: is_resampled,
         iterations: reached.iterations,
@@ -131,7 +137,9 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
         fast_share: fast_steps as f64 / steps.max(1) as f64,
         warnings: Vec::new(),
         kept: Kept {
-            unknowns: unknowns.to_vec(),
+            unknowns,
+            values: point.shared.clone(),
+            owners: Vec::new(),
             use_velocities,
             holdout: share,
             noise: options.noise.clone(),
@@ -140,6 +148,7 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
     };
     fit.warnings = doubts::warnings(&fit, &study, &judgement)?;
     fit.warnings.extend(tally.warnings());
+    fit.part_ties(setup.parameters);
     options.stop.check().map(|()| fit)
 }
 

@@ -11,7 +11,7 @@ use super::normal::Normal;
 use super::run::{Counts, Prediction, Sloped};
 use super::segment::{Segment, Setup, chains, with_places};
 use super::signal::quantile;
-use super::{farm, inertia};
+use super::{farm, walls};
 use crate::Result;
 use crate::optim::{BlockProblem, NO_INFLUENCE, Point, Pull, Quadratic, Wall};
 
@@ -247,7 +247,7 @@ impl BlockProblem for Objective<'_> {
     }
 
     fn walls(&self, shared: &DVector<f64>) -> Vec<Wall> {
-        inertia::walls(self.setup, shared).into_iter().map(|(_, wall)| wall).collect()
+        walls::walls(self.setup, shared).into_iter().map(|(_, wall)| wall).collect()
     }
 
     fn step_limits(&self, shared: &DVector<f64>) -> DVector<f64> {

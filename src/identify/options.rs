@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::Unknown;
 use super::farm::Farm;
 use crate::Quantity;
 use crate::error::{Result, input_error};
@@ -23,6 +24,7 @@ pub struct FitOptions {
     /// The share of the recordings that is kept back to test the fit on; none by default.
     pub holdout: f64,
     pub(super) noise: Vec<(Quantity, f64)>,
+    pub(super) candidates: Vec<Unknown>,
     pub(super) listener: Option<Listener>,
     pub(super) stop: Stop,
     /// Where its runs are made, if not here.
@@ -36,6 +38,7 @@ impl Default for FitOptions {
             max_iterations: 100,
             holdout: 0.0,
             noise: Vec::new(),
+            candidates: Vec::new(),
             listener: None,
             stop: Stop::default(),
             farm: None,
@@ -47,7 +50,11 @@ impl fmt::Debug for FitOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("FitOptions");
         fields.field("use_velocities", &self.use_velocities).field("max_iterations", &self.max_iterations);
-        fields.field("holdout", &self.holdout).field("noise", &self.noise).finish_non_exhaustive()
+        fields
+            .field("holdout", &self.holdout)
+            .field("noise", &self.noise)
+            .field("candidates", &self.candidates)
+            .finish_non_exhaustive()
     }
 }
 
@@ -61,6 +68,16 @@ impl FitOptions {
     pub fn noise(mut self, column: Quantity, deviation: f64) -> Self {
         self.noise.retain(|(known, _)| known.target != column.target);
         self.noise.push((column, deviation));
+        self
+    }
+
+    /// Adds something that is fitted only if that predicts data kept back clearly better.
+    ///
+    /// Each half of the recordings is fitted and tested on the other half, with it and without. So `n` candidates take up to
+    /// `4 n` further fits, each of half the data.
+    #[must_use]
+    pub fn candidate(mut self, unknown: Unknown) -> Self {
+        self.candidates.push(unknown);
         self
     }
 

@@ -4,6 +4,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::Unknown;
 use super::start::Start;
+use super::unknown::{Parameter, Subject};
 use crate::{Quantity, Result, Scene, assign};
 
 /// What [`identify`](crate::identify) found.
@@ -12,8 +13,10 @@ use crate::{Quantity, Result, Scene, assign};
 pub struct Fit {
     /// Whether the parameters stopped moving before the iterations ran out.
     pub converged: bool,
-    /// The parameters, in the order in which they were asked for.
+    /// The parameters, in the order in which they were asked for, and then the candidates that the data supports.
     pub parameters: Vec<Estimate>,
+    /// What became of each [candidate](crate::FitOptions::candidate), in the order in which they were given.
+    pub candidates: Vec<Candidate>,
     /// The correlation of their errors, as rows. None where either has no interval.
     pub correlations: Vec<Vec<Option<f64>>>,
     /// Whether there were enough recordings to resample them for the intervals.
@@ -39,6 +42,9 @@ pub struct Fit {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Kept {
     pub unknowns: Vec<Unknown>,
+    pub values: DVector<f64>,
+    /// For each of the fit's parameters, which unknown it is.
+    pub owners: Vec<usize>,
     pub use_velocities: bool,
     pub holdout: f64,
     pub noise: Vec<(Quantity, f64)>,
@@ -76,6 +82,35 @@ pub struct Estimate {
     pub identifiable: bool,
     /// Its 95% interval, if it is identifiable.
     pub interval: Option<[f64; 2]>,
+}
+
+/// A parameter that was fitted only if the data supports it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// Its name, as it was given.
+    pub name: String,
+    /// Whether it predicts data kept back clearly better, and so was fitted.
+    pub supported: bool,
+    /// The share by which it lowered the error on data kept back; negative if it raised it.
+    pub gain: f64,
+}
+
+impl Candidate {
+    /// What became of it, as a sentence.
+    pub fn verdict(&self) -> String {
+        let (name, percent) = (&self.name, 100.0 * self.gain.abs());
+        match (self.supported, self.gain >= 0.0) {
+            (true, _) => format!("`{name}` is kept: it lowers the error on data kept back by {percent:.1}%."),
+            (false, true) => format!(
+                "`{name}` is not kept: it lowers the error on data kept back by {percent:.1}%, which is no clear gain."
+            ),
+            (false, false) if percent.is_finite() => {
+                format!("`{name}` is not kept: it raises the error on data kept back by {percent:.1}%.")
+            }
+            (false, false) => format!("`{name}` is not kept: the fit with it failed."),
+        }
+    }
 }
 
 /// How far the predictions lie from the measurements of one unit, for each component.
@@ -134,6 +169,27 @@ impl Fit {
     /// The recordings from the worst fitted to the best.
     pub fn worst(&self) -> Vec<&RecordingFit> {
         self.ranking().into_iter().map(|index| &self.recordings[index]).collect()
+    }
+
+    /// Gives each part of a tie its own estimate.
+    pub(super) fn part_ties(&mut self, parameters: &[Parameter]) {
+        let parts =
+            parameters.iter().enumerate().flat_map(|(index, own)| own.subjects.iter().map(move |one| (index, one)));
+        let estimate = |(index, subject): (usize, &Subject)| Estimate {
+            name: subject.name(),
+            quantity: subject.quantity().cloned(),
+            ..self.parameters[index].clone()
+        };
+        let owners = Vec::from_iter(parts.clone().map(|(index, _)| index));
+        self.parameters = parts.map(estimate).collect();
+        self.correlations = owners.iter().map(|&i| owners.iter().map(|&j| self.correlations[i][j]).collect()).collect();
+        self.kept.owners = owners;
+    }
+
+    /// The first parameter of each tie, and every one that is in none.
+    pub(crate) fn independent(&self) -> impl Iterator<Item = usize> {
+        let owners = &self.kept.owners;
+        (0..owners.len()).filter(|&index| index == 0 || owners[index - 1] != owners[index])
     }
 
     pub(super) fn ranking(&self) -> Vec<usize> {

@@ -7,6 +7,7 @@ use super::segment::Segment;
 use super::signal::MEDIAN_OF_NORMAL;
 use super::stages::uncorrected;
 use super::study::Study;
+use super::unknown::assignments;
 use super::{FitOptions, Recording, Unknown};
 use crate::optim::Point;
 use crate::optim::adapter::{Bounded, for_argmin};
@@ -60,8 +61,7 @@ impl<'a> FitProblem<'a> {
 
     /// Gives a scene the parameters of a point.
     pub fn assign(&self, point: &[f64], scene: &mut Scene) -> Result<()> {
-        let values = self.study.parameters.iter().zip(self.confine(point)?.0);
-        let values = Vec::from_iter(values.filter_map(|(own, value)| Some((own.quantity()?.clone(), value))));
+        let values = assignments(&self.study.parameters, &self.confine(point)?.0);
         assign(&scene.model, &mut scene.params, &mut scene.state, &values)
     }
 

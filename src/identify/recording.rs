@@ -1,8 +1,10 @@
 //! What was recorded: times, and a column of values for each quantity.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use crate::error::{Result, input_error};
+use crate::model::quantity::Role;
 use crate::{Controls, Model, Quantity};
 
 /// One experiment: measurements, and the inputs that were applied, at any times.
@@ -118,6 +120,25 @@ impl Recording {
     pub(crate) fn all_warnings(recordings: &[Self]) -> Vec<String> {
         let mut seen = HashSet::new();
         recordings.iter().flat_map(Self::warnings).filter(|warning| seen.insert(*warning)).cloned().collect()
+    }
+
+    /// Some of its rows. An input that was given before the first of them still holds there.
+    pub(super) fn part(&self, model: &Model, rows: Range<usize>) -> Self {
+        let column = |(quantity, values): &(Quantity, Vec<f64>)| {
+            let mut own = values[rows.clone()].to_vec();
+            if quantity.role(model) == Role::Input {
+                own[0] = values[..=rows.start].iter().copied().rfind(|value| !value.is_nan()).unwrap_or(f64::NAN);
+            }
+            (quantity.clone(), own)
+        };
+        Self {
+            name: self.name.clone(),
+            times: self.times[rows.clone()].to_vec(),
+            columns: self.columns.iter().map(column).collect(),
+            settings: self.settings.clone(),
+            lines: self.lines.get(rows.clone()).unwrap_or_default().to_vec(),
+            warnings: self.warnings.clone(),
+        }
     }
 
     /// Its inputs.

@@ -28,7 +28,7 @@ const PROFILE_REACH: f64 = 3.0;
 pub(crate) struct Review {
     /// The worst recordings, and then some evenly spread from bad to good.
     pub comparisons: Vec<Comparison>,
-    /// For each parameter, values of it with the loss there over the loss of the fit. The other parameters are held, and
+    /// For each independent parameter, values of it with the loss there over the loss of the fit. The other parameters are held, and
     /// the starts follow where the model of the fit says so.
     pub profiles: Vec<Vec<(f64, f64)>>,
 }
@@ -48,7 +48,7 @@ pub(crate) struct Comparison {
 impl Fit {
     /// Runs the fit's predictions again. It needs the scene and the recordings that it was made from.
     pub(crate) fn review(&self, scene: &Scene, recordings: &[Recording]) -> Result<Review> {
-        let (kept, values) = (&self.kept, DVector::from_vec(self.parameters.iter().map(|own| own.value).collect()));
+        let (kept, values) = (&self.kept, self.kept.values.clone());
         let mut options = FitOptions::default().use_velocities(kept.use_velocities).holdout(kept.holdout);
         options.noise.clone_from(&kept.noise);
         let study = Study::new(scene, recordings, &kept.unknowns, &options)?;
@@ -96,7 +96,7 @@ impl Fit {
             points.dedup_by(|new, old| new.0 <= old.0);
             points
         };
-        Ok(self.parameters.iter().enumerate().map(profile).collect())
+        Ok(self.independent().map(|index| &self.parameters[index]).enumerate().map(profile).collect())
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use nalgebra::{DMatrix, DVector, Vector3};
 
 use super::segment::{Leg, Observation, Segment, Setup};
-use super::unknown::Subject;
+use super::unknown::{Subject, assignments, with_subjects};
 use crate::diff::{Pass, Sensitivities, state_change};
 use crate::math::{PACK, Pack};
 use crate::sim::Tally;
@@ -64,15 +64,14 @@ impl<'a, T: Real> Rig<'a, T> {
         let next = segment.next.as_ref().map(|next| next.state(log, of_next, &offsets)).transpose()?;
         let mut rig = Self { segment, offsets, shifts: Vec::new(), delay: None, next };
         let (mut params, mut state) = (log.scene.params.cast(), segment.start.state(log, corrections, &rig.offsets)?);
-        let mut fitted = Vec::new();
-        for (parameter, &value) in setup.parameters.iter().zip(values) {
-            match &parameter.subject {
-                Subject::Parameter(quantity) => fitted.push((quantity.clone(), value)),
+        for (subject, value) in with_subjects(setup.parameters, values) {
+            match subject {
+                Subject::Parameter(_) => {}
                 Subject::Offset(column) => rig.shifts.push((column.clone(), -value)),
                 Subject::Delay => rig.delay = Some((value, log.time(log.rows.start))),
             }
         }
-        assign(&log.scene.model, &mut params, &mut state, &fitted)?;
+        assign(&log.scene.model, &mut params, &mut state, &assignments(setup.parameters, values))?;
         Ok((rig, params, state))
     }
 
@@ -167,7 +166,7 @@ impl Segment<'_> {
         // A delay shifts the motion in time, so its slope is about the rate of that. But inputs act by whole steps, and a
         // small part of a step's push does not unstick a body. The motion is then a staircase in the delay, and on a tread
         // only a difference over one whole step shows its trend.
-        let delay = setup.parameters.iter().position(|own| matches!(own.subject, Subject::Delay));
+        let delay = setup.parameters.iter().position(|own| own.subjects == [Subject::Delay]);
         if let Some(delay) = delay.filter(|&delay| run.slopes.row(delay).norm() <= FLAT * pace_of_motion) {
             let width = self.duration() / run.prediction.counts.tally.steps as f64;
             let shifted = |by: f64| {

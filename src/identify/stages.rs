@@ -16,9 +16,11 @@ use super::segment::{Pace, Segment, Setup, chains};
 use super::signal::HEAD;
 use super::survey::{Scope, survey};
 use super::track::Log;
+use super::unknown::assignments;
 use super::{FitProgress, FitStage};
 use crate::error::{Error, Result, input_error};
 use crate::optim::{BlockProblem, Iterate, LevenbergMarquardt, NO_INFLUENCE, Point, Quadratic, admit, from_argmin};
+use crate::{Scene, assign};
 
 /// The rows of a window: long enough to show the parameters, and too short for chaos to take over.
 const WINDOW_ROWS: usize = 40;
@@ -138,6 +140,9 @@ impl<'a> Course<'a> {
     pub fn run(&self) -> Result<Reached<'a>> {
         let (early, mut guesses) = (self.early, self.setup.guesses());
         if !admit(&Objective::new(early, &[]), &early.bounds(), &mut guesses) {
+            let Scene { model, params, state, .. } = self.setup.scene;
+            let values = assignments(self.setup.parameters, guesses.as_slice());
+            assign(model, &mut params.clone(), &mut state.clone(), &values)?;
             let remedy = "fit more of its entries, or widen their bounds";
             return Err(input_error!("no inertia within the bounds is one that a body can have; {remedy}"));
         }

@@ -51,6 +51,12 @@ impl<'a> Study<'a> {
         Ok(Self { scene, options, parameters, logs, is_held_out, sensors })
     }
 
+    /// The same, with other recordings kept back.
+    pub fn keeping_back(mut self, is_held_out: impl Fn(usize) -> bool) -> Self {
+        self.is_held_out = (0..self.logs.len()).map(is_held_out).collect();
+        self
+    }
+
     /// At the scene's own timestep.
     pub fn setup(&self) -> Setup<'_> {
         let Self { scene, options, parameters, sensors, .. } = self;
@@ -71,7 +77,8 @@ impl<'a> Study<'a> {
                 "`{column}` has a noise, but no recording has it as a fitted column; check the name"
             ));
         }
-        for Parameter { name, subject, .. } in &self.parameters {
+        for subject in self.parameters.iter().flat_map(|own| &own.subjects) {
+            let name = subject.name();
             match subject {
                 Subject::Offset(column)
                     if !is_measured(column) && !self.logs.iter().any(|log| log.inputs.drives(column)) =>

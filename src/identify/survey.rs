@@ -48,7 +48,7 @@ pub(super) fn survey(setup: Setup, wholes: &[Segment], values: DVector<f64>, sco
         };
         let nudge = NUDGE * parameter.step_limit(value);
         let is_stuck = change_at(value + nudge) == 0.0 && change_at(value - nudge) == 0.0;
-        for side in if is_stuck || scope == Scope::All { parameter.candidates(value).to_vec() } else { Vec::new() } {
+        for side in if is_stuck || scope == Scope::All { parameter.alternatives(value).to_vec() } else { Vec::new() } {
             let changes = Vec::from_iter(side.iter().map(|&candidate| change_at(candidate)));
             // A slow motion is predicted best just past the edge of the plateau, and worse than by rest beyond.
             let Some(edge) = changes.iter().position(|&change| change != 0.0).filter(|_| is_stuck) else { continue };

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use nalgebra::Vector3;
 
-use super::unknown::{Parameter, Subject};
+use super::unknown::{Parameter, Subject, with_subjects};
 use super::{FitOptions, Recording};
 use crate::error::{Result, input_error};
 use crate::math::rotation::Quat;
@@ -307,8 +307,8 @@ impl<'a> Log<'a> {
     /// What its sensor adds to each track, at these values of the parameters.
     pub fn offsets<T: Real>(&self, parameters: &[Parameter], values: &[T]) -> Vec<Option<Vector3<T>>> {
         let mut offsets = vec![None; self.tracks.len()];
-        for (parameter, &value) in parameters.iter().zip(values) {
-            if let Subject::Offset(column) = &parameter.subject
+        for (subject, value) in with_subjects(parameters, values) {
+            if let Subject::Offset(column) = subject
                 && let Some((track, component)) = self.find(column)
             {
                 offsets[track].get_or_insert_with(Vector3::zeros)[component] = value;

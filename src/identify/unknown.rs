@@ -1,9 +1,10 @@
 //! The parameters to fit: their guesses, bounds and first steps.
 
-use crate::error::{Result, input_error};
-use crate::model::quantity::{BodyField, Domain, GeomField, Motion, Role, Target};
-use crate::model::surface::Property;
-use crate::{Model, Quantity, Scene};
+use crate::error::{Error, Result, input_error};
+use crate::model::quantity::{BodyField, Domain, GeomField, JointField, Motion, Role, Target, TendonField};
+use crate::model::surface::{Property, Source};
+use crate::sim::with_values;
+use crate::{Model, Params, Quantity, Scene, Workspace, read};
 
 /// A parameter that must stay above zero is kept above this share of its guess.
 const LEAST_SHARE: f64 = 1e-6;
@@ -23,15 +24,28 @@ pub(super) enum Subject {
 }
 
 impl Subject {
-    fn parse(model: &Model, name: &str) -> Result<Self> {
-        match (name.trim(), name.trim().strip_suffix(OFFSET)) {
-            (DELAY, _) => Ok(Self::Delay),
-            (_, Some(column)) => Quantity::parse(model, column).map(Self::Offset),
-            _ => Quantity::parse(model, name).map(Self::Parameter),
+    /// All that a name or a pattern stands for.
+    fn parse(model: &Model, name: &str) -> Result<Vec<Self>> {
+        Ok(match (name.trim(), name.trim().strip_suffix(OFFSET)) {
+            (DELAY, _) => vec![Self::Delay],
+            (_, Some(column)) => Quantity::parse_all(model, column)?.into_iter().map(Self::Offset).collect(),
+            _ => Quantity::parse_all(model, name)?.into_iter().map(Self::Parameter).collect(),
+        })
+    }
+
+    /// The parameter of the scene that it is.
+    pub fn quantity(&self) -> Option<&Quantity> {
+        if let Self::Parameter(quantity) = self { Some(quantity) } else { None }
+    }
+
+    pub fn unit(&self, model: &Model) -> &'static str {
+        match self {
+            Self::Parameter(quantity) | Self::Offset(quantity) => quantity.unit(model),
+            Self::Delay => "s",
         }
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::Parameter(quantity) => quantity.name.clone(),
             Self::Offset(column) => format!("{column}{OFFSET}"),
@@ -73,7 +87,10 @@ impl Subject {
 /// Something to fit. By default it starts from the scene's value, and may take any value that it could be set to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unknown {
-    subject: Subject,
+    /// As it was written, without its numbers.
+    pub(super) name: String,
+    /// Several if they are tied.
+    subjects: Vec<Subject>,
     start: Option<f64>,
     min: Option<f64>,
     max: Option<f64>,
@@ -83,7 +100,14 @@ pub struct Unknown {
 impl Unknown {
     /// A parameter with the default start and bounds.
     pub fn new(quantity: Quantity) -> Self {
-        Self { subject: Subject::Parameter(quantity), start: None, min: None, max: None, prior: None }
+        Self::tie([quantity])
+    }
+
+    /// Several parameters that share one value, which starts from their mean. Each is reported under its own name.
+    pub fn tie(quantities: impl IntoIterator<Item = Quantity>) -> Self {
+        let subjects = Vec::from_iter(quantities.into_iter().map(Subject::Parameter));
+        let name = Vec::from_iter(subjects.iter().map(Subject::name)).join(",");
+        Self { name, subjects, start: None, min: None, max: None, prior: None }
     }
 
     /// Reads `NAME`, `NAME=START` or `NAME=START:MIN:MAX`. A number that is left empty keeps its default.
@@ -91,18 +115,42 @@ impl Unknown {
     /// Besides a parameter, the name may be `COLUMN.offset`, what that column reads above the truth, or `delay`, how
     /// much later than recorded the controls and applied forces act (s). Those start from zero.
     pub fn parse(model: &Model, text: &str) -> Result<Self> {
-        let (name, numbers) = Quantity::split_assignment(text);
-        let subject = Subject::parse(model, name)?;
+        let [only] = Self::parse_all(model, text)?.try_into().map_err(|all: Vec<Self>| {
+            input_error!("`{text}` names {} things; read it with `parse_all` or `parse_tie`", all.len())
+        })?;
+        Ok(only)
+    }
+
+    /// As [`parse`](Self::parse), for names and [patterns](Quantity::parse_all) with commas between. Each is fitted on its own.
+    pub fn parse_all(model: &Model, text: &str) -> Result<Vec<Self>> {
+        let all = Self::parse_tie(model, text)?;
+        let own = |subject: &Subject| Self { name: subject.name(), subjects: vec![subject.clone()], ..all };
+        Ok(all.subjects.iter().map(own).collect())
+    }
+
+    /// The same as one [tie](Self::tie).
+    pub fn parse_tie(model: &Model, text: &str) -> Result<Self> {
+        let (names, numbers) = Quantity::split_assignment(text);
+        // A thing's own name may hold a comma.
+        let subjects = Subject::parse(model, names).or_else(|_| {
+            Ok::<_, Error>(
+                Quantity::split_list(names)
+                    .map(|name| Subject::parse(model, name))
+                    .collect::<Result<Vec<_>>>()?
+                    .concat(),
+            )
+        })?;
         let form = "write NAME, NAME=START or NAME=START:MIN:MAX";
         let number = |word: &str| match word.trim() {
             "" => Ok(None),
             word => word.parse().map(Some).map_err(|_| input_error!("`{text}`: `{word}` is not a number; {form}")),
         };
-        match numbers.unwrap_or("").split(':').map(number).collect::<Result<Vec<_>>>()?[..] {
-            [start] => Ok(Self { subject, start, min: None, max: None, prior: None }),
-            [start, min, max] => Ok(Self { subject, start, min, max, prior: None }),
-            _ => Err(input_error!("`{text}` has the wrong number of colons; {form}")),
-        }
+        let (start, min, max) = match numbers.unwrap_or("").split(':').map(number).collect::<Result<Vec<_>>>()?[..] {
+            [start] => (start, None, None),
+            [start, min, max] => (start, min, max),
+            _ => return Err(input_error!("`{text}` has the wrong number of colons; {form}")),
+        };
+        Ok(Self { name: names.trim().to_owned(), subjects, start, min, max, prior: None })
     }
 
     /// Sets the first guess.
@@ -123,16 +171,53 @@ impl Unknown {
         Self { prior: Some((mean, deviation)), ..self }
     }
 
-    /// Whether both are the same thing, however they were named.
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.subject.is_same(&other.subject)
+    /// Gives a prior to each of `unknowns` that a name or a pattern stands for. Returns whether there is any.
+    pub(crate) fn give_prior<'a>(
+        unknowns: impl IntoIterator<Item = &'a mut Self>,
+        model: &Model,
+        name: &str,
+        prior: (f64, f64),
+    ) -> Result<bool> {
+        let wanted = Self::parse_tie(model, name)?;
+        let meant = unknowns.into_iter().filter(|own| own.subjects.iter().any(|subject| wanted.has(subject)));
+        Ok(meant.map(|own| own.prior = Some(prior)).count() > 0)
+    }
+
+    /// Whether it fits this, however that was named.
+    fn has(&self, subject: &Subject) -> bool {
+        self.subjects.iter().any(|own| own.is_same(subject))
+    }
+
+    /// Refuses what cannot be fitted, or not as one value.
+    fn check(&self, model: &Model) -> Result<()> {
+        let Some(first) = self.subjects.first() else {
+            return Err(input_error!("a tie is empty; give it a parameter or more"));
+        };
+        for subject in &self.subjects {
+            if let Subject::Parameter(quantity) | Subject::Offset(quantity) = subject {
+                quantity.check_model(model)?;
+            }
+            if let Some(reason) = subject.refusal(model) {
+                return Err(input_error!("`{}` cannot be fitted: {reason}", subject.name()));
+            }
+            if subject.unit(model) != first.unit(model)
+                || matches!(subject, Subject::Delay) != matches!(first, Subject::Delay)
+            {
+                let (first, other) = (first.name(), subject.name());
+                return Err(input_error!(
+                    "`{first}` and `{other}` have different units, so cannot be one value; fit each"
+                ));
+            }
+        }
+        Ok(())
     }
 }
 
 /// An [`Unknown`] that has been checked against a scene.
 pub(super) struct Parameter {
     pub name: String,
-    pub subject: Subject,
+    /// At least one.
+    pub subjects: Vec<Subject>,
     /// The mean and the standard deviation.
     pub prior: Option<(f64, f64)>,
     pub guess: f64,
@@ -141,28 +226,43 @@ pub(super) struct Parameter {
     first_step: (f64, f64),
 }
 
+/// Each subject, with the value of its parameter.
+pub(super) fn with_subjects<'a, T: Copy>(
+    parameters: &'a [Parameter],
+    values: &'a [T],
+) -> impl Iterator<Item = (&'a Subject, T)> {
+    parameters.iter().zip(values).flat_map(|(own, &value)| own.subjects.iter().map(move |subject| (subject, value)))
+}
+
+/// Those that are the scene's, as [`assign`](crate::assign) takes them.
+pub(super) fn assignments<T: Copy>(parameters: &[Parameter], values: &[T]) -> Vec<(Quantity, T)> {
+    with_subjects(parameters, values)
+        .filter_map(|(subject, value)| Some((subject.quantity()?.clone(), value)))
+        .collect()
+}
+
 impl Parameter {
     pub fn list(scene: &Scene, unknowns: &[Unknown]) -> Result<Vec<Self>> {
         if unknowns.is_empty() {
             return Err(input_error!("there is nothing to fit; name a parameter, such as `friction`"));
         }
-        for (index, unknown) in unknowns.iter().enumerate() {
-            if unknowns[..index].iter().any(|earlier| earlier.is_same(unknown)) {
-                return Err(input_error!("`{}` is to be fitted twice; name it once", unknown.subject.name()));
-            }
+        unknowns.iter().try_for_each(|unknown| unknown.check(&scene.model))?;
+        let all = Vec::from_iter(unknowns.iter().flat_map(|own| &own.subjects));
+        if let Some(twice) = (0..all.len()).find(|&at| all[..at].iter().any(|earlier| earlier.is_same(all[at]))) {
+            return Err(input_error!("`{}` is to be fitted twice; name it once", all[twice].name()));
         }
-        unknowns.iter().map(|unknown| Self::new(scene, unknown)).collect()
+        // A value that follows another, as static friction does, starts where that one does.
+        let starts = unknowns.iter().filter_map(|own| Some((own, own.start.filter(|start| start.is_finite())?)));
+        let starts = starts
+            .flat_map(|(own, start)| own.subjects.iter().filter_map(move |one| Some((one.quantity()?.clone(), start))));
+        let params = with_values(&scene.model, &scene.params, &Vec::from_iter(starts), Source::Option);
+        unknowns.iter().map(|unknown| Self::new(scene, &params, unknown)).collect()
     }
 
-    fn new(scene: &Scene, unknown: &Unknown) -> Result<Self> {
-        let (model, Unknown { subject, prior, .. }, name) = (&scene.model, unknown.clone(), unknown.subject.name());
-        if let Subject::Parameter(quantity) | Subject::Offset(quantity) = &subject {
-            quantity.check_model(model)?;
-        }
-        if let Some(reason) = subject.refusal(model) {
-            return Err(input_error!("`{name}` cannot be fitted: {reason}"));
-        }
-        let (lowest, highest) = subject.domain().bounds();
+    fn new(scene: &Scene, started: &Params, unknown: &Unknown) -> Result<Self> {
+        let (model, Unknown { name, subjects, prior, .. }) = (&scene.model, unknown.clone());
+        let domains = subjects.iter().map(|own| own.domain().bounds());
+        let (lowest, highest) = domains.fold(Domain::Any.bounds(), |all, own| (all.0.max(own.0), all.1.min(own.1)));
         let (min, max) = (unknown.min.unwrap_or(lowest), unknown.max.unwrap_or(highest));
         if !(lowest <= min && min < max && max <= highest) {
             return Err(input_error!(
@@ -172,37 +272,34 @@ impl Parameter {
         if prior.is_some_and(|(mean, deviation)| !(mean.is_finite() && (1e-100..1e100).contains(&deviation))) {
             return Err(input_error!("the prior of `{name}` needs a finite mean and a positive standard deviation"));
         }
-        let (written, first_step) = match &subject {
-            Subject::Parameter(own) => (scene.values(std::slice::from_ref(own))?[0], first_step(scene, own)),
-            Subject::Offset(column) if column.unit(model) == "m" => (0.0, (0.5, 5e-3)),
-            Subject::Offset(_) => (0.0, (0.5, 0.1)),
-            Subject::Delay => (0.0, (0.5, 0.01)),
-        };
-        let guess = unknown.start.unwrap_or(written.clamp(min, max));
-        if let Subject::Parameter(quantity) = &subject {
-            quantity.check_value(model, guess)?;
+        let quantities = Vec::from_iter(subjects.iter().filter_map(Subject::quantity).cloned());
+        let written = read(model, started, &scene.state, &mut Workspace::new(model), &quantities)?;
+        let guess = unknown.start.unwrap_or((written.iter().sum::<f64>() / subjects.len() as f64).clamp(min, max));
+        if guess.is_infinite() && unknown.start.is_none() {
+            return Err(input_error!("`{name}` has no value in the scene; give it a start, as in `{name}=0.1`"));
         }
+        quantities.iter().try_for_each(|quantity| quantity.check_value(model, guess))?;
         if !((min..=max).contains(&guess) && guess.is_finite()) {
             return Err(input_error!("`{name}` starts at {guess}; give a start within its bounds, {min} and {max}"));
         }
-        let min = if subject.domain() == Domain::Positive && min == 0.0 { LEAST_SHARE * guess } else { min };
-        Ok(Self { name, subject, prior, guess, bounds: (min, max), first_step })
+        let first_step = match &subjects[0] {
+            Subject::Parameter(own) => first_step(scene, own),
+            Subject::Offset(column) if column.unit(model) == "m" => (0.5, 5e-3),
+            Subject::Offset(_) => (0.5, 0.1),
+            Subject::Delay => (0.5, 0.01),
+        };
+        let is_positive = subjects.iter().any(|own| own.domain() == Domain::Positive);
+        let min = if is_positive && min == 0.0 { LEAST_SHARE * guess } else { min };
+        Ok(Self { name, subjects, prior, guess, bounds: (min, max), first_step })
     }
 
-    /// The parameter of the scene that it is.
-    pub fn quantity(&self) -> Option<&Quantity> {
-        if let Subject::Parameter(quantity) = &self.subject { Some(quantity) } else { None }
-    }
-
-    pub fn unit(&self, model: &Model) -> &'static str {
-        match &self.subject {
-            Subject::Parameter(quantity) | Subject::Offset(quantity) => quantity.unit(model),
-            Subject::Delay => "s",
-        }
+    /// The parameters of the scene that it is.
+    pub fn quantities(&self) -> impl Iterator<Item = &Quantity> {
+        self.subjects.iter().filter_map(Subject::quantity)
     }
 
     /// Other values worth a try, below `value` and above it, the nearest first.
-    pub fn candidates(&self, value: f64) -> [Vec<f64>; 2] {
+    pub fn alternatives(&self, value: f64) -> [Vec<f64>; 2] {
         let ((min, max), limit) = (self.bounds, self.step_limit(value));
         // A length that is far off has shapes overlap, which takes long to run.
         let doublings = if self.first_step.0 == 0.5 { 6 } else { 4 };
@@ -234,7 +331,16 @@ impl Parameter {
 fn first_step(scene: &Scene, quantity: &Quantity) -> (f64, f64) {
     match quantity.target {
         Target::Surface(_, Property::Restitution) => (0.0, 0.15),
-        Target::Surface(_, Property::Friction) => (0.5, 0.05),
+        Target::Surface(_, Property::Friction | Property::StaticFriction | Property::CrossFriction) => (0.5, 0.05),
+        Target::Surface(_, Property::ViscousFriction) | Target::Joint(_, JointField::LoadFriction) => (0.5, 0.05),
+        Target::Geoms(ref geoms, GeomField::Rounding) => {
+            (0.05, 0.1 * scene.params.geoms[geoms.start].most_rounding(&scene.model.geoms[geoms.start].shape))
+        }
+        Target::Body(_, BodyField::Turn(_)) => (0.05, 0.05),
+        Target::Joint(_, JointField::Reference | JointField::Lower | JointField::Upper)
+        | Target::Tendon(_, TendonField::RestLength) => {
+            (0.05, if quantity.unit(&scene.model) == "m" { 5e-3 } else { 0.05 })
+        }
         Target::Surface(_, Property::TorsionalFriction | Property::RollingFriction) => (0.5, 1e-4),
         Target::Geoms(_, GeomField::Shift(_)) | Target::Body(_, BodyField::Center(_) | BodyField::Place(_)) => {
             (0.05, 5e-3)

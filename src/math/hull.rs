@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nalgebra::Vector3;
+use nalgebra::{Matrix3, Vector3};
 
 use super::sparse::refill;
 
@@ -110,6 +110,25 @@ impl Hull {
         self.faces.iter().flat_map(move |Face { corners, .. }| {
             corners[1..].windows(2).map(move |pair| [corners[0], pair[0], pair[1]].map(|k| self.vertices[k as usize]))
         })
+    }
+
+    /// What is left once each face has moved in by `depth`, which is under the inner radius.
+    ///
+    /// The planes of a polyhedron are the vertices of its polar, and the other way round.
+    pub fn inset(&self, depth: f64) -> Option<Self> {
+        let poles = self.planes.iter().map(|(normal, at)| normal / (at - normal.dot(&self.center) - depth));
+        let polar = Self::new(&Vec::from_iter(poles))?;
+        Self::new(&Vec::from_iter(polar.planes.iter().map(|(normal, at)| self.center + normal / *at)))
+    }
+
+    /// How fast a point of the surface moves as the faces move in, if it keeps to those that it is on.
+    pub fn inset_rate(&self, point: &Vector3<f64>) -> Vector3<f64> {
+        let tolerance = 1e2 * COPLANAR * (self.bounds[1] - self.bounds[0]).norm();
+        let touching = self.planes.iter().filter(|(normal, at)| (normal.dot(point) - at).abs() <= tolerance);
+        let (square, sum) = touching.fold((Matrix3::zeros(), Vector3::zeros()), |(square, sum), (normal, _)| {
+            (square + normal * normal.transpose(), sum + normal)
+        });
+        square.svd(true, true).solve(&-sum, FLAT * FLAT).unwrap_or_default()
     }
 
     /// The cells along a side of the compass's cube: about one for each vertex in all.

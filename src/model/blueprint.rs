@@ -7,6 +7,10 @@ use super::{Actuator, Equality, Exclude, HeightField, Mesh, Pair, Tendon};
 /// The quaternion `w x y z` of no rotation.
 const IDENTITY: [f64; 4] = [1.0, 0.0, 0.0, 0.0];
 
+pub(super) fn are_zero(terms: &[f64; 2]) -> bool {
+    *terms == [0.0; 2]
+}
+
 /// Gives a type one chainable method for each listed field.
 macro_rules! setters {
     ($type:ty { $($field:ident: $kind:ty),* $(,)? }) => {
@@ -265,6 +269,12 @@ pub struct Joint {
     pub damping: f64,
     /// The stiffness of its spring (N/m or N m/rad).
     pub stiffness: f64,
+    /// The quadratic and cubic terms of the damping: a force of `-a v |v| - b v³`.
+    #[serde(skip_serializing_if = "are_zero")]
+    pub higher_damping: [f64; 2],
+    /// Those of the stiffness: a force of `-a x² - b x³`. For a ball or free joint, `x` is the size of the stretch.
+    #[serde(skip_serializing_if = "are_zero")]
+    pub higher_stiffness: [f64; 2],
     /// The coordinate at which the spring of a hinge or slide is relaxed.
     pub spring_reference: f64,
     /// Inertia added to each of its velocities, as by a geared rotor (kg or kg m²).
@@ -289,6 +299,8 @@ setters!(Joint {
     reference: f64,
     damping: f64,
     stiffness: f64,
+    higher_damping: [f64; 2],
+    higher_stiffness: [f64; 2],
     spring_reference: f64,
     armature: f64,
     frictionloss: f64,
@@ -321,6 +333,8 @@ impl Joint {
             reference: 0.0,
             damping: 0.0,
             stiffness: 0.0,
+            higher_damping: [0.0; 2],
+            higher_stiffness: [0.0; 2],
             spring_reference: 0.0,
             armature: 0.0,
             frictionloss: 0.0,

@@ -115,7 +115,6 @@ fn add_body(model: &mut Model, body: &Body) {
             nodes: empty(0),
             depth: 0,
             is_floating: body.joints[0].kind == JointKind::Free,
-            limited: Vec::new(),
             actuators: Vec::new(),
         });
     }
@@ -159,7 +158,6 @@ fn add_body(model: &mut Model, body: &Body) {
     });
     let Some(tree) = tree else { return model.fixed_bodies.push(index) };
     let tree = &mut model.trees[tree];
-    tree.limited.extend((first_joint..).zip(&body.joints).filter_map(|(index, joint)| Some((index, joint.range?))));
     (tree.bodies.end, tree.joints.end, tree.geoms.end) = (index + 1, model.joints.len(), model.geoms.len());
     (tree.links.end, tree.qpos.end, tree.dofs.end) = (model.links.len(), model.rest_qpos.len(), model.dofs.len());
 }
@@ -201,6 +199,7 @@ fn add_joint(model: &mut Model, body: &Body, joint: &Joint, mut parent: Option<u
         dofs: first_dof..model.nv(),
         reference: joint.reference,
         spring_reference: joint.spring_reference,
+        range: joint.range.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]),
     });
     parent
 }

@@ -82,6 +82,8 @@ pub(crate) struct JointLayout {
     pub dofs: Range<usize>,
     pub reference: f64,
     pub spring_reference: f64,
+    /// As written, and infinite if it has none.
+    pub range: [f64; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -153,8 +155,6 @@ pub(crate) struct Tree {
     pub depth: usize,
     /// Whether its root has a free joint, whose six velocities are then its first node.
     pub is_floating: bool,
-    /// The joints that have a range, with it.
-    pub limited: Vec<(usize, [f64; 2])>,
     /// The actuators on a single one of its velocities.
     pub actuators: Vec<usize>,
 }
@@ -281,6 +281,15 @@ impl Model {
     /// The last velocity that moves a body. The others follow by [`Dof::parent`].
     pub(crate) fn last_dof(&self, body: usize) -> Option<usize> {
         self.bodies[body].link.map(|link| self.links[link].dofs.end - 1)
+    }
+
+    /// The actuators that act on one velocity alone.
+    pub(crate) fn actuators_on(&self, dof: usize) -> impl Iterator<Item = usize> {
+        self.trees[self.dofs[dof].tree]
+            .actuators
+            .iter()
+            .copied()
+            .filter(move |&own| self.actuators[own].dof == Some(dof))
     }
 
     /// The tree that moves a geom.

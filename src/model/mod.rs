@@ -4,6 +4,7 @@
 mod blueprint;
 mod compile;
 mod index;
+pub(crate) mod joint;
 pub(crate) mod layout;
 pub(crate) mod mass;
 pub(crate) mod mechanism;
@@ -12,7 +13,10 @@ pub(crate) mod mesh;
 mod names;
 mod pairs;
 pub(crate) mod params;
+mod patterns;
 pub(crate) mod quantity;
+pub(crate) mod relations;
+pub(crate) mod rounding;
 pub(crate) mod state;
 mod stored;
 pub(crate) mod surface;

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::layout::Kind;
-use super::quantity::{ActuatorField, BodyField, Frame, GeomField, JointField, Motion, PairField, Target};
+use super::quantity::{ActuatorField, BodyField, Frame, GeomField, JointField, Motion, PairField, Target, TendonField};
 use super::surface::{Property, Scope};
-use super::{JointKind, Model, Quantity, Shape};
+use super::{Activation, JointKind, Model, Quantity, Shape};
 use crate::error::{Result, input_error, suggest};
 
 /// What a property selects, before the thing that has it is known.
@@ -17,6 +17,7 @@ enum Field {
     Joint(JointField),
     Actuator(ActuatorField),
     TendonLength,
+    TendonRest,
     Geom(GeomField),
     Surface(Property),
 }
@@ -34,6 +35,21 @@ fn fields() -> Vec<(String, Field)> {
         ("stiffness", Field::Joint(JointField::Stiffness)),
         ("armature", Field::Joint(JointField::Armature)),
         ("frictionloss", Field::Joint(JointField::FrictionLoss)),
+        ("static_frictionloss", Field::Joint(JointField::StaticFrictionLoss)),
+        ("frictionloss_speed", Field::Joint(JointField::FrictionLossSpeed)),
+        ("load_friction", Field::Joint(JointField::LoadFriction)),
+        ("reverse_frictionloss", Field::Joint(JointField::ReverseFrictionLoss)),
+        ("reverse_damping", Field::Joint(JointField::ReverseDamping)),
+        ("drag", Field::Joint(JointField::HigherDamping(0))),
+        ("cubic_damping", Field::Joint(JointField::HigherDamping(1))),
+        ("quadratic_stiffness", Field::Joint(JointField::HigherStiffness(0))),
+        ("cubic_stiffness", Field::Joint(JointField::HigherStiffness(1))),
+        ("ref", Field::Joint(JointField::Reference)),
+        ("lower", Field::Joint(JointField::Lower)),
+        ("upper", Field::Joint(JointField::Upper)),
+        ("rest_length", Field::TendonRest),
+        ("time_constant", Field::Actuator(ActuatorField::TimeConstant)),
+        ("rounding", Field::Geom(GeomField::Rounding)),
         ("u", Field::Actuator(ActuatorField::Control)),
         ("act", Field::Actuator(ActuatorField::Activation)),
         ("gear", Field::Actuator(ActuatorField::Gear)),
@@ -61,6 +77,7 @@ fn fields() -> Vec<(String, Field)> {
             ("t", Field::Applied(1, i)),
             ("c", Field::Body(BodyField::Center(i))),
             ("p", Field::Body(BodyField::Place(i))),
+            ("pr", Field::Body(BodyField::Turn(i))),
             ("h", Field::Geom(GeomField::HalfSize(i))),
             ("d", Field::Geom(GeomField::Shift(i))),
         ];
@@ -81,7 +98,7 @@ const PAIR_FIELDS: [(&str, PairField); 5] = [
 ];
 
 /// Splits at every `separator` that is outside double quotes.
-fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
+pub(super) fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
     let mut quoted = false;
     text.split(move |letter| {
         quoted ^= letter == '"';
@@ -90,13 +107,13 @@ fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
 }
 
 /// A reference to a thing: a name or an index, perhaps with its kind in front.
-struct Reference<'a> {
-    kind: Option<Kind>,
-    name: &'a str,
+pub(super) struct Reference<'a> {
+    pub kind: Option<Kind>,
+    pub name: &'a str,
 }
 
 impl<'a> Reference<'a> {
-    fn new(text: &'a str) -> Self {
+    pub fn new(text: &'a str) -> Self {
         let text = text.trim();
         let prefixed =
             Kind::ALL.iter().find_map(|&kind| Some((kind, text.strip_prefix(kind.word())?.strip_prefix(':')?)));
@@ -149,9 +166,14 @@ impl Quantity {
         fields().into_iter().map(|(word, _)| word).chain(PAIR_FIELDS.map(|(word, _)| word.to_owned())).collect()
     }
 
-    /// Parses names separated by commas.
+    /// Parses names separated by commas, each as [`parse_all`](Self::parse_all) does.
     pub fn parse_list(model: &Model, names: &str) -> Result<Vec<Self>> {
-        split_unquoted(names, ',').map(|name| Self::parse(model, name)).collect()
+        Ok(Self::split_list(names).map(|name| Self::parse_all(model, name)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Splits at the commas outside quotes.
+    pub(crate) fn split_list(names: &str) -> impl Iterator<Item = &str> {
+        split_unquoted(names, ',')
     }
 
     /// Splits `NAME=VALUE` at the first equals sign outside quotes.
@@ -276,34 +298,55 @@ fn single_target(model: &Model, owner: &Reference, word: &str) -> Result<Target>
         Field::Body(field) => Target::Body(owner.index(model, Kind::Body)?, field),
         Field::Surface(property) => Target::Surface(Scope::Geoms(owner.geoms(model)?), property),
         Field::TendonLength => Target::TendonLength(owner.index(model, Kind::Tendon)?),
+        Field::TendonRest => Target::Tendon(owner.index(model, Kind::Tendon)?, TendonField::RestLength),
         Field::Actuator(field) => {
             let actuator = owner.index(model, Kind::Actuator)?;
             if field == ActuatorField::Activation && model.actuators[actuator].act.is_none() {
                 return Err(input_error!("this actuator has no activation; its control is `.u`"));
             }
+            let is_filter = matches!(model.blueprint.actuators[actuator].activation, Some(Activation::Filter(_)));
+            if field == ActuatorField::TimeConstant && !is_filter {
+                return Err(input_error!("this actuator has no filter; give it a `timeconst`, or dyntype=\"filter\""));
+            }
             Target::Actuator(actuator, field)
         }
-        Field::Joint(field) => {
-            let joint = owner.index(model, Kind::Joint)?;
-            let needs_one_axis = matches!(field, JointField::Position | JointField::Velocity(_) | JointField::Tau);
-            if needs_one_axis && model.joints[joint].dofs.len() > 1 {
-                return Err(input_error!(
-                    "only a hinge or slide has `{word}`; use `.rx` and `.wx` of a ball joint, or a free joint's body"
-                ));
-            }
-            Target::Joint(joint, field)
-        }
+        Field::Joint(field) => joint_target(model, owner, field, word)?,
         Field::Geom(field) => {
             let geoms = owner.geoms(model)?;
             if !model.geoms[geoms.clone()].iter().all(|geom| has_field(&geom.shape, field)) {
                 return Err(input_error!(
                     "that shape has no `{word}`; round ones have `radius` and `half_length`, boxes and ellipsoids \
-                     `hx`, `hy` and `hz`, meshes `concave`, and all have `scale`"
+                     `hx`, `hy` and `hz`, meshes `concave`, those with edges `rounding`, and all have `scale`"
                 ));
             }
             Target::Geoms(geoms, field)
         }
     })
+}
+
+fn joint_target(model: &Model, owner: &Reference, field: JointField, word: &str) -> Result<Target> {
+    let of_tendon = match field {
+        JointField::Stiffness => Some(TendonField::Stiffness),
+        JointField::Damping => Some(TendonField::Damping),
+        _ => None,
+    };
+    let kinds = &[Kind::Joint, Kind::Tendon][..1 + usize::from(of_tendon.is_some() && !model.tendons.is_empty())];
+    let joint = match (owner.find(model, kinds)?, of_tendon) {
+        ((Kind::Tendon, tendon), Some(field)) => return Ok(Target::Tendon(tendon, field)),
+        ((_, joint), _) => joint,
+    };
+    match (field, model.joints[joint].kind) {
+        (_, JointKind::Hinge | JointKind::Slide) | (JointField::Upper, JointKind::Ball) => {
+            Ok(Target::Joint(joint, field))
+        }
+        (JointField::Position | JointField::Velocity(_) | JointField::Tau, _) => Err(input_error!(
+            "only a hinge or slide has `{word}`; use `.rx` and `.wx` of a ball joint, or a free joint's body"
+        )),
+        (JointField::Reference | JointField::Lower | JointField::Upper, _) => {
+            Err(input_error!("only a hinge or slide has `{word}`; the largest angle of a ball joint is its `upper`"))
+        }
+        _ => Ok(Target::Joint(joint, field)),
+    }
 }
 
 fn motion_target(model: &Model, owner: &Reference, motion: Motion) -> Result<Target> {
@@ -327,6 +370,7 @@ fn has_field(shape: &Shape, field: GeomField) -> bool {
         GeomField::HalfLength => matches!(shape, Shape::Capsule { .. } | Shape::Cylinder { .. }),
         GeomField::HalfSize(_) => matches!(shape, Shape::Box { .. } | Shape::Ellipsoid { .. }),
         GeomField::Concave => matches!(shape, Shape::Mesh(_)),
+        GeomField::Rounding => matches!(shape, Shape::Box { .. } | Shape::Cylinder { .. } | Shape::Mesh(_)),
         GeomField::Scale | GeomField::Shift(_) => true,
     }
 }

@@ -22,6 +22,9 @@ pub struct Pair {
     pub condim: u8,
     /// The coefficient of sliding friction.
     pub friction: f64,
+    /// That across the axis of one of the geoms, if it differs. `friction` then acts along the axis.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cross_friction: Option<f64>,
     /// See [`Geom::torsional_friction`](super::Geom#structfield.torsional_friction).
     pub torsional_friction: f64,
     /// See [`Geom::rolling_friction`](super::Geom#structfield.rolling_friction).
@@ -30,7 +33,7 @@ pub struct Pair {
     pub(crate) place: Option<String>,
 }
 
-setters!(Pair { condim: u8, friction: f64, torsional_friction: f64, rolling_friction: f64 });
+setters!(Pair { condim: u8, friction: f64, cross_friction: f64, torsional_friction: f64, rolling_friction: f64 });
 
 impl Pair {
     /// A pair with MJCF's defaults: a `condim` of 3 and a friction of 1.
@@ -39,6 +42,7 @@ impl Pair {
             geoms: [first.to_owned(), second.to_owned()],
             condim: 3,
             friction: 1.0,
+            cross_friction: None,
             torsional_friction: 0.005,
             rolling_friction: 0.0001,
             place: None,
@@ -75,6 +79,7 @@ pub(super) fn resolve(model: &mut Model) -> Result<()> {
     for (index, pair) in model.blueprint.pairs.iter().enumerate() {
         let found = validate::condim(pair.condim)
             .and(validate::not_negative("friction", &[pair.friction, pair.torsional_friction, pair.rolling_friction]))
+            .and(validate::not_negative("friction", pair.cross_friction.as_slice()))
             .and(geoms.both(&pair.geoms))
             .and_then(
                 |[a, b]| if a == b { Err(input_error!("a pair needs two different geoms")) } else { Ok(ordered(a, b)) },

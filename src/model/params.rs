@@ -3,12 +3,17 @@
 use nalgebra::{Matrix3, Vector3};
 use serde::{Deserialize, Serialize};
 
+use super::joint::JointParams;
+use super::layout::BodyLayout;
 use super::mass::inertia_matrix;
+use super::quantity::TendonField;
+use super::rounding::Rounding;
 use super::stored::FormatVersion;
 use super::surface::Surfaces;
-use super::{Model, Shape};
+use super::{Activation, Actuator, Model, Shape};
 use crate::error::{Result, input_error};
 use crate::math::Real;
+use crate::math::rotation::Quat;
 
 /// Masses, sizes, friction, gravity and every other number that stays fixed during a run.
 ///
@@ -28,6 +33,9 @@ pub struct Params<T: Real = f64> {
     pub(crate) joints: Vec<JointParams<T>>,
     pub(crate) geoms: Vec<GeomParams<T>>,
     pub(crate) actuators: Vec<ActuatorParams<T>>,
+    /// For each tendon up to the last that was set, its values if it was.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tendons: Vec<Option<TendonParams<T>>>,
     pub(crate) surfaces: Surfaces<T>,
 }
 
@@ -61,14 +69,18 @@ pub(crate) struct BodyParams<T: Real> {
     pub mass_scale: T,
     /// The origin in the parent's frame (m).
     pub place: Vector3<T>,
+    /// The rotation vector from its orientation as written, in its own frame.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Vector3<T>>,
 }
 
+/// The spring and damper of a tendon.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct JointParams<T> {
-    pub damping: T,
+pub(crate) struct TendonParams<T> {
     pub stiffness: T,
-    pub armature: T,
-    pub frictionloss: T,
+    pub damping: T,
+    /// The greatest length at which the spring is relaxed. Any slack below it keeps its width.
+    pub rest_length: T,
 }
 
 /// `kp` and `kv` are minus the bias's coefficients of length and speed.
@@ -78,9 +90,12 @@ pub(crate) struct ActuatorParams<T> {
     pub kp: T,
     pub kv: T,
     pub force_limit: Option<T>,
+    /// Of its filter (s), if that was set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_constant: Option<T>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GeomParams<T: Real> {
     /// Before `scale` (m), as in MJCF: the radius and then the half length, or the three half sizes.
     pub size: Vector3<T>,
@@ -90,6 +105,8 @@ pub(crate) struct GeomParams<T: Real> {
     /// Whether a mesh collides as it is.
     #[serde(default)]
     pub concave: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rounding: Option<Rounding<T>>,
 }
 
 impl<T: Real> BodyParams<T> {
@@ -100,7 +117,15 @@ impl<T: Real> BodyParams<T> {
             inertia: self.inertia.map(&mut f),
             mass_scale: f(self.mass_scale),
             place: self.place.map(&mut f),
+            turn: self.turn.map(|turn| turn.map(f)),
         }
+    }
+
+    /// Its orientation in its parent's frame, unless that is the identity.
+    #[inline(always)]
+    pub fn orientation(&self, layout: &BodyLayout) -> Option<Quat<T>> {
+        let written = layout.turn.as_ref().map(Quat::lift);
+        self.turn.as_ref().map(|turn| written.unwrap_or_else(Quat::identity).times(&Quat::exp(turn))).or(written)
     }
 
     /// The mass that counts (kg).
@@ -110,15 +135,25 @@ impl<T: Real> BodyParams<T> {
     }
 }
 
-impl<T: Real> JointParams<T> {
+impl<T: Real> TendonParams<T> {
     #[inline]
-    pub fn map<U>(&self, mut f: impl FnMut(T) -> U) -> JointParams<U> {
-        JointParams {
-            damping: f(self.damping),
-            stiffness: f(self.stiffness),
-            armature: f(self.armature),
-            frictionloss: f(self.frictionloss),
+    pub fn map<U>(&self, mut f: impl FnMut(T) -> U) -> TendonParams<U> {
+        TendonParams { stiffness: f(self.stiffness), damping: f(self.damping), rest_length: f(self.rest_length) }
+    }
+
+    pub fn slot(&mut self, field: TendonField) -> &mut T {
+        match field {
+            TendonField::Stiffness => &mut self.stiffness,
+            TendonField::Damping => &mut self.damping,
+            TendonField::RestLength => &mut self.rest_length,
         }
+    }
+
+    /// The lengths between which the spring of the tendon at `index` is relaxed.
+    #[inline]
+    pub fn spring_lengths(&self, model: &Model, index: usize) -> [T; 2] {
+        let [short, long] = model.tendons[index].spring_lengths;
+        [self.rest_length - (long - short), self.rest_length]
     }
 }
 
@@ -129,6 +164,7 @@ impl<T: Real> GeomParams<T> {
             scale: f(self.scale),
             shift: self.shift.map(&mut f),
             concave: self.concave,
+            rounding: self.rounding.as_ref().map(|own| own.map(f)),
         }
     }
 }
@@ -136,7 +172,20 @@ impl<T: Real> GeomParams<T> {
 impl<T: Real> ActuatorParams<T> {
     #[inline]
     pub fn map<U>(&self, mut f: impl FnMut(T) -> U) -> ActuatorParams<U> {
-        ActuatorParams { gear: f(self.gear), kp: f(self.kp), kv: f(self.kv), force_limit: self.force_limit.map(f) }
+        ActuatorParams {
+            gear: f(self.gear),
+            kp: f(self.kp),
+            kv: f(self.kv),
+            force_limit: self.force_limit.map(&mut f),
+            time_constant: self.time_constant.map(f),
+        }
+    }
+
+    /// The time constant of its activation (s), if that is a filter.
+    #[inline]
+    pub fn lag(&self, written: &Actuator) -> Option<T> {
+        let Some(Activation::Filter(lag)) = written.activation else { return None };
+        Some(self.time_constant.unwrap_or(T::constant(lag)))
     }
 }
 
@@ -178,8 +227,32 @@ impl<T: Real> Params<T> {
             joints: self.joints.iter().map(|own| own.map(&mut *f)).collect(),
             geoms: self.geoms.iter().map(|own| own.map(&mut *f)).collect(),
             actuators: self.actuators.iter().map(|own| own.map(&mut *f)).collect(),
+            tendons: self.tendons.iter().map(|own| own.map(|own| own.map(&mut *f))).collect(),
             surfaces: self.surfaces.map(f),
         }
+    }
+
+    /// A tendon's values, if they were set.
+    #[inline]
+    pub(crate) fn set_tendon(&self, index: usize) -> Option<TendonParams<T>> {
+        self.tendons.get(index).copied().flatten()
+    }
+
+    #[inline]
+    pub(crate) fn tendon(&self, model: &Model, index: usize) -> TendonParams<T> {
+        let (written, rest_length) = (&model.blueprint.tendons[index], model.tendons[index].spring_lengths[1]);
+        let written = TendonParams { stiffness: written.stiffness, damping: written.damping, rest_length };
+        self.set_tendon(index).unwrap_or(written.map(T::constant))
+    }
+
+    /// Whether a tendon has a spring that can go slack, and whether it has one that cannot, or a damper. Once its values
+    /// were set it has both as they apply, even at zero, so that they have derivatives.
+    pub(crate) fn tendon_parts(&self, model: &Model, index: usize) -> [bool; 2] {
+        let (written, [short, long]) = (&model.blueprint.tendons[index], model.tendons[index].spring_lengths);
+        let has =
+            |linear: f64, higher: [f64; 2]| linear > 0.0 || higher != [0.0; 2] || self.set_tendon(index).is_some();
+        let has_spring = has(written.stiffness, written.higher_stiffness);
+        [has_spring && short < long, has_spring && short == long || has(written.damping, written.higher_damping)]
     }
 
     /// Whether these have the sizes that `model` needs.
@@ -188,6 +261,7 @@ impl<T: Real> Params<T> {
             && self.joints.len() == model.joints.len()
             && self.actuators.len() == model.nu()
             && self.geoms.len() == model.geoms.len()
+            && self.tendons.len() <= model.tendons.len()
             && self.surfaces.geom_count() == model.geoms.len()
     }
 }
@@ -204,14 +278,10 @@ impl Params<f64> {
                 inertia: inertia_matrix(inertial.inertia),
                 mass_scale: 1.0,
                 place: body.pos.into(),
+                turn: None,
             }
         });
-        let joints = blueprint.bodies.iter().flat_map(|body| &body.joints).map(|joint| JointParams {
-            damping: joint.damping,
-            stiffness: joint.stiffness,
-            armature: joint.armature,
-            frictionloss: joint.frictionloss,
-        });
+        let joints = blueprint.bodies.iter().flat_map(|body| &body.joints).map(JointParams::new);
         let geoms = blueprint.bodies.iter().flat_map(|body| &body.geoms).map(|geom| GeomParams {
             size: match geom.shape {
                 Shape::Plane | Shape::Mesh(_) | Shape::HeightField(_) => Vector3::zeros(),
@@ -224,6 +294,7 @@ impl Params<f64> {
             scale: 1.0,
             shift: Vector3::zeros(),
             concave: geom.concave,
+            rounding: None,
         });
         Self {
             format_version: FormatVersion,
@@ -239,7 +310,9 @@ impl Params<f64> {
                 kp: 0.0 - own.bias[1],
                 kv: 0.0 - own.bias[2],
                 force_limit: own.force_limit(),
+                time_constant: None,
             })),
+            tendons: Vec::new(),
             surfaces: Surfaces::new(model),
         }
     }

@@ -31,6 +31,7 @@ pub(crate) enum Target {
     Joint(usize, JointField),
     Actuator(usize, ActuatorField),
     TendonLength(usize),
+    Tendon(usize, TendonField),
     /// One geom, or all those of a body.
     Geoms(Range<usize>, GeomField),
     Surface(Scope, Property),
@@ -69,6 +70,7 @@ pub(crate) enum BodyField {
     Inertia(usize, usize),
     MassScale,
     Place(usize),
+    Turn(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +85,24 @@ pub(crate) enum JointField {
     Stiffness,
     Armature,
     FrictionLoss,
+    StaticFrictionLoss,
+    FrictionLossSpeed,
+    LoadFriction,
+    ReverseFrictionLoss,
+    ReverseDamping,
+    /// The quadratic term (0) or the cubic.
+    HigherDamping(usize),
+    HigherStiffness(usize),
+    Reference,
+    Lower,
+    Upper,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum TendonField {
+    Stiffness,
+    Damping,
+    RestLength,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,6 +113,7 @@ pub(crate) enum ActuatorField {
     Kp,
     Kv,
     ForceLimit,
+    TimeConstant,
     Force,
 }
 
@@ -104,6 +125,7 @@ pub(crate) enum GeomField {
     Scale,
     Shift(usize),
     Concave,
+    Rounding,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,6 +150,9 @@ pub(crate) enum Role {
     Output,
 }
 
+/// The most of its load that a joint's friction may be. At 1 it would lock itself, and have no bound.
+const MOST_SHARE: f64 = 0.99;
+
 /// The values that a quantity may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Domain {
@@ -136,6 +161,8 @@ pub(crate) enum Domain {
     Positive,
     /// From 0 to 1.
     Fraction,
+    /// From 0 to [`MOST_SHARE`].
+    Share,
 }
 
 impl Domain {
@@ -145,7 +172,40 @@ impl Domain {
             Self::Any => (f64::NEG_INFINITY, f64::INFINITY),
             Self::NotNegative | Self::Positive => (0.0, f64::INFINITY),
             Self::Fraction => (0.0, 1.0),
+            Self::Share => (0.0, MOST_SHARE),
         }
+    }
+}
+
+impl Target {
+    /// The first geom of each side, if it is of a pair.
+    pub fn pair(&self) -> Option<[usize; 2]> {
+        let (Self::Surface(Scope::Pairs(a, b), _) | Self::Between(a, b, _)) = self else { return None };
+        Some([a.start, b.start])
+    }
+
+    /// Whether it follows another of its joint's parameters until it is set.
+    pub fn is_follower(&self) -> bool {
+        matches!(
+            self,
+            Self::Joint(
+                _,
+                JointField::StaticFrictionLoss | JointField::ReverseFrictionLoss | JointField::ReverseDamping
+            )
+        )
+    }
+}
+
+impl JointField {
+    /// Whether it is a part of the damping.
+    pub fn is_damping(self) -> bool {
+        matches!(self, Self::Damping | Self::ReverseDamping | Self::HigherDamping(_))
+    }
+
+    /// Whether it is a part of the dry friction.
+    pub fn is_dry(self) -> bool {
+        let is_level = matches!(self, Self::FrictionLoss | Self::StaticFrictionLoss | Self::ReverseFrictionLoss);
+        is_level || matches!(self, Self::FrictionLossSpeed | Self::LoadFriction)
     }
 }
 
@@ -162,7 +222,7 @@ impl Quantity {
             Target::Actuator(_, ActuatorField::Control) => Role::Input,
             Target::Actuator(_, ActuatorField::Activation) => Role::State,
             Target::Actuator(_, ActuatorField::Force) | Target::TendonLength(_) => Role::Output,
-            Target::Actuator(..) => Role::Parameter,
+            Target::Actuator(..) | Target::Tendon(..) => Role::Parameter,
             Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => Role::Output,
             Target::Joint(_, JointField::Position | JointField::Rotation(_) | JointField::Velocity(_)) => Role::State,
             Target::Applied(..) | Target::Joint(_, JointField::Tau) => Role::Input,
@@ -215,11 +275,16 @@ impl Quantity {
     pub(crate) fn domain(&self) -> Domain {
         match &self.target {
             Target::Surface(_, Property::Restitution) => Domain::Fraction,
+            Target::Joint(_, JointField::LoadFriction) => Domain::Share,
+            Target::Surface(_, Property::StribeckSpeed)
+            | Target::Joint(_, JointField::FrictionLossSpeed)
+            | Target::Actuator(_, ActuatorField::TimeConstant) => Domain::Positive,
             Target::Surface(..)
-            | Target::Joint(
-                _,
-                JointField::Damping | JointField::Stiffness | JointField::Armature | JointField::FrictionLoss,
-            )
+            | Target::Joint(_, JointField::Damping | JointField::ReverseDamping | JointField::HigherDamping(_))
+            | Target::Joint(_, JointField::Stiffness | JointField::Armature | JointField::FrictionLoss)
+            | Target::Joint(_, JointField::StaticFrictionLoss | JointField::ReverseFrictionLoss)
+            | Target::Tendon(_, TendonField::Stiffness | TendonField::Damping)
+            | Target::Geoms(_, GeomField::Rounding)
             | Target::Actuator(_, ActuatorField::Kp | ActuatorField::Kv | ActuatorField::ForceLimit) => {
                 Domain::NotNegative
             }
@@ -266,7 +331,7 @@ impl Quantity {
             Domain::Any => validate::finite(&name, &[value]),
             Domain::NotNegative => validate::not_negative(&name, &[value]),
             Domain::Positive => validate::positive(&name, &[value]),
-            Domain::Fraction => validate::fraction(&name, &[value]),
+            domain @ (Domain::Fraction | Domain::Share) => validate::share(&name, &[value], domain.bounds().1),
         }
     }
 

@@ -1,11 +1,13 @@
 //! Contact properties, and which value counts for a pair of geoms.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Model;
+use super::relations::SLACK;
+use super::{Model, Shape};
 use crate::math::Real;
 
 /// A property of contact.
@@ -20,16 +22,30 @@ pub(crate) enum Property {
     ContactDamping,
     TorsionalFriction,
     RollingFriction,
+    StaticFriction,
+    StribeckSpeed,
+    ViscousFriction,
+    CrossFriction,
 }
 
+/// The properties that every scene has a table for. The others get theirs when one of them is first given a value.
+const USUAL: usize = 6;
+
+/// The slip (m/s) over which static friction falls to kinetic, unless it is set.
+const STRIBECK_SPEED: f64 = 0.01;
+
 impl Property {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 10] = [
         Self::Friction,
         Self::Restitution,
         Self::ContactStiffness,
         Self::ContactDamping,
         Self::TorsionalFriction,
         Self::RollingFriction,
+        Self::StaticFriction,
+        Self::StribeckSpeed,
+        Self::ViscousFriction,
+        Self::CrossFriction,
     ];
 
     pub fn word(self) -> &'static str {
@@ -40,13 +56,24 @@ impl Property {
             Self::ContactDamping => "contact_damping",
             Self::TorsionalFriction => "torsional_friction",
             Self::RollingFriction => "rolling_friction",
+            Self::StaticFriction => "static_friction",
+            Self::StribeckSpeed => "stribeck_speed",
+            Self::ViscousFriction => "viscous_friction",
+            Self::CrossFriction => "cross_friction",
         }
+    }
+
+    /// Whether it is the pair's `friction` unless it is given a value.
+    #[inline(always)]
+    fn follows_friction(self) -> bool {
+        matches!(self, Self::StaticFriction | Self::CrossFriction)
     }
 
     /// The least `condim` at which it acts.
     pub fn least_condim(self) -> u8 {
         match self {
-            Self::Friction => 3,
+            Self::Friction | Self::StaticFriction | Self::StribeckSpeed | Self::ViscousFriction => 3,
+            Self::CrossFriction => 3,
             Self::TorsionalFriction => 4,
             Self::RollingFriction => 6,
             Self::Restitution | Self::ContactStiffness | Self::ContactDamping => 1,
@@ -103,7 +130,7 @@ struct Table<T> {
 /// The contact properties of a scene, indexed by [`Property`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Surfaces<T> {
-    tables: [Table<T>; 6],
+    tables: Vec<Table<T>>,
 }
 
 /// The `condim` of a pair.
@@ -129,7 +156,7 @@ impl Surfaces<f64> {
                 Property::TorsionalFriction => Some(geom.torsional_friction),
                 Property::RollingFriction => Some(geom.rolling_friction),
                 Property::Restitution => Some(geom.restitution),
-                Property::ContactStiffness | Property::ContactDamping => None,
+                _ => None,
             });
             let pairs = model.pairs.iter().filter_map(|&(geoms, index)| {
                 let pair = &blueprint.pairs[index];
@@ -137,7 +164,7 @@ impl Surfaces<f64> {
                     Property::Friction => pair.friction,
                     Property::TorsionalFriction => pair.torsional_friction,
                     Property::RollingFriction => pair.rolling_friction,
-                    Property::Restitution | Property::ContactStiffness | Property::ContactDamping => return None,
+                    _ => return None,
                 };
                 Some((geoms, entry(value)))
             });
@@ -148,17 +175,76 @@ impl Surfaces<f64> {
                 shifts: vec![],
             }
         };
-        Self { tables: Property::ALL.map(table) }
+        let mut surfaces = Self { tables: Property::ALL[..USUAL].iter().copied().map(table).collect() };
+        for &([a, b], index) in &model.pairs {
+            if let Some(value) = blueprint.pairs[index].cross_friction {
+                surfaces.set(Property::CrossFriction, &Scope::Pairs(a..a + 1, b..b + 1), value, Source::Attribute);
+            }
+        }
+        surfaces
     }
 }
 
 impl<T: Real> Surfaces<T> {
     pub fn geom_count(&self) -> usize {
-        self.tables.iter().map(|table| table.geoms.len()).min().unwrap_or(0)
+        let is_whole = [USUAL, Property::ALL.len()].contains(&self.tables.len());
+        self.tables.iter().map(|table| table.geoms.len()).min().filter(|_| is_whole).unwrap_or(usize::MAX)
+    }
+
+    /// Whether friction may depend on the speed or the direction of the slip.
+    #[inline(always)]
+    pub fn has_rich_friction(&self) -> bool {
+        self.tables.len() > USUAL
+    }
+
+    /// The table of a property, which is made if there is none yet.
+    fn table_mut(&mut self, property: Property) -> &mut Table<T> {
+        if property as usize >= self.tables.len() {
+            let count = self.geom_count();
+            self.tables.extend(Property::ALL[USUAL..].iter().map(|&own| Table::unset(own, count)));
+        }
+        &mut self.tables[property as usize]
+    }
+
+    fn table(&self, property: Property) -> Cow<'_, Table<T>> {
+        self.tables
+            .get(property as usize)
+            .map_or_else(|| Cow::Owned(Table::unset(property, self.geom_count())), Cow::Borrowed)
+    }
+
+    /// Each value that a property was given, with what it is for.
+    pub fn entries(&self, property: Property) -> impl Iterator<Item = (Scope, T)> {
+        self.tables.get(property as usize).into_iter().flat_map(|Table { bare, geoms, pairs, .. }| {
+            let bare = (bare.source != Source::Attribute).then_some((Scope::Everything, bare.value));
+            let geoms =
+                geoms.iter().enumerate().filter_map(|(at, own)| Some((Scope::Geoms(at..at + 1), own.as_ref()?.value)));
+            let pairs = pairs.iter().map(|&([a, b], own)| (Scope::Pairs(a..a + 1, b..b + 1), own.value));
+            bare.into_iter().chain(geoms).chain(pairs)
+        })
+    }
+
+    /// Which geom of a pair has the axis that `cross_friction` is across, as 0 or 1: the one whose value counts. If that does
+    /// not decide, a capsule or cylinder comes first, then one that moves, and then the later one.
+    pub fn axis_side(&self, model: &Model, geoms @ [a, b]: [usize; 2]) -> usize {
+        let table = self.tables.get(Property::CrossFriction as usize);
+        let shares = table.and_then(|table| table.resolve(model, a, b).1).unwrap_or_default();
+        let shifts = table.map_or(&[][..], |table| &table.shifts);
+        let rank = |side: usize| {
+            let is_shifted =
+                shifts.iter().any(|(scope, _)| matches!(scope, Scope::Geoms(own) if own.contains(&geoms[side])));
+            let is_round = matches!(model.geoms[geoms[side]].shape, Shape::Capsule { .. } | Shape::Cylinder { .. });
+            (
+                shares[side],
+                is_shifted && table.is_some_and(|own| own.is_unset(a, b)),
+                is_round,
+                model.geom_tree(geoms[side]).is_some(),
+            )
+        };
+        usize::from(rank(1) >= rank(0))
     }
 
     pub fn map<U>(&self, f: &mut impl FnMut(T) -> U) -> Surfaces<U> {
-        let tables = self.tables.each_ref().map(|table| {
+        let tables = Vec::from_iter(self.tables.iter().map(|table| {
             let mut entry = |entry: &Entry<T>| Entry { value: f(entry.value), source: entry.source };
             Table {
                 bare: entry(&table.bare),
@@ -166,13 +252,13 @@ impl<T: Real> Surfaces<T> {
                 pairs: table.pairs.iter().map(|(pair, own)| (*pair, entry(own))).collect(),
                 shifts: table.shifts.iter().map(|(scope, shift)| (scope.clone(), f(*shift))).collect(),
             }
-        });
+        }));
         Surfaces { tables }
     }
 
     /// Sets a value. Within one source the order of calls does not matter.
     pub fn set(&mut self, property: Property, scope: &Scope, value: T, source: Source) {
-        let (table, entry) = (&mut self.tables[property as usize], Entry { value, source });
+        let (table, entry) = (self.table_mut(property), Entry { value, source });
         table.pairs.retain(|([a, b], old)| old.source >= source || !scope.covers(*a, *b));
         match scope {
             Scope::Everything => {
@@ -193,12 +279,12 @@ impl<T: Real> Surfaces<T> {
 
     /// Adds `amount` to every pair that takes its value from `scope`, or to all pairs for the bare name.
     pub fn shift(&mut self, property: Property, scope: &Scope, amount: T) {
-        self.tables[property as usize].shifts.push((scope.clone(), amount));
+        self.table_mut(property).shifts.push((scope.clone(), amount));
     }
 
     /// Whether `holds` for any number that a property is made of.
     pub fn any(&self, property: Property, holds: impl Fn(T) -> bool) -> bool {
-        let Table { bare, geoms, pairs, shifts, .. } = &self.tables[property as usize];
+        let Table { bare, geoms, pairs, shifts, .. } = &*self.table(property);
         let entries = geoms.iter().flatten().chain(pairs.iter().map(|own| &own.1)).chain([bare]);
         entries.map(|entry| entry.value).chain(shifts.iter().map(|own| own.1)).any(holds)
     }
@@ -206,18 +292,38 @@ impl<T: Real> Surfaces<T> {
     /// The value that counts for a pair of geoms.
     #[inline]
     pub fn of_pair(&self, model: &Model, property: Property, a: usize, b: usize) -> T {
-        let table = &self.tables[property as usize];
+        let Some(table) = self.tables.get(property as usize) else { return self.unset(model, property, a, b) };
         let (mut value, shares) = table.resolve(model, a, b);
+        if property.follows_friction() {
+            // A geom's static friction may be below the kinetic friction that the other geom gives their pair.
+            let kinetic = self.tables[Property::Friction as usize].resolve(model, a, b).0.value();
+            let is_below = property == Property::StaticFriction && value.value() < kinetic * (1.0 - 4.0 * SLACK);
+            value = if is_below || table.is_unset(a, b) { self.unset(model, property, a, b) } else { value };
+        }
         for (scope, amount) in table.shifts.iter().filter(|(scope, _)| scope.covers(a, b)) {
             value += *amount * share_of(scope, a, b, shares);
         }
         value
     }
 
+    /// The value for a pair of a property that it was not given.
+    #[inline(never)]
+    fn unset(&self, model: &Model, property: Property, a: usize, b: usize) -> T {
+        match property.follows_friction() {
+            true => self.of_pair(model, Property::Friction, a, b),
+            false => Table::<T>::unset(property, 0).bare.value,
+        }
+    }
+
     /// The value that a scope stands for: its own, or else that of the first pair in it that can touch.
     pub fn get(&self, model: &Model, property: Property, scope: &Scope) -> T {
-        let table = &self.tables[property as usize];
+        let table = self.table(property);
+        let is_unset = table.bare.source == Source::Attribute && property.follows_friction();
         let own = match scope {
+            Scope::Everything if is_unset => self.get(model, Property::Friction, scope),
+            Scope::Geoms(own) if is_unset && table.geoms[own.start].is_none() => {
+                self.get(model, Property::Friction, scope)
+            }
             Scope::Everything if table.bare.source != Source::Attribute => table.bare.value,
             Scope::Everything => match model.touching_pairs().next() {
                 Some([a, b]) => table.resolve(model, a, b).0,
@@ -232,7 +338,7 @@ impl<T: Real> Surfaces<T> {
 
     /// Whether the value of `scope` counts in no pair that can touch.
     pub fn is_masked(&self, model: &Model, property: Property, scope: &Scope) -> bool {
-        let table = &self.tables[property as usize];
+        let table = self.table(property);
         // Two cheap answers spare a visit to every pair of a large scene.
         let condims =
             model.geoms.iter().map(|geom| geom.condim).chain(model.blueprint.pairs.iter().map(|pair| pair.condim));
@@ -270,6 +376,23 @@ fn share_of(scope: &Scope, a: usize, b: usize, shares: Option<[f64; 2]>) -> f64 
 }
 
 impl<T: Real> Table<T> {
+    fn unset(property: Property, geoms: usize) -> Self {
+        let value = T::constant(if property == Property::StribeckSpeed { STRIBECK_SPEED } else { 0.0 });
+        Self {
+            bare: Entry { value, source: Source::Attribute },
+            geoms: vec![None; geoms],
+            pairs: vec![],
+            shifts: vec![],
+        }
+    }
+
+    /// Whether nothing gives a pair a value.
+    fn is_unset(&self, a: usize, b: usize) -> bool {
+        self.bare.source == Source::Attribute
+            && self.geoms[a].or(self.geoms[b]).is_none()
+            && self.pairs.binary_search_by_key(&[a.min(b), a.max(b)], |(key, _)| *key).is_err()
+    }
+
     /// A pair's value, and the share of each geom in it unless the pair has its own.
     ///
     /// Two equal values share it evenly, which is what a central difference sees at that kink.

@@ -1,6 +1,6 @@
 //! The unit of each quantity.
 
-use super::quantity::{ActuatorField, BodyField, GeomField, JointField, Motion, PairField, Target};
+use super::quantity::{ActuatorField, BodyField, GeomField, JointField, Motion, PairField, Target, TendonField};
 use super::surface::Property;
 use super::{JointKind, Model, Quantity};
 
@@ -13,7 +13,7 @@ impl Quantity {
         };
         match self.target {
             Target::Frame(_, Motion::Position(_)) | Target::TendonLength(_) => "m",
-            Target::Frame(_, Motion::Rotation(_)) => "rad",
+            Target::Frame(_, Motion::Rotation(_)) | Target::Body(_, BodyField::Turn(_)) => "rad",
             Target::Frame(_, Motion::Velocity(_)) => "m/s",
             Target::Frame(_, Motion::Spin(_)) => "rad/s",
             Target::Applied(_, part, _) => ["N", "N m"][part],
@@ -24,13 +24,22 @@ impl Quantity {
                 joint,
                 match field {
                     JointField::Position | JointField::Rotation(_) => ["m", "rad"],
-                    JointField::Velocity(_) => ["m/s", "rad/s"],
+                    JointField::Reference | JointField::Lower | JointField::Upper => ["m", "rad"],
+                    JointField::Velocity(_) | JointField::FrictionLossSpeed => ["m/s", "rad/s"],
                     JointField::Tau | JointField::FrictionLoss => ["N", "N m"],
-                    JointField::Damping => ["N s/m", "N m s/rad"],
+                    JointField::StaticFrictionLoss | JointField::ReverseFrictionLoss => ["N", "N m"],
+                    JointField::LoadFriction => ["", ""],
+                    JointField::HigherDamping(term) => [["N s²/m²", "N m s²/rad²"], ["N s³/m³", "N m s³/rad³"]][term],
+                    JointField::HigherStiffness(term) => [["N/m²", "N m/rad²"], ["N/m³", "N m/rad³"]][term],
+                    JointField::Damping | JointField::ReverseDamping => ["N s/m", "N m s/rad"],
                     JointField::Stiffness => ["N/m", "N m/rad"],
                     JointField::Armature => ["kg", "kg m²"],
                 },
             ),
+            Target::Tendon(_, TendonField::Stiffness) => "N/m",
+            Target::Tendon(_, TendonField::Damping) => "N s/m",
+            Target::Tendon(_, TendonField::RestLength) => "m",
+            Target::Actuator(_, ActuatorField::TimeConstant) => "s",
             Target::Actuator(index, field) => {
                 let Some((own, joint)) = model.plain_actuator(index) else { return "" };
                 let is_motor = own.gain == [1.0, 0.0, 0.0] && own.bias == [0.0; 3];
@@ -42,13 +51,16 @@ impl Quantity {
                     ActuatorField::Control if is_motor => by_joint(joint, ["N", "N m"]),
                     ActuatorField::Control if own.gain[0] == -own.bias[1] => by_joint(joint, ["m", "rad"]),
                     ActuatorField::Control if own.gain[0] == -own.bias[2] => by_joint(joint, ["m/s", "rad/s"]),
-                    ActuatorField::Control | ActuatorField::Activation | ActuatorField::Gear => "",
+                    _ => "",
                 }
             }
             Target::Frame(_, Motion::Quaternion(_))
             | Target::Body(_, BodyField::MassScale)
             | Target::Geoms(_, GeomField::Scale | GeomField::Concave)
-            | Target::Surface(_, Property::Friction | Property::Restitution) => "",
+            | Target::Surface(_, Property::Friction | Property::Restitution)
+            | Target::Surface(_, Property::StaticFriction | Property::CrossFriction) => "",
+            Target::Surface(_, Property::StribeckSpeed) => "m/s",
+            Target::Surface(_, Property::ViscousFriction) => "s/m",
             Target::Geoms(..) | Target::Surface(_, Property::TorsionalFriction | Property::RollingFriction) => "m",
             Target::Surface(_, Property::ContactStiffness) => "N/m",
             Target::Surface(_, Property::ContactDamping) => "N s/m",

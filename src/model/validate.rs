@@ -46,8 +46,8 @@ pub(super) fn positive(name: &str, values: &[f64]) -> Result<()> {
     require(name, values, |x| x > 0.0, "a finite number above zero")
 }
 
-pub(super) fn fraction(name: &str, values: &[f64]) -> Result<()> {
-    require(name, values, |x| (0.0..=1.0).contains(&x), "a number from 0 to 1")
+pub(super) fn share(name: &str, values: &[f64], most: f64) -> Result<()> {
+    require(name, values, |x| (0.0..=most).contains(&x), &format!("a number from 0 to {most}"))
 }
 
 pub(super) fn condim(condim: u8) -> Result<()> {
@@ -158,6 +158,7 @@ fn joint(joint: &Joint, body: &Body) -> Result<()> {
         _ => {}
     }
     not_negative("frictionloss", &[joint.frictionloss])?;
+    finite("stiffness or damping", [joint.higher_stiffness, joint.higher_damping].as_flattened())?;
     not_negative("damping", &[joint.damping])?;
     not_negative("stiffness", &[joint.stiffness])?;
     not_negative("armature", &[joint.armature])
@@ -183,7 +184,7 @@ fn geom(geom: &Geom, moves: bool, body: &Body) -> Result<()> {
     not_negative("density", &[geom.density])?;
     not_negative("friction", &[geom.friction, geom.torsional_friction, geom.rolling_friction])?;
     finite("rgba", &geom.rgba)?;
-    fraction("restitution", &[geom.restitution])
+    share("restitution", &[geom.restitution], 1.0)
 }
 
 /// Checks what depends on the layout: the keyframes, and that every joint moves some mass.

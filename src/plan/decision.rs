@@ -7,7 +7,7 @@ use crate::{Quantity, Scene};
 /// The lowest value of a positive quantity without a minimum, as a share of its start.
 const LEAST_SHARE: f64 = 1e-6;
 
-/// A control or a variable of a [`Task`](crate::Task), by the name of its quantity.
+/// A control or a variable of a [`Task`](crate::Task), by the name of its quantity. A pattern stands for one of each match.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     name: String,
@@ -47,8 +47,12 @@ impl Decision {
         Self { knots: Some(count), ..self }
     }
 
-    pub(super) fn into_control(self, scene: &Scene, steps: usize) -> Result<Choice> {
-        let quantity = Quantity::parse(&scene.model, &self.name)?;
+    /// The quantities that its name stands for.
+    pub(super) fn quantities(&self, scene: &Scene) -> Result<Vec<Quantity>> {
+        Quantity::parse_all(&scene.model, &self.name)
+    }
+
+    pub(super) fn control(&self, scene: &Scene, quantity: Quantity, steps: usize) -> Result<Choice> {
         if !quantity.is_held_input() {
             let remedy = match quantity.role(&scene.model) {
                 Role::Input => "give the body joints with position actuators, and control those",
@@ -64,8 +68,7 @@ impl Decision {
         self.resolve(scene, quantity, knots)
     }
 
-    pub(super) fn into_variable(self, scene: &Scene) -> Result<Choice> {
-        let quantity = Quantity::parse(&scene.model, &self.name)?;
+    pub(super) fn variable(&self, scene: &Scene, quantity: Quantity) -> Result<Choice> {
         quantity.check_variable(&scene.model)?;
         if self.knots.is_some() {
             return Err(input_error!("the variable `{quantity}` has one value, so no knots; make it a control"));

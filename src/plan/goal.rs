@@ -48,7 +48,15 @@ impl Measure {
 
     fn quantities(&self, scene: &Scene) -> Result<Vec<Quantity>> {
         let names = self.function.as_ref().map_or(std::slice::from_ref(&self.name), |(names, _)| names);
-        names.iter().map(|name| Quantity::parse(&scene.model, name)).collect()
+        Ok(names.iter().map(|name| Quantity::parse_all(&scene.model, name)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// One for each match of a pattern. A function takes all the matches at once.
+    fn each(self, scene: &Scene) -> Result<Vec<Self>> {
+        if self.function.is_some() {
+            return Ok(vec![self]);
+        }
+        Ok(self.quantities(scene)?.iter().map(|quantity| quantity.name().into()).collect())
     }
 }
 
@@ -172,7 +180,7 @@ impl Cost {
         Self { at, ..self }
     }
 
-    pub(super) fn resolve(self, scene: &Scene, steps: usize) -> Result<Goal> {
+    pub(super) fn resolve(self, scene: &Scene, steps: usize) -> Result<Vec<Goal>> {
         let Self { of, is_squared, target, weight, at } = self;
         let name = of.name.clone();
         if !weight.is_finite() || is_squared && weight < 0.0 {
@@ -187,12 +195,12 @@ impl Cost {
         if !is_sound {
             return Err(input_error!("the target of `{name}` must be finite, and the times of a reference must rise"));
         }
-        let goal = Goal::new(scene, steps, of, at, Demand::Cost { is_squared, target: target.clone(), weight })?;
+        let goals = Goal::list(scene, steps, of, at, Demand::Cost { is_squared, target: target.clone(), weight })?;
         let time = |instant: usize| scene.state.time + instant as f64 * scene.params.timestep;
-        if goal.instants.clone().all(|instant| target.at(time(instant)).is_none()) {
+        if goals[0].instants.clone().all(|instant| target.at(time(instant)).is_none()) {
             return Err(input_error!("the reference of `{name}` has no value while the cost applies; check its times"));
         }
-        Ok(goal)
+        Ok(goals)
     }
 }
 
@@ -229,7 +237,7 @@ impl Constraint {
         Self { at, ..self }
     }
 
-    pub(super) fn resolve(self, scene: &Scene, steps: usize) -> Result<Goal> {
+    pub(super) fn resolve(self, scene: &Scene, steps: usize) -> Result<Vec<Goal>> {
         let Self { of, min, max, at } = self;
         let name = &of.name;
         if min.is_nan() || max.is_nan() || !(min.is_finite() || max.is_finite()) {
@@ -238,7 +246,7 @@ impl Constraint {
         if min > max {
             return Err(input_error!("the `min` of `{name}`, {min}, is above its `max`, {max}; swap them"));
         }
-        Goal::new(scene, steps, of, at, Demand::Within { min, max })
+        Goal::list(scene, steps, of, at, Demand::Within { min, max })
     }
 }
 
@@ -261,6 +269,10 @@ pub(super) struct Goal {
 }
 
 impl Goal {
+    fn list(scene: &Scene, steps: usize, of: Measure, at: When, demand: Demand) -> Result<Vec<Self>> {
+        of.each(scene)?.into_iter().map(|of| Self::new(scene, steps, of, at, demand.clone())).collect()
+    }
+
     fn new(scene: &Scene, steps: usize, of: Measure, at: When, demand: Demand) -> Result<Self> {
         let (quantities, h) = (of.quantities(scene)?, scene.params.timestep);
         scene.values(&quantities)?;

@@ -81,7 +81,7 @@ impl Task {
     /// Whether smoothing would change anything.
     fn has_contact(&self) -> bool {
         self.scene.model.touching_pairs().next().is_some()
-            || self.scene.params.joints.iter().any(|joint| joint.frictionloss > 0.0)
+            || self.scene.params.joints.iter().any(|joint| joint.rubs())
             || !self.scene.model.tendons.is_empty()
     }
 

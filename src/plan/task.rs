@@ -59,30 +59,33 @@ impl Task {
 
     /// Lets an actuator's control, or an applied force or torque, vary over time.
     pub fn add_control(&mut self, control: Decision) -> Result<()> {
-        let choice = control.into_control(&self.scene, self.steps)?;
-        self.refuse_repeat(&choice.quantity)?;
-        self.controls.push(choice);
+        for quantity in control.quantities(&self.scene)? {
+            self.refuse_repeat(&quantity)?;
+            self.controls.push(control.control(&self.scene, quantity, self.steps)?);
+        }
         Ok(())
     }
 
     /// Lets a part of the start state, a parameter or a constant input be chosen.
     pub fn add_variable(&mut self, variable: Decision) -> Result<()> {
-        let choice = variable.into_variable(&self.scene)?;
-        self.refuse_repeat(&choice.quantity)?;
-        self.warnings.extend(masked_warning(&self.scene.model, &self.scene.params, &choice.quantity));
-        self.variables.push(choice);
+        for quantity in variable.quantities(&self.scene)? {
+            self.refuse_repeat(&quantity)?;
+            let warning = masked_warning(&self.scene.model, &self.scene.params, &quantity);
+            self.variables.push(variable.variable(&self.scene, quantity)?);
+            self.warnings.extend(warning);
+        }
         Ok(())
     }
 
     /// Adds to what is minimised.
     pub fn add_cost(&mut self, cost: Cost) -> Result<()> {
-        self.goals.push(cost.resolve(&self.scene, self.steps)?);
+        self.goals.extend(cost.resolve(&self.scene, self.steps)?);
         Ok(())
     }
 
     /// Adds a constraint.
     pub fn add_constraint(&mut self, constraint: Constraint) -> Result<()> {
-        self.goals.push(constraint.resolve(&self.scene, self.steps)?);
+        self.goals.extend(constraint.resolve(&self.scene, self.steps)?);
         Ok(())
     }
 

@@ -154,6 +154,8 @@ pub(super) fn work<'py>(
 #[derive(FromPyObject)]
 pub(super) struct Request {
     unknowns: Vec<String>,
+    ties: Vec<String>,
+    candidates: Vec<String>,
     priors: Vec<(String, f64, f64)>,
     noise: Vec<(String, f64)>,
     holdout: f64,
@@ -174,17 +176,23 @@ pub(super) fn identify(
 ) -> PyResult<Fitted> {
     let scene = scene.scene.clone();
     let recordings = recordings.iter().map(|own| own.bound_to(&scene)?.long_enough()).collect::<Result<Vec<_>>>()?;
-    let mut unknowns =
-        request.unknowns.iter().map(|text| Unknown::parse(&scene.model, text)).collect::<Result<Vec<_>>>()?;
-    for (name, mean, deviation) in request.priors {
-        let wanted = Unknown::parse(&scene.model, &name)?;
-        let known = unknowns.iter_mut().find(|own| own.is_same(&wanted));
-        let known = known.ok_or_else(|| input_error!("`{name}` has a prior, but is not fitted; add it to `fit`"))?;
-        *known = known.clone().prior(mean, deviation);
+    let each = |texts: &[String]| -> Result<Vec<Unknown>> {
+        Ok(texts.iter().map(|text| Unknown::parse_all(&scene.model, text)).collect::<Result<Vec<_>>>()?.concat())
+    };
+    let (mut unknowns, mut candidates) = (each(&request.unknowns)?, each(&request.candidates)?);
+    for text in &request.ties {
+        unknowns.push(Unknown::parse_tie(&scene.model, text)?);
     }
-    let mut options = FitOptions::default().holdout(request.holdout).use_velocities(request.use_velocities);
+    for (name, mean, deviation) in request.priors {
+        if !Unknown::give_prior(unknowns.iter_mut().chain(&mut candidates), &scene.model, &name, (mean, deviation))? {
+            return Err(input_error!("`{name}` has a prior, but is not fitted; add it to `fit`").into());
+        }
+    }
+    let options = FitOptions::default().holdout(request.holdout).use_velocities(request.use_velocities);
+    let mut options = candidates.into_iter().fold(options, FitOptions::candidate);
     for (name, deviation) in request.noise {
-        options = options.noise(Quantity::parse(&scene.model, &name)?, deviation);
+        options =
+            Quantity::parse_all(&scene.model, &name)?.into_iter().fold(options, |all, own| all.noise(own, deviation));
     }
     let function = request.farm.map(Arc::new);
     let fit = jobs::run(py, |caller| {

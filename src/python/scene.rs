@@ -88,6 +88,11 @@ impl Scene {
         Ok(self.scene.quantities(names)?.into_iter().map(|own| own.name).collect())
     }
 
+    /// The names that one stands for.
+    fn matches(&self, name: &str) -> PyResult<Vec<String>> {
+        Ok(Quantity::parse_all(&self.scene.model, name)?.into_iter().map(|own| own.name).collect())
+    }
+
     fn state_names(&self) -> Vec<String> {
         Quantity::whole_state(&self.scene.model).into_iter().map(|own| own.name).collect()
     }

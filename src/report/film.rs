@@ -149,7 +149,7 @@ impl<'a> Film<'a> {
 
     /// What the step that led to `state` solved for. The stage is in that state.
     fn loads(&self, state: &State) -> Vec<Load> {
-        let solids = |geoms: [usize; 2]| geoms.map(|geom| Solid::new(self.model, &self.stage.frames, geom));
+        let solids = |geoms: [usize; 2]| geoms.map(|geom| Solid::outline(self.model, &self.stage.frames, geom));
         let mut loads = Vec::from_iter(state.memory.constraints.iter().filter_map(|entry| {
             let Origin::Contact(a, b) = entry.origin else { return None };
             let geoms = [a as usize, b as usize];

@@ -8,7 +8,7 @@ use super::film::Film;
 use super::page::{Page, Section, Table, View, shown};
 use super::plot::{Plot, Style, TIME, Thinner, grouped, points_for_each};
 use super::shapes::Shapes;
-use super::{FILM_BYTES, MOST_QUANTITIES, MOST_ROWS};
+use super::{FILM_BYTES, MOST_QUANTITIES, MOST_ROWS, friction};
 use crate::identify::Comparison;
 use crate::{Estimate, Fit, Holdout, Misfit, Recording, Result, Scene};
 
@@ -68,9 +68,15 @@ pub(crate) fn fit_page(title: &str, fit: &Fit, scene: &Scene, recordings: &[Reco
         warnings,
         notes,
         shapes: Shapes::new(drawn),
-        summary: vec![parameters(fit)],
+        summary: vec![parameters(fit), candidates(fit)],
         views: compared.iter().map(|own| view(fit, own, points, bytes)).collect(),
-        details: vec![profiles(fit, &review.profiles), correlations(fit), errors(fit), ranking(fit)],
+        details: vec![
+            friction::section(fit, compared),
+            profiles(fit, &review.profiles),
+            correlations(fit),
+            errors(fit),
+            ranking(fit),
+        ],
     };
     Ok(page.into_html())
 }
@@ -124,14 +130,27 @@ fn parameters(fit: &Fit) -> Section {
     }
 }
 
-fn profiles(fit: &Fit, profiles: &[Vec<(f64, f64)>]) -> Section {
-    let plots = fit.parameters.iter().zip(profiles).take(MOST_ROWS).map(|(own, profile)| {
-        let points = profile.iter().map(|&(value, loss)| [value, 100.0 * (loss - 1.0)]);
-        let line = Thinner::of(points, profile.len()).into_line("rise in loss", Style::Solid, 0);
-        let across = if own.unit.is_empty() { own.name.clone() } else { format!("{} ({})", own.name, own.unit) };
-        let plot = Plot::new(&own.name, &across, "%", vec![line]);
-        Plot { bands: own.interval.into_iter().collect(), mark: Some(own.value), ..plot }
+fn candidates(fit: &Fit) -> Section {
+    let rows = fit.candidates.iter().map(|own| {
+        [json!(shown(&own.name)), json!(if own.supported { "kept" } else { "not kept" }), json!(100.0 * own.gain)]
     });
+    Section {
+        title: "Candidates",
+        caption: "Each is kept only if it predicts data kept back clearly better.",
+        tables: vec![Table::new(&["Candidate", "Verdict", "Fall of the error (%)"], rows)],
+        ..Section::default()
+    }
+}
+
+fn profiles(fit: &Fit, profiles: &[Vec<(f64, f64)>]) -> Section {
+    let plots =
+        fit.independent().map(|index| &fit.parameters[index]).zip(profiles).take(MOST_ROWS).map(|(own, profile)| {
+            let points = profile.iter().map(|&(value, loss)| [value, 100.0 * (loss - 1.0)]);
+            let line = Thinner::of(points, profile.len()).into_line("rise in loss", Style::Solid, 0);
+            let across = if own.unit.is_empty() { own.name.clone() } else { format!("{} ({})", own.name, own.unit) };
+            let plot = Plot::new(&own.name, &across, "%", vec![line]);
+            Plot { bands: own.interval.into_iter().collect(), mark: Some(own.value), ..plot }
+        });
     Section {
         title: "Loss along each parameter",
         caption: "The other parameters are held. The upright line is the fitted value, and the band its 95% interval.",
@@ -141,7 +160,7 @@ fn profiles(fit: &Fit, profiles: &[Vec<(f64, f64)>]) -> Section {
 }
 
 fn correlations(fit: &Fit) -> Section {
-    let known = (0..fit.parameters.len()).filter(|&index| fit.parameters[index].identifiable);
+    let known = fit.independent().filter(|&index| fit.parameters[index].identifiable);
     let known = Vec::from_iter(known);
     let columns = &known[..known.len().min(MOST_CORRELATED)];
     let name = |index: &usize| fit.parameters[*index].name.as_str();

@@ -4,6 +4,7 @@
 
 mod film;
 mod fit;
+mod friction;
 mod page;
 mod plan;
 mod plot;

@@ -10,6 +10,7 @@ use super::{MESH_BYTES, MOST_GEOMS};
 use crate::collision::{Frame, Solid};
 use crate::dynamics::Pose;
 use crate::model::layout::Kind;
+use crate::model::params::GeomParams;
 use crate::sim::Stage;
 use crate::{Mesh, Model, Scene, Shape};
 
@@ -74,9 +75,11 @@ impl Shapes {
         let written = model.blueprint.bodies.iter().flat_map(|body| &body.geoms);
         for (index, geom) in written.enumerate().take(cast.geoms) {
             let body = cast.place_of(model.geoms[index].body);
-            let frame =
-                body.map_or(stage.frames[index], |_| Frame::new(model, &scene.params, index, &Pose::identity()));
-            let mesh = Solid::new(model, &stage.frames, index).mesh().map(|mesh| {
+            // Rounded edges are drawn sharp.
+            let own = GeomParams { rounding: None, ..scene.params.geoms[index] };
+            let pose = body.map_or(stage.kinematics.bodies[model.geoms[index].body], |_| Pose::identity());
+            let frame = Frame::with(model, &own, index, &pose);
+            let mesh = Solid::outline(model, &stage.frames, index).mesh().map(|mesh| {
                 meshes.iter().position(|known| std::ptr::eq(known.vertices(), mesh.vertices())).unwrap_or_else(|| {
                     meshes.push(mesh);
                     meshes.len() - 1

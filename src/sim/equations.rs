@@ -5,9 +5,10 @@ use nalgebra::Vector3;
 use super::laws::{Datum, Laws, Owner, friction, smoothing_mass};
 use super::rows::{Attachment, Duty, Purpose, Row, Subject};
 use super::stage::{Stage, World};
+use crate::collision::{Feature, Frame};
 use crate::contact::cone::contact_axes;
 use crate::contact::{Family, Problem, impact};
-use crate::dynamics::{Gauge, Kinematics};
+use crate::dynamics::{Gauge, Kinematics, Sliding, stretched};
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::vector::{apply_transposed, dot, scaled};
@@ -35,6 +36,7 @@ struct Builder<'a, T: Real> {
     world: World<'a, T>,
     laws: Laws<'a, T>,
     kinematics: &'a Kinematics<T>,
+    frames: &'a [Frame<T>],
     qpos: &'a [T],
     first_nodes: &'a [usize],
     before: &'a [Part<T>],
@@ -112,7 +114,9 @@ impl<T: Real> Builder<'_, T> {
         problem.offsets.extend((!model.mocaps.is_empty()).then_some(carried));
         let speed = family.open_velocity(self.before)[0] + carried;
         let compression = self.compression.get(problem.rows).copied().unwrap_or(T::zero());
-        let law = self.laws.of_line(row, duty, &Owner::of(self.world, line), [value, speed, compression]);
+        let mut owner = Owner::of(self.world, line);
+        owner.add_drive(self.world, self.qpos, speed.value(), false);
+        let law = self.laws.of_line(row, duty, &owner, [value, speed, compression]);
         family.close(&mut problem.rows, law, [T::zero(); 3]);
     }
 
@@ -124,7 +128,7 @@ impl<T: Real> Builder<'_, T> {
         row: &Row,
         surface: &Surface<T>,
         (gap, point, axes): (T, &Vector3<T>, &[Vector3<T>; 3]),
-    ) {
+    ) -> Option<[T; 3]> {
         let (World { model, params, .. }, [a, b]) = (self.world, surface.geoms);
         self.add_body(family, model.geoms[a].body, -1.0, point, axes);
         self.add_body(family, model.geoms[b].body, 1.0, point, axes);
@@ -138,9 +142,42 @@ impl<T: Real> Builder<'_, T> {
             Datum::Property(property) => params.surfaces.of_pair(model, property, a, b),
             Datum::Compression => self.compression[*rows],
             Datum::Fade => self.fade,
+            Datum::Slip | Datum::Axis(_) => unreachable!("only friction reads it"),
         });
+        let (mut friction, mut ellipse) = (surface.friction, None);
+        if D > 1 && params.surfaces.has_rich_friction() {
+            Sliding { coefficient: friction[0], ellipse } = self.slide(family, offsets.get_mut(*rows..), [a, b], axes);
+        }
         let is_unloaded = self.laws.purpose == Purpose::Expand && self.compression[*rows].value() <= 0.0;
-        family.close(rows, law, if is_unloaded { [T::zero(); 3] } else { surface.friction });
+        family.close(rows, law, if is_unloaded { [T::zero(); 3] } else { friction });
+        ellipse
+    }
+
+    /// The sliding friction of the open constraint, whose tangent rows and their offsets are scaled to suit.
+    #[inline(never)]
+    fn slide<const D: usize>(
+        &self,
+        family: &mut Family<T, D>,
+        offsets: Option<&mut [T]>,
+        geoms @ [a, b]: [usize; 2],
+        axes: &[Vector3<T>; 3],
+    ) -> Sliding<T> {
+        let (World { model, params, .. }, speeds) = (self.world, family.open_velocity(self.before));
+        let offsets = offsets.and_then(|own| own.get_mut(1..3));
+        let [x, y] = [0, 1].map(|k| speeds[(k + 1) % D] + offsets.as_ref().map_or(T::zero(), |own| own[k]));
+        let axis = || {
+            let geom = geoms[params.surfaces.axis_side(model, geoms)];
+            let axis = self.frames[geom].friction_axis(&model.geoms[geom].shape);
+            [dot(&axis, &axes[1]), dot(&axis, &axes[2])]
+        };
+        let sliding = Sliding::new(|property| params.surfaces.of_pair(model, property, a, b), x.hypot(y), axis);
+        if let Some(ellipse) = sliding.ellipse {
+            for block in family.open_blocks().map(|block| block.as_mut_slice()) {
+                (0..WIDTH).for_each(|k| [block[1][k], block[2][k]] = stretched(ellipse, [block[1][k], block[2][k]]));
+            }
+            offsets.into_iter().for_each(|own| [own[0], own[1]] = stretched(ellipse, [own[0], own[1]]));
+        }
+        sliding
     }
 }
 
@@ -150,10 +187,10 @@ impl<T: Real> Stage<T> {
     pub(super) fn build_rows(&mut self, world: World<T>, purpose: Purpose, rows: &[Row]) {
         let fastest = if purpose == Purpose::Expand { self.fastest_approach() } else { None };
         self.fade = fastest.map_or(T::zero(), |(_, approach)| impact::fade(approach));
-        let Self { problem, kinematics, qpos, first_nodes, before, duration, compression, fade, .. } = self;
+        let Self { problem, kinematics, frames, qpos, first_nodes, before, duration, compression, fade, .. } = self;
         let compression = if purpose.follows_another() { &compression[..] } else { &[] };
         let laws = Laws::new(world.model, world.params, purpose, *duration);
-        let builder = Builder { world, laws, kinematics, qpos, first_nodes, before, compression, fade: *fade };
+        let builder = Builder { world, laws, kinematics, frames, qpos, first_nodes, before, compression, fade: *fade };
         problem.clear();
         self.attachments.clear();
         let mut last_surface: Option<Surface<T>> = None;
@@ -170,16 +207,17 @@ impl<T: Real> Stage<T> {
                         gap: T::zero(),
                         point: Vector3::zeros(),
                         axes: [Vector3::ith(0, T::one()), Vector3::ith(1, T::one()), Vector3::ith(2, T::one())],
+                        ellipse: None,
                     });
                     continue;
                 }
             };
             let known = last_surface.take().filter(|surface| surface.geoms == *geoms);
             let surface = last_surface.insert(known.unwrap_or_else(|| Surface::new(world, *geoms, purpose)));
-            let touch = feature.contact(&self.frames[geoms[0]], &self.frames[geoms[1]]);
+            let touch = world.with_frames(frames, *geoms, feature, Feature::contact);
             let axes = contact_axes(&touch.normal, *downward);
             let place = (touch.gap, &touch.point, &axes);
-            match surface.rows {
+            let ellipse = match surface.rows {
                 1 => builder.add_contact(
                     &mut problem.scalars,
                     (&mut problem.rows, &mut problem.offsets),
@@ -201,7 +239,7 @@ impl<T: Real> Stage<T> {
                     surface,
                     place,
                 ),
-            }
+            };
             self.attachments.push(Attachment {
                 first_row,
                 rows: surface.rows,
@@ -209,6 +247,7 @@ impl<T: Real> Stage<T> {
                 gap: touch.gap,
                 point: touch.point,
                 axes,
+                ellipse,
             });
         }
     }
@@ -223,10 +262,11 @@ impl<T: Real> Stage<T> {
     pub(super) fn gap(&self, world: World<T>, row: &Row) -> T {
         match &row.subject {
             Subject::Contact { geoms, feature, .. } => {
-                feature.evaluate(&self.frames[geoms[0]], &self.frames[geoms[1]]).gap
+                world.with_frames(&self.frames, *geoms, feature, Feature::evaluate).gap
             }
-            Subject::Line(line, Duty::Limit(stop)) => stop.gap(self.gauge(world).value(*line)),
-            Subject::Line(..) => T::zero(),
+            Subject::Line(line, duty) => {
+                Owner::of(world, *line).gap(world.model, *duty, self.gauge(world).value(*line))
+            }
         }
     }
 }

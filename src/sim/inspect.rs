@@ -15,7 +15,6 @@ use crate::dynamics::{Composites, needs_row};
 use crate::error::Result;
 use crate::math::block::WIDTH;
 use crate::model::layout::Kind;
-use crate::model::mechanism::Line;
 use crate::model::memory::Origin;
 use crate::model::{Model, Quantity, Scene};
 
@@ -53,11 +52,13 @@ impl Scene {
         World { model: &self.model, params: &self.params, start: &self.state }
     }
 
-    /// Sets one quantity by name. A contact property that counts in no pair adds to the warnings.
+    /// Sets a quantity by name, or all those of a [pattern](Quantity::parse_all). A contact property that counts in no pair
+    /// adds to the warnings.
     pub fn set(&mut self, name: &str, value: f64) -> Result<()> {
-        let values = [(Quantity::parse(&self.model, name)?, value)];
+        let values = Quantity::parse_with(&self.model, name, value)?;
         assign(&self.model, &mut self.params, &mut self.state, &values)?;
-        self.warnings.extend(masked_warning(&self.model, &self.params, &values[0].0));
+        self.warnings
+            .extend(values.iter().filter_map(|(quantity, _)| masked_warning(&self.model, &self.params, quantity)));
         Ok(())
     }
 
@@ -108,10 +109,12 @@ impl Scene {
         for origin in origins {
             for_each_duty(world, origin, |_, line, duty| {
                 let (length, speed) = gauge.value_and_speed(line, &self.state.qvel);
-                let tension = match (duty, line) {
-                    (Duty::Drive, _) => Owner::of(world, line).drive(model, 0.0).force(length, speed),
-                    (Duty::Elastic(stop), Line::Tendon(index)) => {
-                        -stop.sign * stop.gap(length).min(0.0) * model.blueprint.tendons[index].stiffness
+                let owner = Owner::of(world, line);
+                let tension = match duty {
+                    Duty::Drive => owner.drive(model, [length, speed], 0.0).force(length, speed),
+                    Duty::Elastic(stop) => {
+                        let gap = owner.gap(model, duty, length);
+                        -stop.sign() * gap.min(0.0) * owner.stiffness(model, stop, gap)
                     }
                     _ => return,
                 };

@@ -1,12 +1,15 @@
 //! One solve of one island: what goes into it, and what is done with its answer, in any scalar.
 
+use std::any::TypeId;
+
 use super::rows::{Purpose, Row, Subject};
 use super::stage::{Stage, World, add_pair_impulse};
 use crate::contact::{Momentum, MomentumJacobian, Problem, impact};
-use crate::dynamics::{Composites, Forces, Kinematics, Moving, Source, Transport, displace, drift};
+use crate::dynamics::{Composites, Direct, Dry, Forces, Kinematics, Moving, Source, Transport, displace, drift};
 use crate::math::Real;
 use crate::math::block::{Part, WIDTH};
 use crate::math::wide::widely;
+use crate::model::layout::{Dof, Tree};
 use crate::model::mechanism::Line;
 
 /// The most that a body may turn in one substep, and a joint in one projection (rad). Past it, what is linear in the turn
@@ -30,6 +33,7 @@ pub(crate) struct Balance<'a, T: Real> {
     trees: &'a [usize],
     /// How long forces act for, if they do.
     duration: Option<T>,
+    qpos: &'a [T],
     kinematics: &'a Kinematics<T>,
     forces: &'a mut Forces<T>,
     before: &'a [Part<T>],
@@ -48,9 +52,25 @@ impl<T: Real> Balance<'_, T> {
             let velocities = [self.before[first..].as_flattened(), velocity[first..].as_flattened()];
             let out = out[first..].as_flattened_mut();
             self.forces.balance(model, &params.gravity, self.kinematics, tree, self.duration, velocities, out);
+            if TypeId::of::<T>() != TypeId::of::<f64>() {
+                self.add_idle_friction(tree, velocities, out);
+            }
             first += tree.nodes.len();
         }
         out.as_flattened_mut().iter_mut().zip(self.given).for_each(|(needed, &given)| *needed -= given);
+    }
+
+    /// Adds the derivatives of dry friction that is zero, and so has no rows.
+    #[inline(never)]
+    fn add_idle_friction(&self, tree: &Tree, [before, after]: [&[T]; 2], out: &mut [T]) {
+        let (World { model, params, start }, Some(duration)) = (self.world, self.duration) else { return };
+        for (dof, &Dof { joint, padded, .. }) in tree.dofs.clone().zip(&model.dofs[tree.dofs.clone()]) {
+            let (own, speeds) = (&params.joints[joint], [before[padded].value(), after[padded].value()]);
+            if !own.rubs() && own.frictions().iter().any(|x| !x.is_nothing()) {
+                let drive = Direct::total(model, params, start, self.qpos, dof, speeds[0]).map(T::value);
+                out[padded] += Dry::of_joint(own).idle_impulse(&drive, speeds, duration.value());
+            }
+        }
     }
 }
 
@@ -159,11 +179,11 @@ impl<T: Real> Stage<T> {
     /// The equations of the prepared island.
     pub fn equations<'a>(&'a mut self, world: World<'a, T>, island: Island<'a>) -> (&'a Problem<T>, Balance<'a, T>) {
         let duration = (island.purpose == Purpose::Kick).then_some(self.duration);
-        let Self { problem, kinematics, forces, before, transport, .. } = self;
+        let Self { problem, qpos, kinematics, forces, before, transport, .. } = self;
         let given = if island.purpose.is_transport() { &transport.impulses[..] } else { &[] };
         let is_deep = || island.trees.iter().any(|&tree| world.model.trees[tree].depth >= DEEP);
         let is_chained = before.len() >= DEEP && problem.rows < WIDTH * before.len() && is_deep();
-        (problem, Balance { world, trees: island.trees, duration, kinematics, forces, before, given, is_chained })
+        (problem, Balance { world, trees: island.trees, duration, qpos, kinematics, forces, before, given, is_chained })
     }
 
     /// Applies the solution of the prepared island, and returns whether only a share of it could be applied.

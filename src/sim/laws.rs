@@ -4,13 +4,13 @@
 
 use std::ops::Range;
 
-use super::rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, tolerated_overlap};
+use super::rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, Stop, tolerated_overlap};
 use super::stage::World;
-use crate::contact::{Law, Spring};
-use crate::dynamics::{Command, Drive};
+use crate::contact::{Gear, Law, Spring};
+use crate::dynamics::{Command, Direct, Drive, Dry, spring_slopes};
 use crate::math::Real;
 use crate::model::mechanism::Line;
-use crate::model::params::JointParams;
+use crate::model::params::TendonParams;
 use crate::model::surface::Property;
 use crate::model::{Model, Params};
 
@@ -29,6 +29,9 @@ pub(crate) enum Datum {
     /// The pair's [`smoothing_mass`].
     Mass,
     Property(Property),
+    /// How fast it slips before the solve, and the component of its geom's axis along one tangent.
+    Slip,
+    Axis(usize),
     /// Of an impact: the impulse that compressed it in the solve before, and the share of the restitution that counts.
     Compression,
     Fade,
@@ -37,42 +40,80 @@ pub(crate) enum Datum {
 /// What a line belongs to, with the parameters and inputs that its law may read.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Owner<T> {
-    Joint(usize, JointParams<T>),
+    /// A joint with its limits.
+    Range(usize, [T; 2]),
+    /// A velocity with its dry friction and, if that may depend on the load, all else that drives it.
+    Dof(usize, Dry<T>, Option<Direct<T>>),
     Actuator(Command<T>),
-    Tendon(usize),
+    Tendon(usize, TendonParams<T>),
     Equality,
 }
 
 impl<T: Real> Owner<T> {
+    /// Without what drives a velocity.
     #[inline]
     pub fn of(World { model, params, start }: World<T>, line: Line) -> Self {
         match line {
-            Line::Dof(dof) => Self::Joint(model.dofs[dof].joint, params.joints[model.dofs[dof].joint]),
-            Line::Joint(joint) | Line::Swing(joint) => Self::Joint(joint, params.joints[joint]),
+            Line::Dof(dof) => Self::Dof(dof, Dry::of_joint(&params.joints[model.dofs[dof].joint]), None),
+            Line::Joint(joint) | Line::Swing(joint) => {
+                Self::Range(joint, params.joints[joint].range(&model.joints[joint]))
+            }
             Line::Actuator(index) => Self::Actuator(Command::new(model, params, start, index)),
-            Line::Tendon(index) => Self::Tendon(index),
+            Line::Tendon(index) => Self::Tendon(index, params.tendon(model, index)),
             Line::Equality(..) => Self::Equality,
         }
     }
 
+    /// Adds that, at these positions and this speed, if its friction depends on the load or if it `is_wanted`.
     #[inline]
-    pub fn map<U>(&self, f: impl FnMut(T) -> U) -> Owner<U> {
+    pub fn add_drive(&mut self, World { model, params, start }: World<T>, qpos: &[T], speed: f64, is_wanted: bool) {
+        if let Self::Dof(dof, dry, drive) = self
+            && (is_wanted || !dry.share.is_nothing())
+        {
+            *drive = Some(Direct::total(model, params, start, qpos, *dof, speed));
+        }
+    }
+
+    #[inline]
+    pub fn map<U>(&self, mut f: impl FnMut(T) -> U) -> Owner<U> {
         match self {
-            Self::Joint(index, own) => Owner::Joint(*index, own.map(f)),
+            Self::Range(index, range) => Owner::Range(*index, range.map(f)),
+            Self::Dof(dof, dry, drive) => Owner::Dof(*dof, dry.map(&mut f), drive.as_ref().map(|own| own.map(f))),
             Self::Actuator(command) => Owner::Actuator(command.map(f)),
-            Self::Tendon(index) => Owner::Tendon(*index),
+            Self::Tendon(index, own) => Owner::Tendon(*index, own.map(f)),
             Self::Equality => Owner::Equality,
         }
     }
 
-    /// The force of a row whose duty is to drive, with any activation averaged over `horizon` seconds.
+    /// The force of a row whose duty is to drive, near this length and speed, with any activation averaged over `horizon` seconds.
     #[inline]
-    pub fn drive(&self, model: &Model, horizon: f64) -> Drive<T> {
+    pub fn drive(&self, model: &Model, motion: [T; 2], horizon: f64) -> Drive<T> {
         match self {
             Self::Actuator(command) => command.drive(model, horizon),
-            Self::Tendon(index) => Drive::of_tendon(model, *index),
-            Self::Joint(..) | Self::Equality => unreachable!("only actuators and tendons drive"),
+            Self::Tendon(index, own) => Drive::of_tendon(model, *index, own, motion),
+            Self::Range(..) | Self::Dof(..) | Self::Equality => unreachable!("only actuators and tendons drive"),
         }
+    }
+
+    /// How far its line, at this value, is from the stop of a duty. One with no stop has no gap.
+    #[inline]
+    pub fn gap(&self, model: &Model, duty: Duty, value: T) -> T {
+        let (stop, ends) = match (duty, self) {
+            (Duty::Limit(stop), Self::Range(_, range)) => (stop, *range),
+            (Duty::Limit(stop), Self::Tendon(index, _)) => {
+                (stop, model.blueprint.tendons[*index].range.unwrap_or_default().map(T::constant))
+            }
+            (Duty::Elastic(stop), Self::Tendon(index, own)) => (stop, own.spring_lengths(model, *index)),
+            _ => return T::zero(),
+        };
+        (value - ends[stop as usize]) * stop.sign()
+    }
+
+    /// The force of a tendon's spring over how far it is past a stop.
+    pub fn stiffness(&self, model: &Model, stop: Stop, gap: T) -> T {
+        let Self::Tendon(index, own) = self else { unreachable!("only a tendon can go slack") };
+        let higher = model.blueprint.tendons[*index].higher_stiffness.map(T::constant);
+        spring_slopes(own.stiffness, higher, gap.smaller(T::zero()) * stop.sign())[0].larger(T::zero())
     }
 }
 
@@ -122,28 +163,27 @@ impl<'a, T: Real> Laws<'a, T> {
     #[inline]
     pub fn of_line(&self, row: &Row, duty: Duty, owner: &Owner<T>, [value, speed, compression]: [T; 3]) -> Law<T> {
         let (model, d) = (self.model, self.duration);
-        let tendon = if let Owner::Tendon(index) = owner { Some(&model.blueprint.tendons[*index]) } else { None };
         match duty {
-            Duty::Limit(stop) => self.rigid(row, stop.gap(value), |datum| match datum {
+            Duty::Limit(_) => self.rigid(row, owner.gap(model, duty, value), |datum| match datum {
                 Datum::Speed => speed,
                 Datum::Compression => compression,
                 _ => T::zero(),
             }),
             Duty::Tie => self.tie(row, value, speed, compression),
             Duty::Elastic(stop) => {
-                let (stiffness, gap) = (T::constant(tendon.map_or(0.0, |tendon| tendon.stiffness)), stop.gap(value));
+                let gap = owner.gap(model, duty, value);
+                let stiffness = owner.stiffness(model, stop, gap);
                 Law::Compliant(Spring { stiffness, damping: T::zero(), duration: d, gap, speed })
             }
-            Duty::Friction => {
-                let most = match owner {
-                    Owner::Joint(_, own) => own.frictionloss * d,
-                    _ => d * tendon.map_or(0.0, |tendon| tendon.frictionloss),
-                };
-                // Under smoothing it creeps, at up to the speed that a contact does.
-                Law::Rubbing { compliance: most.recip() * (self.smoothing / self.timestep), bounds: [-most, most] }
-            }
+            Duty::Friction => match owner {
+                Owner::Dof(_, dry, drive) => self.dry(dry, drive.as_ref(), speed),
+                Owner::Tendon(index, _) => {
+                    self.dry(&Dry::steady(T::constant(model.blueprint.tendons[*index].frictionloss)), None, speed)
+                }
+                Owner::Range(..) | Owner::Actuator(_) | Owner::Equality => unreachable!("it has no friction"),
+            },
             Duty::Drive => {
-                let drive = owner.drive(model, self.timestep);
+                let drive = owner.drive(model, [value, speed], self.timestep);
                 // At the mean speed, and the mean of the lengths at the ends of the substep.
                 let impulse = drive.wanted(value - speed * d * 0.25, speed * 0.5) * d;
                 let slope = (drive.by_length * d * 0.25 + drive.by_speed * 0.5) * -d;
@@ -151,6 +191,28 @@ impl<'a, T: Real> Laws<'a, T> {
                 Law::Driven { impulse, slope, bounds }
             }
         }
+    }
+
+    /// The law of dry friction. Under smoothing it creeps, at up to the speed that a contact does.
+    #[inline]
+    fn dry(&self, dry: &Dry<T>, drive: Option<&Direct<T>>, speed: T) -> Law<T> {
+        let (d, share) = (self.duration, dry.share);
+        let levels @ [forwards, backwards] = dry.levels(speed).map(|level| level * d);
+        let compliance = |most: T| match self.smoothing > 0.0 && most.value() > 0.0 {
+            true => most.recip() * (self.smoothing / self.timestep),
+            false => T::zero(),
+        };
+        let mean = (forwards + backwards) * 0.5;
+        let Some(drive) = drive.filter(|_| !share.is_nothing()) else {
+            return Law::Rubbing { compliance: compliance(mean), bounds: [-forwards, backwards] };
+        };
+        let drive @ [constant, slope] = drive.line(speed, d);
+        Law::Geared(Gear {
+            compliance: compliance(mean + share * (constant + slope * speed).abs()),
+            levels,
+            share,
+            drive,
+        })
     }
 
     /// The law along the normal of a contact.

@@ -24,7 +24,7 @@ pub use inspect::Contact;
 pub use read::read;
 pub use step::{StepReport, Workspace, remove_overlap, step};
 pub use write::{assign, perturb};
-pub(crate) use write::{assign_from, masked_warning};
+pub(crate) use write::{assign_from, masked_warning, with_values};
 pub(crate) use {
     island::Island,
     replay::{Replay, Shadow},

@@ -7,7 +7,7 @@ use nalgebra::Vector3;
 
 use super::Workspace;
 use super::stage::{Stage, World};
-use crate::collision::{Broadphase, Frame as GeomFrame, Point, Solid, Touch, collide, nearest};
+use crate::collision::{Broadphase, Feature, Frame as GeomFrame, Point, Solid, Touch, collide, nearest};
 use crate::dynamics::{Command, potential_energy};
 use crate::error::{Result, input_error};
 use crate::math::Real;
@@ -77,6 +77,7 @@ impl<'a, T: Real> Reader<'a, T> {
                     BodyField::Inertia(row, column) => own.inertia[(row, column)],
                     BodyField::MassScale => own.mass_scale,
                     BodyField::Place(axis) => own.place[axis],
+                    BodyField::Turn(axis) => own.turn.map_or(T::zero(), |turn| turn[axis]),
                 }
             }
             Target::Joint(index, field) => {
@@ -86,10 +87,7 @@ impl<'a, T: Real> Reader<'a, T> {
                     JointField::Rotation(axis) => self.rotation(&Quat::read(&state.qpos[joint.qpos.clone()]))[axis],
                     JointField::Velocity(axis) => state.qvel[joint.dofs.start + axis],
                     JointField::Tau => state.tau[joint.dofs.start],
-                    JointField::Damping => own.damping,
-                    JointField::Stiffness => own.stiffness,
-                    JointField::Armature => own.armature,
-                    JointField::FrictionLoss => own.frictionloss,
+                    field => own.get(joint, field),
                 }
             }
             Target::Actuator(index, field) => {
@@ -101,6 +99,7 @@ impl<'a, T: Real> Reader<'a, T> {
                     ActuatorField::Kp => own.kp,
                     ActuatorField::Kv => own.kv,
                     ActuatorField::ForceLimit => own.force_limit.unwrap_or(T::constant(f64::INFINITY)),
+                    ActuatorField::TimeConstant => own.lag(&model.blueprint.actuators[*index]).unwrap_or(T::zero()),
                     ActuatorField::Force => {
                         let (length, speed) =
                             self.placed().gauge(world).value_and_speed(Line::Actuator(*index), &state.qvel);
@@ -109,6 +108,7 @@ impl<'a, T: Real> Reader<'a, T> {
                 }
             }
             Target::TendonLength(tendon) => self.placed().gauge(world).value(Line::Tendon(*tendon)),
+            Target::Tendon(index, field) => *params.tendon(model, *index).slot(*field),
             Target::Geoms(geoms, field) => {
                 let own = &params.geoms[geoms.start];
                 match *field {
@@ -116,6 +116,7 @@ impl<'a, T: Real> Reader<'a, T> {
                     GeomField::HalfLength => own.size.y,
                     GeomField::HalfSize(axis) => own.size[axis],
                     GeomField::Concave => T::constant(f64::from(own.concave)),
+                    GeomField::Rounding => own.rounding.as_ref().map_or(T::zero(), |own| own.radius),
                     GeomField::Scale => own.scale,
                     GeomField::Shift(axis) => own.shift[axis],
                 }
@@ -175,17 +176,17 @@ impl<'a, T: Real> Reader<'a, T> {
 
     /// Where the closest geoms of two sets are closest.
     pub fn nearest(&mut self, first: &Range<usize>, second: &Range<usize>) -> Result<([usize; 2], Touch<T>)> {
-        let (model, frames) = (self.world.model, &self.placed().frames);
+        let (world @ World { model, params, .. }, frames) = (self.world, &self.placed().frames);
         let pairs = first.clone().flat_map(|a| second.clone().map(move |b| [a, b])).filter(|[a, b]| a != b);
         let found = pairs.filter_map(|geoms| {
             let plain = geoms.map(|geom| frames[geom].values());
-            let [a, b] = [0, 1].map(|side| Solid { shape: &model.geoms[geoms[side]].shape, frame: &plain[side] });
+            let [a, b] = [0, 1].map(|side| Solid::new(model, params, geoms[side], &plain[side]));
             Some((geoms, nearest(&a, &b)?))
         });
         let ([a, b], point) = found
             .min_by(|(_, a), (_, b)| a.touch.gap.total_cmp(&b.touch.gap))
             .ok_or_else(|| input_error!("there is no distance between these two shapes"))?;
-        Ok(([a, b], point.feature.evaluate(&frames[a], &frames[b])))
+        Ok(([a, b], world.with_frames(frames, [a, b], &point.feature, Feature::evaluate)))
     }
 
     fn force(&mut self, first: &Range<usize>, second: &Range<usize>, field: PairField) -> T {
@@ -214,12 +215,13 @@ impl<'a, T: Real> Reader<'a, T> {
 
     /// The points of every pair that may touch, whose gap is at most `margin`.
     pub fn contacts(&mut self, margin: f64) -> Vec<([usize; 2], Point)> {
-        let model = self.world.model;
+        let World { model, params, .. } = self.world;
         let frames: Vec<GeomFrame<f64>> = self.placed().frames.iter().map(GeomFrame::values).collect();
         let (mut pairs, mut points, mut contacts) = (Vec::new(), Vec::new(), Vec::new());
         Broadphase::default().find(model, &frames, |_| margin, &mut pairs);
         for [a, b] in pairs {
-            collide(&Solid::new(model, &frames, a), &Solid::new(model, &frames, b), margin, &mut points);
+            let [first, second] = [a, b].map(|geom| Solid::new(model, params, geom, &frames[geom]));
+            collide(&first, &second, margin, &mut points);
             contacts.extend(points.drain(..).map(|point| ([a, b], point)));
         }
         contacts
@@ -232,7 +234,7 @@ impl<'a, T: Real> Reader<'a, T> {
             return T::zero();
         }
         self.contacts(0.0).iter().fold(T::zero(), |sum, &([a, b], point)| {
-            let gap = point.feature.evaluate(&self.stage.frames[a], &self.stage.frames[b]).gap;
+            let gap = self.world.with_frames(&self.stage.frames, [a, b], &point.feature, Feature::evaluate).gap;
             sum + params.surfaces.of_pair(model, Property::ContactStiffness, a, b) * gap * gap * 0.5
         })
     }

@@ -3,6 +3,7 @@
 use nalgebra::Vector3;
 
 use crate::collision::Feature;
+use crate::dynamics::stretched;
 use crate::math::Real;
 use crate::model::mechanism::Line;
 
@@ -59,16 +60,21 @@ pub(crate) enum Subject {
 
 /// One end of a range of a line.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stop {
-    pub at: f64,
-    /// 1 for the lower end, and -1 for the upper.
-    pub sign: f64,
+pub(crate) enum Stop {
+    Lower,
+    Upper,
 }
 
 impl Stop {
+    pub const BOTH: [Self; 2] = [Self::Lower, Self::Upper];
+
+    /// The way in which its gap opens.
     #[inline]
-    pub fn gap<T: Real>(self, value: T) -> T {
-        (value - self.at) * self.sign
+    pub fn sign(self) -> f64 {
+        match self {
+            Self::Lower => 1.0,
+            Self::Upper => -1.0,
+        }
     }
 }
 
@@ -91,7 +97,7 @@ impl Duty {
     #[inline]
     pub fn sign(self) -> f64 {
         match self {
-            Self::Limit(stop) | Self::Elastic(stop) => stop.sign,
+            Self::Limit(stop) | Self::Elastic(stop) => stop.sign(),
             Self::Tie | Self::Friction | Self::Drive => 1.0,
         }
     }
@@ -134,12 +140,33 @@ pub(crate) struct Attachment<T: Real> {
     pub gap: T,
     pub point: Vector3<T>,
     pub axes: [Vector3<T>; 3],
+    /// What its tangent rows are scaled by, if its cone is [elliptic](crate::dynamics::Sliding).
+    pub ellipse: Option<[T; 3]>,
 }
 
 impl<T: Real> Attachment<T> {
+    /// The directions along which its first three rows measure and push.
+    #[inline(always)]
+    pub fn row_axes(&self) -> [Vector3<T>; 3] {
+        let [normal, first, second] = self.axes;
+        let [first, second] = self.ellipse.map_or([first, second], |own| stretched(own, [first, second]));
+        [normal, first, second]
+    }
+
     /// The force and the torque that the impulses of its rows make, in the world frame.
     #[inline(always)]
     pub fn wrench(&self, impulses: &[T]) -> [Vector3<T>; 2] {
+        let [force, torque] = self.unscaled_wrench(impulses);
+        if self.ellipse.is_none() {
+            return [force, torque];
+        }
+        let ([x, y, z], own) = (self.row_axes(), &impulses[self.first_row..]);
+        [x * own[0] + y * own[1] + z * own[2], torque]
+    }
+
+    /// The same as if its cone were round.
+    #[inline(always)]
+    pub fn unscaled_wrench(&self, impulses: &[T]) -> [Vector3<T>; 2] {
         let ([x, y, z], zero) = (&self.axes, Vector3::zeros());
         match impulses[self.first_row..][..self.rows] {
             [a, b, c] => [x * a + y * b + z * c, zero],

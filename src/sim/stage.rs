@@ -5,7 +5,7 @@ use std::any::TypeId;
 use nalgebra::Vector3;
 
 use super::rows::Attachment;
-use crate::collision::Frame;
+use crate::collision::{Feature, Frame, Touch};
 use crate::contact::Problem;
 use crate::dynamics::{Forces, Gauge, Kinematics, Transport, displace};
 use crate::math::Real;
@@ -21,6 +21,23 @@ pub(crate) struct World<'a, T: Real> {
     pub params: &'a Params<T>,
     /// The state at the start of the step, which holds the inputs and the memory.
     pub start: &'a State<T>,
+}
+
+impl<T: Real> World<'_, T> {
+    /// Evaluates a feature of two geoms among these frames.
+    #[inline(always)]
+    pub fn with_frames(
+        self,
+        frames: &[Frame<T>],
+        geoms @ [a, b]: [usize; 2],
+        feature: &Feature,
+        evaluate: impl FnOnce(&Feature, &Frame<T>, &Frame<T>) -> Touch<T>,
+    ) -> Touch<T> {
+        let (own, frames) = ([&self.params.geoms[a], &self.params.geoms[b]], [&frames[a], &frames[b]]);
+        let moved = Frame::for_feature(self.model, geoms, own, frames, feature);
+        let [first, second] = moved.as_ref().map_or(frames, <[_; 2]>::each_ref);
+        evaluate(feature, first, second)
+    }
 }
 
 /// How the chains drift in a substep.
@@ -247,8 +264,8 @@ pub(super) fn add_pair_impulse<T: Real>(
 }
 
 /// Moves through one step what no force acts on: the time, the activations and the mocap bodies.
-pub(crate) fn advance_inputs<T: Real>(model: &Model, timestep: f64, state: &mut State<T>) {
-    state.time += timestep;
-    crate::dynamics::advance_activations(model, timestep, state);
-    state.mocaps.iter_mut().for_each(|mocap| mocap.advance(timestep));
+pub(crate) fn advance_inputs<T: Real>(model: &Model, params: &Params<T>, state: &mut State<T>) {
+    state.time += params.timestep;
+    crate::dynamics::advance_activations(model, params, state);
+    state.mocaps.iter_mut().for_each(|mocap| mocap.advance(params.timestep));
 }

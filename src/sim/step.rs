@@ -201,15 +201,15 @@ pub fn step<T: Real>(
     let (any_params, any_state): (&dyn Any, &mut dyn Any) = (params, state);
     if let (Some(params), Some(state)) = (any_params.downcast_ref::<Params>(), any_state.downcast_mut::<State>()) {
         let report = search(&mut work.stepper, World { model, params, start: state }, false)?;
-        work.stepper.commit(model, params.timestep, state);
+        work.stepper.commit(model, params, state);
         return Ok(report);
     }
     let (plain_params, mut plain_state) = (params.cast(), state.cast());
     let plain = World { model, params: &plain_params, start: &plain_state };
     let report = search(&mut work.stepper, plain, true)?;
     work.replay(plain, World { model, params, start: state });
-    work.stepper.commit(model, params.timestep, &mut plain_state);
-    work.stage.conclude(model, params.timestep, plain_state, state)?;
+    work.stepper.commit(model, &plain_params, &mut plain_state);
+    work.stage.conclude(model, params, plain_state, state)?;
     Ok(report)
 }
 
@@ -228,7 +228,7 @@ impl Taken<'_> {
         let (Self { trace, groups, end }, model) = (self, plain.model);
         let (shadow, stage) = (&mut Shadow::new(model), &mut Stage::new(model));
         Replay { trace, plain, shadow, world: World { model, params, start: state }, stage }.run(groups);
-        stage.conclude(model, params.timestep, end.clone(), state)
+        stage.conclude(model, params, end.clone(), state)
     }
 }
 
@@ -260,9 +260,9 @@ fn take_values<T: Real>(out: &mut [T], tangents: &[T], values: &[f64]) {
 
 impl<T: Real> Stage<T> {
     /// Moves `state` to the end of a replayed step, with the values of `end`.
-    fn conclude(&self, model: &Model, timestep: f64, end: State, state: &mut State<T>) -> Result<()> {
+    fn conclude(&self, model: &Model, params: &Params<T>, end: State, state: &mut State<T>) -> Result<()> {
         check_finite(model, self, state.time, "derivative")?;
-        advance_inputs(model, timestep, state);
+        advance_inputs(model, params, state);
         state.qpos.copy_from_slice(&self.qpos);
         state.qvel.copy_from_slice(&self.qvel);
         state.take_values(&end);

@@ -5,12 +5,15 @@ use std::ops::Range;
 use nalgebra::Vector3;
 
 use super::step::check_parts;
-use crate::error::Result;
+use crate::error::{Result, input_error};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::vector::dot;
 use crate::model::layout::Kind;
-use crate::model::quantity::{ActuatorField, BodyField, Frame, GeomField, JointField, Motion, Role, Target};
+use crate::model::quantity::{
+    ActuatorField, BodyField, Frame, GeomField, JointField, Motion, Role, Target, TendonField,
+};
+use crate::model::rounding::Rounding;
 use crate::model::state::{Mocap, normalize_quaternion};
 use crate::model::surface::{Scope, Source};
 use crate::model::{Model, Params, Quantity, State};
@@ -47,9 +50,30 @@ pub(crate) fn assign_from<T: Real>(
         quantity
             .check_value(model, if value.is_all_finite() { value.value() } else { value.value() * f64::INFINITY })?;
     }
+    let is_related = |(own, _): &(Quantity, T)| {
+        matches!(own.target, Target::Surface(..) | Target::Geoms(..))
+            || matches!(own.target, Target::Joint(..)) && own.role(model) == Role::Parameter
+    };
+    if values.iter().any(is_related) {
+        with_values(model, params, values, source).check_relations(model)?;
+    }
     write(model, params, state, values, Some(source))?;
     state.memory.settled &= values.iter().all(|(quantity, _)| quantity.role(model) != Role::State);
     Ok(())
+}
+
+/// A copy of the parameters with those among `values` set, and nothing checked.
+pub(crate) fn with_values<T: Real>(
+    model: &Model,
+    params: &Params<T>,
+    values: &[(Quantity, T)],
+    source: Source,
+) -> Params<T> {
+    let mut params = params.clone();
+    values
+        .iter()
+        .for_each(|(quantity, value)| write_parameter(model, &mut params, &quantity.target, *value, Some(source)));
+    params
 }
 
 /// Adds an amount to each quantity, with no check of its domain.
@@ -66,6 +90,15 @@ pub fn perturb<T: Real>(
     for (quantity, _) in amounts {
         quantity.check_model(model)?;
         quantity.check_variable(model)?;
+        if let Target::Tendon(index, field) = quantity.target {
+            let ([is_slack, is_sprung], [short, long]) =
+                (params.tendon_parts(model, index), model.tendons[index].spring_lengths);
+            if !(if field != TendonField::Damping && short < long { is_slack } else { is_sprung }) {
+                return Err(input_error!(
+                    "the tendon of `{quantity}` has no such spring or damper; set it first, to 0 if need be"
+                ));
+            }
+        }
     }
     write(model, params, state, amounts, None)
 }
@@ -91,84 +124,104 @@ fn write<T: Real>(
     if let Some(qpos) = qpos {
         state.qpos = qpos;
     }
-    for (quantity, value) in values {
+    // What follows another parameter parts from it only once that has moved.
+    let (leaders, followers) =
+        [false, true].map(|wanted| values.iter().filter(move |(own, _)| own.target.is_follower() == wanted)).into();
+    for (quantity, value) in Iterator::chain(leaders, followers) {
         let put = |slot: &mut T| put(slot, *value);
-        match &quantity.target {
-            Target::Frame(Frame::Body(body), motion) => match (model.free_joint(*body), motion) {
+        match quantity.target {
+            Target::Frame(Frame::Body(body), motion) => match (model.free_joint(body), motion) {
                 (Some(joint), Motion::Velocity(axis)) => put(&mut state.qvel[joint.dofs.start + axis]),
                 (Some(joint), Motion::Spin(axis)) => put(&mut state.qvel[joint.dofs.start + 3 + axis]),
                 _ => {}
             },
-            Target::Applied(body, part, axis) => put(&mut state.applied[*body][*part][*axis]),
-            Target::Body(body, field) => {
-                let own = &mut params.bodies[*body];
-                match *field {
-                    BodyField::Mass => put(&mut own.mass),
-                    BodyField::Center(axis) => put(&mut own.center[axis]),
-                    BodyField::Inertia(row, column) => {
-                        put(&mut own.inertia[(row, column)]);
-                        own.inertia[(column, row)] = own.inertia[(row, column)];
-                    }
-                    BodyField::MassScale => put(&mut own.mass_scale),
-                    BodyField::Place(axis) => put(&mut own.place[axis]),
-                }
+            Target::Joint(joint, JointField::Velocity(axis)) => {
+                put(&mut state.qvel[model.joints[joint].dofs.start + axis])
             }
-            Target::Joint(index, field) => {
-                let (first, own) = (model.joints[*index].dofs.start, &mut params.joints[*index]);
-                match field {
-                    JointField::Position | JointField::Rotation(_) => {}
-                    JointField::Velocity(axis) => put(&mut state.qvel[first + axis]),
-                    JointField::Tau => put(&mut state.tau[first]),
-                    JointField::Damping => put(&mut own.damping),
-                    JointField::Stiffness => put(&mut own.stiffness),
-                    JointField::Armature => put(&mut own.armature),
-                    JointField::FrictionLoss => put(&mut own.frictionloss),
-                }
+            Target::Actuator(index, ActuatorField::Activation) => {
+                model.actuators[index].act.into_iter().for_each(|act| put(&mut state.act[act]))
             }
-            Target::Actuator(index, field) => {
-                let own = &mut params.actuators[*index];
-                match field {
-                    ActuatorField::Control => put(&mut state.ctrl[*index]),
-                    ActuatorField::Activation => {
-                        model.actuators[*index].act.into_iter().for_each(|act| put(&mut state.act[act]))
-                    }
-                    ActuatorField::Gear => put(&mut own.gear),
-                    ActuatorField::Kp => put(&mut own.kp),
-                    ActuatorField::Kv => put(&mut own.kv),
-                    ActuatorField::ForceLimit if source.is_some() => own.force_limit = Some(*value),
-                    ActuatorField::ForceLimit => own.force_limit.iter_mut().for_each(put),
-                    ActuatorField::Force => {}
-                }
-            }
-            Target::Geoms(geoms, field) => {
-                for own in &mut params.geoms[geoms.clone()] {
-                    match *field {
-                        GeomField::Concave => own.concave = value.value() != 0.0,
-                        GeomField::Radius => put(&mut own.size.x),
-                        GeomField::HalfLength => put(&mut own.size.y),
-                        GeomField::HalfSize(axis) => put(&mut own.size[axis]),
-                        GeomField::Scale => put(&mut own.scale),
-                        GeomField::Shift(axis) => put(&mut own.shift[axis]),
-                    }
-                }
-            }
-            Target::Surface(scope, property) => match source {
-                Some(source) => params.surfaces.set(*property, scope, *value, source),
-                None => params.surfaces.shift(*property, scope, *value),
-            },
-            Target::Gravity(axis) => put(&mut params.gravity[*axis]),
-            // The timestep carries no derivative.
-            Target::Timestep => params.timestep = value.value(),
-            Target::SolverTolerance => params.solver.tolerance = value.value(),
-            Target::SolverIterations => params.solver.iterations = value.value() as usize,
-            Target::Frame(..)
-            | Target::TendonLength(_)
-            | Target::Between(..)
-            | Target::Energy
-            | Target::KineticEnergy => {}
+            _ if quantity.is_held_input() => put(state.input_mut(model, &quantity.target)),
+            _ => write_parameter(model, params, &quantity.target, *value, source),
         }
     }
     Ok(())
+}
+
+/// The same for one parameter or setting. Any other target is left alone.
+fn write_parameter<T: Real>(model: &Model, params: &mut Params<T>, target: &Target, value: T, source: Option<Source>) {
+    let put = |slot: &mut T| *slot = if source.is_some() { value } else { *slot + value };
+    match *target {
+        Target::Body(body, field) => {
+            let own = &mut params.bodies[body];
+            match field {
+                BodyField::Mass => put(&mut own.mass),
+                BodyField::Center(axis) => put(&mut own.center[axis]),
+                BodyField::Inertia(row, column) => {
+                    put(&mut own.inertia[(row, column)]);
+                    own.inertia[(column, row)] = own.inertia[(row, column)];
+                }
+                BodyField::MassScale => put(&mut own.mass_scale),
+                BodyField::Place(axis) => put(&mut own.place[axis]),
+                BodyField::Turn(axis) => put(&mut own.turn.get_or_insert_with(Vector3::zeros)[axis]),
+            }
+        }
+        Target::Joint(
+            _,
+            JointField::Position | JointField::Rotation(_) | JointField::Velocity(_) | JointField::Tau,
+        ) => {}
+        Target::Joint(joint, field) => put(params.joints[joint].slot(&model.joints[joint], field)),
+        Target::Actuator(index, field) => {
+            let own = &mut params.actuators[index];
+            match field {
+                ActuatorField::Gear => put(&mut own.gear),
+                ActuatorField::Kp => put(&mut own.kp),
+                ActuatorField::Kv => put(&mut own.kv),
+                ActuatorField::ForceLimit if source.is_some() => own.force_limit = Some(value),
+                ActuatorField::ForceLimit => own.force_limit.iter_mut().for_each(put),
+                ActuatorField::TimeConstant => {
+                    own.time_constant = own.lag(&model.blueprint.actuators[index]);
+                    own.time_constant.iter_mut().for_each(put);
+                }
+                ActuatorField::Control | ActuatorField::Activation | ActuatorField::Force => {}
+            }
+        }
+        Target::Tendon(index, field) => {
+            let own = params.tendon(model, index);
+            params.tendons.resize(params.tendons.len().max(index + 1), None);
+            put(params.tendons[index].insert(own).slot(field));
+        }
+        Target::Geoms(ref geoms, field) => {
+            for own in &mut params.geoms[geoms.clone()] {
+                let before = own.core_sizes();
+                match field {
+                    GeomField::Concave => own.concave = value.value() != 0.0,
+                    GeomField::Radius => put(&mut own.size.x),
+                    GeomField::HalfLength => put(&mut own.size.y),
+                    GeomField::HalfSize(axis) => put(&mut own.size[axis]),
+                    GeomField::Scale => put(&mut own.scale),
+                    GeomField::Shift(axis) => put(&mut own.shift[axis]),
+                    GeomField::Rounding => {
+                        put(&mut own.rounding.get_or_insert_with(|| Rounding::new(T::zero())).radius)
+                    }
+                }
+                if own.core_sizes() != before {
+                    own.rounding = own.rounding.as_ref().map(|old| Rounding::new(old.radius));
+                }
+            }
+        }
+        Target::Surface(ref scope, property) => match source {
+            Some(source) => params.surfaces.set(property, scope, value, source),
+            None => params.surfaces.shift(property, scope, value),
+        },
+        Target::Gravity(axis) => put(&mut params.gravity[axis]),
+        // The timestep carries no derivative.
+        Target::Timestep => params.timestep = value.value(),
+        Target::SolverTolerance => params.solver.tolerance = value.value(),
+        Target::SolverIterations => params.solver.iterations = value.value() as usize,
+        Target::Frame(..) | Target::Applied(..) | Target::TendonLength(_) | Target::Between(..) => {}
+        Target::Energy | Target::KineticEnergy => {}
+    }
 }
 
 /// Whether a mocap body goes on from `old` to `new` with no leap and no jolt.

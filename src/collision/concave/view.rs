@@ -28,7 +28,7 @@ pub(super) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(surface: &'a Triangles, &Solid { shape, frame }: &Solid<'a>, piece: &'a Piece<'a>) -> Self {
+    pub fn new(surface: &'a Triangles, &Solid { shape, frame, .. }: &Solid<'a>, piece: &'a Piece<'a>) -> Self {
         let mut view = Self {
             surface,
             field: if let Shape::HeightField(field) = shape { Some(field) } else { None },

@@ -154,6 +154,17 @@ impl System {
 }
 
 impl Curved {
+    /// For each of the two features that is flat, a point of it.
+    pub fn anchors(&self) -> [Option<Vector>; 2] {
+        match self {
+            Self::FaceBall { face } | Self::FaceRim { face, .. } => [Some(face.point), None],
+            Self::Patches { patches, .. } => patches.map(|patch| match patch {
+                Patch::Vertex(point) | Patch::Edge(Ray { point, .. }) => Some(point),
+                Patch::Rim(_) | Patch::Side(_) | Patch::Ball(_) => None,
+            }),
+        }
+    }
+
     /// The closest points of two patches, from an estimate of them and of the normal.
     ///
     /// There are none if they, or the normal, would move more than `max_gain` times as fast as the shapes.

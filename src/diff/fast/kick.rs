@@ -2,11 +2,11 @@
 
 use nalgebra::Vector3;
 
-use super::local::{Contact, Reading, Solution};
+use super::local::{Contact, Ellipse, Reading, Solution};
+use super::tangents::in_world;
 use super::terms::Terms;
 use crate::dynamics::{Forces, Push};
 use crate::math::spatial::Spatial;
-use crate::math::vector::apply;
 use crate::model::Model;
 use crate::model::layout::Tree;
 use crate::sim::{Attachment, Island, Purpose, Subject};
@@ -49,6 +49,9 @@ pub(super) struct Kick {
     pub contacts: Vec<Contact>,
     /// For the contacts' geoms: a column, and the slopes by it of the point, the normal and the gap.
     pub shapes: Vec<(usize, [f64; 7])>,
+    /// For the contacts whose cones are elliptic or may become so, and for those a column with the slopes by it of the entries.
+    pub ellipses: Vec<Ellipse>,
+    pub stretches: Vec<(usize, [f64; 3])>,
     pub terms: Terms,
     /// Scratch, for those of one line.
     pub pushes: Vec<Push<f64>>,
@@ -79,6 +82,8 @@ impl Kick {
             time: 0.0,
             contacts: Vec::new(),
             shapes: Vec::new(),
+            ellipses: Vec::new(),
+            stretches: Vec::new(),
             terms: Terms::default(),
             pushes: Vec::new(),
             loads: vec![zero; model.links.len()],
@@ -102,6 +107,8 @@ impl Kick {
         (self.purpose, self.reading, self.time) = (solution.purpose, solution.reading, solution.time());
         self.contacts.clear();
         self.shapes.clear();
+        self.ellipses.clear();
+        self.stretches.clear();
         self.terms.clear();
         self.mounts.clear();
         for tree in trees() {
@@ -133,6 +140,7 @@ impl Kick {
             applied: _,
             drags: _,
             direct: _,
+            may_drag: _,
             horizon: _,
             is_transported: _,
             is_in_step: _,
@@ -187,14 +195,28 @@ impl Kick {
     }
 
     fn prepare_mounts(&mut self, solution: &Solution, tree: &Tree) {
-        let model = solution.world.model;
-        for body in tree.bodies.clone() {
-            for &(column, shift) in solution.tangents.mounts.of(body) {
-                let layout = &model.bodies[body];
-                let link = model.dofs[model.joints[layout.joints.start].dofs.start].link;
-                let linear = apply(&solution.stage.kinematics.bodies[layout.parent].rot, &shift);
-                let axis = Spatial { angular: Vector3::zeros(), linear };
-                self.mounts.push(Mount { link, column, axis, levers: self.levers_along(solution, link, &axis) });
+        if solution.tangents.used() == 0 {
+            return;
+        }
+        let (model, kinematics) = (solution.world.model, &solution.stage.kinematics);
+        let mut add = |joint: usize, column: usize, axis: Spatial<f64>| {
+            let link = model.dofs[model.joints[joint].dofs.start].link;
+            self.mounts.push(Mount { link, column, axis, levers: self.levers_along(solution, link, &axis) });
+        };
+        for (body, layout) in tree.bodies.clone().zip(&model.bodies[tree.bodies.clone()]) {
+            for (column, shift) in solution.tangents.mounts.of(body) {
+                add(
+                    layout.joints.start,
+                    *column,
+                    in_world(shift, &kinematics.bodies[layout.parent], kinematics.origin(tree)),
+                );
+            }
+        }
+        // A joint's `ref` displaces its link as its position does, but backwards.
+        for joint in tree.joints.clone() {
+            for (column, own) in solution.tangents.joints.of(joint) {
+                let Some(reference) = own.reference.filter(|own| own.eps != 0.0) else { continue };
+                add(joint, *column, kinematics.axes[model.joints[joint].dofs.start] * -reference.eps);
             }
         }
     }

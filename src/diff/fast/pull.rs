@@ -18,7 +18,7 @@ use super::algebra::{
     cross, cross_twist, minus, momentum, plus, power, subtract_momentum, twist_at, zero,
 };
 use super::kick::{Kick, Levers};
-use super::local::{Contact, Reading, Twists};
+use super::local::{Contact, Ellipse, Reading, Twists};
 use super::terms::Sink;
 use super::{Covector, FastStep};
 use crate::contact::Multipliers;
@@ -141,7 +141,7 @@ impl<L: Linear> Pull<L> {
         for contact in if covector.pairs.is_empty() || !kick.changes_velocities() { &[] } else { &kick.contacts[..] } {
             let Some(&[normal, x, y, z]) = covector.pair(contact.geoms) else { continue };
             on_impulses.resize(stage.problem.rows, L::zero());
-            let along = times(&contact.axes.map(<[f64; 3]>::from), &[x, y, z]);
+            let along = times(&kick.row_axes(contact).map(<[f64; 3]>::from), &[x, y, z]);
             on_impulses[contact.first_row..].iter_mut().zip(along).take(contact.rows).for_each(|(on, own)| *on += own);
             on_impulses[contact.first_row] += normal;
         }
@@ -229,6 +229,7 @@ impl<L: Linear> Pull<L> {
         let mut weight = zero();
         add_along(&mut weight[1], &axes[0], weights[0]);
         if let [_, x, y, ..] = *weights {
+            let axes = kick.row_axes(contact);
             add_along(&mut weight[1], &axes[1], x);
             add_along(&mut weight[1], &axes[2], y);
         }
@@ -244,22 +245,37 @@ impl<L: Linear> Pull<L> {
         // By turning the contact frame and by shifting its point against the two bodies, and by displacing the second.
         let mut by_frame = turning(impulse, &between, &after.relative, &weight, *rows > 3);
         let mut by_second = turning(impulse, &own, &after.second, &weight, *rows > 3);
-        let mut weight_before = None;
-        if let Some((Twists { second, relative }, by_speed)) = &contact.before {
-            let weight = weight_before.insert(zero());
+        let on_pair = (!covector.pairs.is_empty())
+            .then(|| covector.pair(contact.geoms).filter(|_| kick.changes_velocities()).copied());
+        let mut before = contact.before.as_ref().map(|(twists, by_speed)| {
+            let mut weight = zero();
             add_along(&mut weight[1], &axes[0], weighted(multipliers, by_speed));
+            (twists, weight)
+        });
+        let slid = contact.ellipse.map(|at| {
+            let ellipse = &kick.ellipses[at];
+            let (by_slip, by_axis) =
+                ellipse.pull(contact, [weights, multipliers], &between[1], on_pair.flatten(), kick, covector);
+            add_along(&mut before.get_or_insert((&ellipse.before, zero())).1[1], &ellipse.heading, by_slip);
+            (ellipse, by_axis)
+        });
+        if let Some((Twists { second, relative }, weight)) = &before {
             add_cross_wrench(&mut by_frame, relative, weight);
             add_cross_wrench(&mut by_second, second, weight);
         }
+        let weight_before = before.map(|(_, weight)| weight);
         // The frame turns with the normal. How it spins about the normal is of no account to the motion.
-        let ([x, y, z], mut by_normal) = (by_frame[1], cross(&axes[0], &by_frame[0]));
-        if !covector.pairs.is_empty() {
-            self.turn_impulse(
-                contact,
-                covector.pair(contact.geoms).filter(|_| kick.changes_velocities()),
-                &by_frame[0],
-                &mut by_normal,
-            );
+        let ([x, y, z], mut by_normal, mut against) = (by_frame[1], cross(&axes[0], &by_frame[0]), by_frame[0]);
+        if let Some((Ellipse { axis, is_second, .. }, by_axis)) = &slid {
+            // The geom's axis does not turn with the frame, and the second body's turns with that body.
+            add_scaled(&mut by_normal, Minus, by_axis, axis.dot(&axes[0]));
+            add_cross(&mut against, Plus, axis, by_axis);
+            if *is_second {
+                add_cross(&mut by_second[0], Plus, axis, by_axis);
+            }
+        }
+        if let Some(on_pair) = &on_pair {
+            self.turn_impulse(contact, on_pair.as_ref(), &against, &mut by_normal);
         }
         let ([i, j, k], multipliers) = (by_normal, &self.multipliers.rows[*first_row..][..*rows]);
         let by_touch = [-x, -y, -z, i, j, k, weighted(multipliers, &contact.by_gap)];
@@ -357,6 +373,44 @@ impl<L: Linear> Pull<L> {
             let arm = kinematics.origin(tree) - kinematics.bodies[model.mocaps[mocap]].pos;
             add_wrench(&mut self.links[model.links.len() + mocap].by_place, Plus, &by_place, &arm);
         }
+    }
+}
+
+impl Kick {
+    #[inline(always)]
+    fn row_axes<'a>(&'a self, contact: &'a Contact) -> &'a [Vector3<f64>; 3] {
+        contact.ellipse.map_or(&contact.axes, |at| &self.ellipses[at].row_axes)
+    }
+}
+
+impl Ellipse {
+    /// Adds the slopes by the parameters through the entries, and returns those by the slip and by the geom's axis. `between` is
+    /// the relative velocity at the multipliers.
+    #[inline(always)]
+    fn pull<L: Linear>(
+        &self,
+        contact: &Contact,
+        [weights, multipliers]: [&[L]; 2],
+        between: &Triple<L>,
+        on_pair: Option<[L; 4]>,
+        kick: &Kick,
+        covector: &mut Covector<L>,
+    ) -> (L, Triple<L>) {
+        let on_impulse = minus(&on_pair.map_or([L::zero(); 3], |[_, x, y, z]| [x, y, z]), between);
+        // By the share of one tangent in one row.
+        let by = |tangent: usize, row: usize| {
+            let tangent = &contact.axes[tangent + 1];
+            (weights[row + 1] * tangent.dot(&contact.after.relative.linear))
+                .add_scaled(weighted(&on_impulse, tangent.as_slice()), self.impulses[row])
+        };
+        let (by_entries, mut by_axis) = ([by(0, 0), by(0, 1) + by(1, 0), by(1, 1)], [L::zero(); 3]);
+        for (column, slopes) in &kick.stretches[self.stretches.clone()] {
+            covector.parameters[*column] += weighted(&by_entries, slopes);
+        }
+        for (tangent, slopes) in contact.axes[1..].iter().zip(&self.by_axis) {
+            add_along(&mut by_axis, tangent, weighted(&by_entries, slopes));
+        }
+        (weighted(multipliers, &self.by_slip.0) + weighted(&by_entries, &self.by_slip.1), by_axis)
     }
 }
 

@@ -216,12 +216,16 @@ impl Matrices<'_> {
                 }
             }
         }
-        for (act, actuator, [by_act, by_control]) in activation_slopes(world) {
-            let row = 2 * nv + act;
-            (self.by_state[row * size + row], self.by_control[row * model.nu() + actuator]) = (by_act, by_control);
-            for column in (0..self.others.len()).filter(|&column| self.others[column] == Slot::Ctrl(actuator)) {
-                self.by_other[row * self.others.len() + column] = by_control;
+        activation_slopes(world, &fast.tangents, |act, slot, slope| {
+            let (row, others) = (2 * nv + act, self.others);
+            match slot {
+                Slot::Act(_) => self.by_state[row * size + row] = slope,
+                Slot::Ctrl(actuator) => self.by_control[row * model.nu() + actuator] = slope,
+                _ => {}
             }
-        }
+            for column in (0..others.len()).filter(|&column| others[column] == slot) {
+                self.by_other[row * others.len() + column] = slope;
+            }
+        });
     }
 }

@@ -104,7 +104,7 @@ impl Recorder<'_> {
         if let Some(record) = record {
             record.push(state, stepper.trace());
         }
-        stepper.commit(model, params.timestep, state);
+        stepper.commit(model, params, state);
         Ok(report)
     }
 

@@ -175,7 +175,7 @@ impl Sweep<'_> {
         let world = World { model: &self.scene.model, params: &self.scene.params, start: &self.state };
         self.coverage.find(world.model, trace, operations, usize::MAX);
         self.fast_steps += usize::from(self.coverage.is_whole());
-        pull_inputs(world, &mut self.adjoint);
+        pull_inputs(world, &self.fast.tangents, &mut self.adjoint);
         if self.adjoint.is_felt() {
             self.fast.pull_back(world, trace, &self.coverage, &mut self.pull, &mut self.adjoint);
             if !self.coverage.is_whole() {

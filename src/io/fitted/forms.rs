@@ -91,7 +91,7 @@ impl<'a> Forms<'a> {
                     let filling = self.wanted.params.bodies[body].place.as_slice().to_vec();
                     vec![Vec::from_iter(origins.bodies[body].map(|body| Slot { filling, ..slot(body, "pos", axis) }))]
                 }
-                BodyField::MassScale => Vec::new(),
+                BodyField::MassScale | BodyField::Turn(_) => Vec::new(),
             },
             Target::Joint(joint, field) => {
                 let name = match field {

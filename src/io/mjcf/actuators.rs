@@ -47,8 +47,9 @@ impl<'a> Reader<'a> {
 
     fn actuator(&mut self, source: &Layered<'a>) -> Result<Actuator> {
         let (element, law) = (source.element, ForceLaw::read(source)?);
-        if source.attribute("input").is_some() || matches!(law.unsupported_type(), Some("pid" | "orientation" | "so3"))
-        {
+        let is_dc_motor = element.name() == "dcmotor";
+        let has_inputs = source.attribute("input").is_some_and(|own| !is_dc_motor || own.text().trim().contains(' '));
+        if has_inputs || matches!(law.unsupported_type(), Some("pid" | "orientation" | "so3")) {
             return Err(element.error("may take several controls, which is not supported; use a <position> or <motor>"));
         }
         let target = match TARGETS.iter().filter_map(|name| element.attribute(name)).collect::<Vec<_>>()[..] {
@@ -71,6 +72,12 @@ impl<'a> Reader<'a> {
         (actuator.activation, actuator.place) = (law.activation(), Some(element.place()));
         actuator.gear = source.partial("gear", actuator.gear)?;
         actuator.force_range = self.compiler.limits(source, "forcelimited", "forcerange")?;
+        if is_dc_motor {
+            self.read_dc_motor(source, &mut actuator)?;
+        }
+        if driven.is_some_and(|driven| driven.is_scalar) {
+            self.read_rotor(source, &actuator)?;
+        }
         // An integrating servo is kept in range by its activation, and any other by its control.
         let heir = if actuator.activation == Some(Activation::Integrator) { "actrange" } else { "ctrlrange" };
         let limits = |switch: &str, range: &str| match driven {

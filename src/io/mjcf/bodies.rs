@@ -4,7 +4,7 @@ use super::actuators::Driven;
 use super::compiler::FromGeoms;
 use super::defaults::MAIN;
 use super::frames::{Frame, Member, named};
-use super::{Layered, Reader};
+use super::{Layered, Reader, polynomial};
 use crate::error::Result;
 use crate::io::xml::{Attribute, Element};
 use crate::model::mass::of_geoms;
@@ -122,8 +122,8 @@ impl<'a> Reader<'a> {
         source.set("springref", &mut joint.spring_reference, Attribute::number)?;
         source.set("armature", &mut joint.armature, Attribute::number)?;
         source.set("frictionloss", &mut joint.frictionloss, Attribute::number)?;
-        joint.damping = self.linear_term(source, "damping")?;
-        joint.stiffness = self.linear_term(source, "stiffness")?;
+        (joint.damping, joint.higher_damping) = polynomial(source, "damping")?;
+        (joint.stiffness, joint.higher_stiffness) = polynomial(source, "stiffness")?;
         (joint.pos, joint.axis) = (frame.point(joint.pos), frame.vector(joint.axis));
         match source.partial("springdamper", [0.0; 2])? {
             [0.0, 0.0] => {}

@@ -29,9 +29,10 @@ impl<'a> Reader<'a> {
         let defaults = [pair.friction, f64::NAN, pair.torsional_friction, pair.rolling_friction, f64::NAN];
         let [slide, slide_across, spin, roll, roll_across] = source.partial("friction", defaults)?;
         let differs = |first: f64, second: f64| !second.is_nan() && first != second;
-        if differs(slide, slide_across) || differs(roll, roll_across) {
+        pair.cross_friction = differs(slide, slide_across).then_some(slide_across);
+        if differs(roll, roll_across) {
             self.warnings.push(format!(
-                "{}: friction is the same in every direction here, so <pair> uses its first value for each.",
+                "{}: rolling friction is the same in every direction here, so <pair> uses its first value for each.",
                 element.place()
             ));
         }

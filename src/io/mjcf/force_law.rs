@@ -76,7 +76,7 @@ impl<'a> ForceLaw<'a> {
             _ => number(name, inherited),
         };
         match shortcut {
-            "motor" => {}
+            "motor" | "dcmotor" => {}
             "position" | "intvelocity" => {
                 if let (Some(_), Some(ratio)) = (element.attribute("kv"), element.attribute("dampratio")) {
                     return Err(ratio.error("cannot go with `kv`; keep one"));

@@ -5,6 +5,7 @@ mod assets;
 mod bodies;
 mod compiler;
 mod contact;
+mod dc_motor;
 mod defaults;
 mod equalities;
 mod force_law;
@@ -13,6 +14,7 @@ mod inertia;
 mod keyframes;
 pub(super) mod numerics;
 mod options;
+mod rotors;
 mod schema;
 mod tendons;
 mod tuning;
@@ -27,7 +29,7 @@ pub(super) use self::defaults::Layered;
 use self::options::Disabled;
 use super::xml::{Element, Tree};
 use crate::error::Result;
-use crate::{Blueprint, Quantity, Scene};
+use crate::{Blueprint, Quantity, Scene, Transmission};
 
 /// Where each part of a scene was written. The lists are indexed as the model's are.
 #[derive(Default)]
@@ -57,6 +59,8 @@ struct Reader<'a> {
     spring_dampers: Vec<(usize, [f64; 2])>,
     /// The index of each actuator with a `dampratio`, with that ratio.
     damping_ratios: Vec<(usize, f64)>,
+    /// The damping that actuators add to what they drive.
+    rotor_damping: Vec<(Transmission, [f64; 3])>,
 }
 
 /// The scene that a tree describes.
@@ -76,6 +80,7 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
         driven: BTreeMap::new(),
         spring_dampers: Vec::new(),
         damping_ratios: Vec::new(),
+        rotor_damping: Vec::new(),
     };
     reader.read_options(root)?;
     reader.read_bodies(root)?;
@@ -86,6 +91,7 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
     reader.read_equalities(root)?;
     reader.read_actuators(root)?;
     reader.tune_to_inertia()?;
+    reader.add_rotor_damping();
     reader.apply_flags();
     reader.read_keyframes(root)?;
 
@@ -96,14 +102,7 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
     Ok((scene, origins))
 }
 
-impl Reader<'_> {
-    /// The first coefficient of a stiffness or damping, which MJCF writes as a polynomial.
-    fn linear_term(&mut self, source: &Layered, name: &str) -> Result<f64> {
-        let [linear, higher @ ..] = source.partial(name, [0.0; 3])?;
-        if higher != [0.0; 2] {
-            let (place, kind) = (source.element.place(), source.element.name());
-            self.warnings.push(format!("{place}: only the first, linear term of `{name}` of <{kind}> is used."));
-        }
-        Ok(linear)
-    }
+/// The linear term of a stiffness or damping, which MJCF writes as a polynomial, and the higher ones.
+fn polynomial(source: &Layered, name: &str) -> Result<(f64, [f64; 2])> {
+    source.partial(name, [0.0; 3]).map(|[linear, higher @ ..]| (linear, higher))
 }

@@ -71,14 +71,24 @@ impl Reader<'_> {
             blueprint.bodies.iter_mut().for_each(|body| body.gravcomp = 0.0);
         }
         let joints = blueprint.bodies.iter_mut().flat_map(|body| &mut body.joints);
-        let joints = joints.map(|j| (&mut j.range, [&mut j.stiffness, &mut j.damping, &mut j.frictionloss]));
-        let tendons = blueprint.tendons.iter_mut();
-        let tendons = tendons.map(|t| (&mut t.range, [&mut t.stiffness, &mut t.damping, &mut t.frictionloss]));
-        for (range, values) in joints.chain(tendons) {
+        let joints = joints.map(|j| {
+            (
+                &mut j.range,
+                [&mut j.stiffness, &mut j.damping, &mut j.frictionloss],
+                [&mut j.higher_stiffness, &mut j.higher_damping],
+            )
+        });
+        let tendons = blueprint.tendons.iter_mut().map(|t| {
+            (
+                &mut t.range,
+                [&mut t.stiffness, &mut t.damping, &mut t.frictionloss],
+                [&mut t.higher_stiffness, &mut t.higher_damping],
+            )
+        });
+        for (range, values, higher) in joints.chain(tendons) {
             range.take_if(|_| limit);
-            for (value, _) in values.into_iter().zip([spring, damper, friction]).filter(|(_, is_off)| *is_off) {
-                *value = 0.0;
-            }
+            values.into_iter().zip([spring, damper, friction]).filter(|own| own.1).for_each(|(value, _)| *value = 0.0);
+            higher.into_iter().zip([spring, damper]).filter(|own| own.1).for_each(|(terms, _)| *terms = [0.0; 2]);
         }
         for actuator in &mut blueprint.actuators {
             actuator.ctrl_range.take_if(|_| is_off(&["clampctrl"]));

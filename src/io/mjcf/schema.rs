@@ -90,6 +90,14 @@ const RULES: &[Rule] = &[
         quiet: "actdim cranklength interp lengthrange nsample user",
         ..EMPTY
     },
+    Rule {
+        names: "dcmotor",
+        physical: "name class group joint jointinparent tendon site refsite cranksite slidersite gear ctrllimited ctrlrange \
+                   armature damping delay input motorconst resistance nominal saturation controller inductance thermal \
+                   cogging lugre",
+        quiet: "cranklength interp lengthrange nsample user",
+        ..EMPTY
+    },
     Rule { names: "tendon", children: "fixed spatial", ..EMPTY },
     Rule { names: "fixed", children: "joint", ..TENDON },
     Rule { names: "spatial", children: "site geom pulley", ..TENDON },

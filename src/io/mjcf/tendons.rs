@@ -1,8 +1,8 @@
 //! `<tendon>`: fixed and spatial tendons.
 
-use super::Reader;
 use super::actuators::Driven;
 use super::defaults::MAIN;
+use super::{Reader, polynomial};
 use crate::error::Result;
 use crate::io::xml::{Attribute, Element};
 use crate::{Strand, Tendon};
@@ -16,11 +16,11 @@ impl<'a> Reader<'a> {
                 name: name.to_owned(),
                 strands: if element.name() == "fixed" { joint_strands(element)? } else { self.site_strands(element)? },
                 range: self.compiler.limits(&source, "limited", "range")?,
-                stiffness: self.linear_term(&source, "stiffness")?,
-                damping: self.linear_term(&source, "damping")?,
                 place: Some(element.place()),
                 ..Tendon::default()
             };
+            (tendon.damping, tendon.higher_damping) = polynomial(&source, "damping")?;
+            (tendon.stiffness, tendon.higher_stiffness) = polynomial(&source, "stiffness")?;
             source.set("frictionloss", &mut tendon.frictionloss, Attribute::number)?;
             source.set("springlength", &mut tendon.spring_lengths, spring_lengths)?;
             let force_range = self.compiler.limits(&source, "actuatorfrclimited", "actuatorfrcrange")?;

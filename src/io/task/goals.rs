@@ -16,7 +16,7 @@ pub(super) fn add_decisions(task: &mut Task, table: &Node, add: fn(&mut Task, De
     let is_value = |node: &Node| {
         let entries = node.entries().unwrap_or_default();
         let has_field = entries.is_empty() || entries.iter().any(|entry| DECISION_KEYS.contains(&entry.key.as_str()));
-        has_field || Quantity::parse(&model, &node.key).is_ok()
+        has_field || Quantity::parse_all(&model, &node.key).is_ok()
     };
     for entry in table.named_entries(&is_value)? {
         let mut decision = Decision::new(&entry.key);

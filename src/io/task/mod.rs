@@ -117,9 +117,10 @@ impl TaskFile {
 fn apply_settings(scene: &mut Scene, set: &Node) -> Result<Vec<(Quantity, f64)>> {
     let (Scene { model, params, state, warnings }, mut values) = (scene, Vec::new());
     for entry in set.named_entries(&|_| false)? {
-        let (quantity, value) = (entry.blame(Quantity::parse(model, &entry.key))?, entry.number()?);
-        entry.blame(quantity.check_value(model, value))?;
-        values.push((quantity, value));
+        for quantity in entry.blame(Quantity::parse_all(model, &entry.key))? {
+            entry.blame(quantity.check_value(model, entry.number()?))?;
+            values.push((quantity, entry.number()?));
+        }
     }
     set.blame(assign(model, params, state, &values))?;
     warnings.extend(values.iter().filter_map(|(quantity, _)| masked_warning(model, params, quantity)));

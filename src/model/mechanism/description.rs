@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::blueprint::setters;
+use crate::model::blueprint::{are_zero, setters};
 
 /// What an actuator pushes on, by name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,13 +122,27 @@ pub struct Tendon {
     pub spring_lengths: Option<[f64; 2]>,
     /// Viscous damping.
     pub damping: f64,
+    /// The quadratic and cubic terms of the damping, as [a joint's](crate::Joint#structfield.higher_damping).
+    #[serde(skip_serializing_if = "are_zero")]
+    pub higher_damping: [f64; 2],
+    /// Those of the stiffness.
+    #[serde(skip_serializing_if = "are_zero")]
+    pub higher_stiffness: [f64; 2],
     /// The force of dry friction.
     pub frictionloss: f64,
     #[serde(skip)]
     pub(crate) place: Option<String>,
 }
 
-setters!(Tendon { range: [f64; 2], stiffness: f64, spring_lengths: [f64; 2], damping: f64, frictionloss: f64 });
+setters!(Tendon {
+    range: [f64; 2],
+    stiffness: f64,
+    spring_lengths: [f64; 2],
+    damping: f64,
+    higher_damping: [f64; 2],
+    higher_stiffness: [f64; 2],
+    frictionloss: f64
+});
 
 impl Tendon {
     /// A weighted sum of the coordinates of joints.

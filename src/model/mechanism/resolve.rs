@@ -117,6 +117,7 @@ impl Resolver<'_> {
             "stiffness, damping or frictionloss",
             &[tendon.stiffness, tendon.damping, tendon.frictionloss],
         )?;
+        validate::finite("stiffness or damping", [tendon.higher_stiffness, tendon.higher_damping].as_flattened())?;
         validate::range("range", tendon.range)?;
         validate::range("springlength", tendon.spring_lengths)?;
         if tendon.strands.is_empty() {

@@ -117,7 +117,7 @@ def describe(
     if steps is None:
         raise InputError("give `steps`, `time`, or controls with a row for each step")
 
-    values = {name: floats(value, f"`{name}`") for name, value in (set or {}).items()}
+    values = {name: floats(value, f"`{name}`") for name, value in scene._each(set or {}).items()}
     sizes |= {f"`{name}`": check_shape(value.shape, f"`{name}`", ()) for name, value in values.items()}
     start = None
     if state is not None:

@@ -98,6 +98,7 @@ def reverse(
     `(batch, steps + 1)`. For any cost of a rollout, give the cost's slopes as the weights.
     """
     batch = describe(scene, steps, time, controls, inputs, set, state)
+    weights = scene._each(weights)
     arrays = [floats(weight, f"the weight of `{name}`") for name, weight in weights.items()]
     table = np.zeros((batch.size if any(own.ndim == 2 for own in arrays) else 1, batch.steps + 1, len(arrays)))
     for column, (name, array) in enumerate(zip(weights, arrays, strict=True)):

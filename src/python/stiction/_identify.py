@@ -8,8 +8,8 @@ import pathlib
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from ._core import InputError
 from ._page import HasPage
 from ._scene import Scene, warn
 from ._tables import is_table, recordings
+
+Unknowns: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Fit(HasPage):
     _page: _core.Page
     #: The share of the steps whose derivatives took the fast path.
     fast_share: float = float("nan")
+    #: For each candidate, whether it is `supported`, and its `gain`: the share by which it lowered the error.
+    candidates: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.parameters:
@@ -86,6 +90,8 @@ class Request:
     """The options of a fit, for the core."""
 
     unknowns: list[str]
+    ties: list[str]
+    candidates: list[str]
     priors: list[tuple[str, float, float]]
     noise: list[tuple[str, float]]
     holdout: float
@@ -104,6 +110,12 @@ def _unknown(name: str, guess: Any) -> str:
     raise InputError(f"`{name}` has the guess {guess!r}; give None, a start, or (start, min, max)")
 
 
+def _unknowns(given: Unknowns) -> list[str]:
+    if isinstance(given, Mapping):
+        return [_unknown(name, guess) for name, guess in given.items()]
+    return [given] if isinstance(given, str) else list(given)
+
+
 def _prior(name: str, prior: Any) -> tuple[str, float, float]:
     try:
         mean, deviation = prior
@@ -115,8 +127,10 @@ def _prior(name: str, prior: Any) -> tuple[str, float, float]:
 def identify(
     scene: Scene,
     data: Any,
-    fit: str | Sequence[str] | Mapping[str, Any],
+    fit: Unknowns = (),
     *,
+    tie: Unknowns = (),
+    candidate: Unknowns = (),
     prior: Mapping[str, tuple[float, float]] | None = None,
     noise: Mapping[str, float] | None = None,
     holdout: float = 0.0,
@@ -131,7 +145,9 @@ def identify(
         data: A recording or a list of them. Each is a path to a file or a folder, a dict of arrays, or a data frame,
             with `time` and any quantities. NaN is a missing value.
         fit: A name or a list of them, each as `NAME[=START[:MIN:MAX]]`; or a dict from names to None, a start, or
-            `(start, min, max)`.
+            `(start, min, max)`. A pattern such as `*.damping` stands for each match.
+        tie: The same, where each pattern, or each list with commas such as `"a.mass,b.mass"`, is fitted as one value.
+        candidate: The same as `fit`, for what is fitted only if that predicts data kept back clearly better.
         prior: A mean and a standard deviation for some of them.
         noise: The standard deviation of some columns' noise.
         holdout: The share of the recordings to keep back and test on.
@@ -151,9 +167,10 @@ def identify(
         named = [(logs[index], job) for index, job in jobs]
         return spread(executor, _core.work, len(jobs), lambda own: (fitted._core, named[own.start : own.stop]))
 
-    unknowns = [fit] if isinstance(fit, str) else list(fit)
     request = Request(
-        unknowns=[_unknown(name, fit[name]) for name in fit] if isinstance(fit, Mapping) else unknowns,
+        unknowns=_unknowns(fit),
+        ties=_unknowns(tie),
+        candidates=_unknowns(candidate),
         priors=[_prior(name, own) for name, own in (prior or {}).items()],
         noise=list((noise or {}).items()),
         holdout=holdout,

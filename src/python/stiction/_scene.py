@@ -118,6 +118,7 @@ class Scene:
 
     def set(self, values: Mapping[str, float]) -> None:
         """Set quantities together. Quaternions are normalised last, and if a value is refused nothing changes."""
+        values = self._each(values)
         numbers = [floats(value, f"`{name}`") for name, value in values.items()]
         for name, number in zip(values, numbers, strict=True):
             check_shape(number.shape, f"`{name}`", (), batch=False)
@@ -215,9 +216,17 @@ class Scene:
     def _names(self, names: Names) -> list[str]:
         if isinstance(names, str):
             return self._core.split(names)
-        if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+        given = list(names) if isinstance(names, Iterable) else [names]
+        if not all(isinstance(name, str) for name in given):
             raise InputError(f"expected names of quantities, such as 'block.x,block.vx', but got {names!r}")
-        return list(names)
+        return [match for name in given for match in self._matches(name)]
+
+    def _matches(self, name: str) -> list[str]:
+        return self._core.matches(name) if "*" in name else [name]
+
+    def _each(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        """The same values, with one entry for each match of a pattern."""
+        return {match: value for name, value in values.items() for match in self._matches(name)}
 
     def _flat(self, state: State[Any]) -> tuple[Floats, Any]:
         """A state's numbers and its memory, both with a batch axis or both without."""

@@ -104,7 +104,7 @@ impl Bounds {
     #[inline]
     fn measure_geoms(&mut self, model: &Model, stage: &Stage<f64>, geoms: Range<usize>, slack: f64) {
         for geom in geoms.filter(|&geom| model.geoms[geom].collides) {
-            let solid = Solid::new(model, &stage.frames, geom);
+            let solid = Solid::outline(model, &stage.frames, geom);
             let motion = stage.kinematics.motion_at(model, model.geoms[geom].body, &solid.frame.pos);
             let travel = &mut self.travels[geom];
             travel.radius = solid.spin_radius();
@@ -147,7 +147,7 @@ impl Bounds {
             let speed = limit_speed(world, stage, origin).map_or_else(widening, bound);
             return Approach { speed, depth: f64::INFINITY, is_swift: false };
         };
-        let solids = [a, b].map(|geom| Solid::new(world.model, &stage.frames, geom as usize));
+        let solids = [a, b].map(|geom| Solid::outline(world.model, &stage.frames, geom as usize));
         let (a, b) = (&self.travels[a as usize], &self.travels[b as usize]);
         let (relative, plane) = (b.velocity - a.velocity, solids.iter().find(|solid| solid.is_plane()));
         let along = plane.map_or_else(|| relative.norm(), |plane| relative.dot(&column(&plane.frame.rot, 2)).abs());
@@ -161,7 +161,9 @@ pub(super) fn limit_speed(world: World<f64>, stage: &Stage<f64>, origin: Origin)
     let model = world.model;
     match origin {
         Origin::Limits(tree) => {
-            let joints = model.trees[tree as usize].limited.iter().map(|&(joint, _)| &model.joints[joint]);
+            let own = model.trees[tree as usize].joints.clone();
+            let joints = model.joints[own.clone()].iter().zip(&world.params.joints[own]);
+            let joints = joints.filter(|(joint, own)| own.is_limited(joint)).map(|(joint, _)| joint);
             let speeds = joints.map(|joint| stage.qvel[joint.dofs.clone()].iter().map(|v| v.abs()).sum());
             Some((speeds.fold(0.0, |most, speed| if speed > most { speed } else { most }), tree as usize))
         }

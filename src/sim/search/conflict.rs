@@ -144,7 +144,7 @@ impl Islands {
                 (model.trees[tree].bodies.start, self.solver.velocity[stage.first_nodes[tree]]);
             let (pose, turn) = (&stage.kinematics.bodies[root], Vector3::from(turn));
             model.bodies[root].geoms.clone().filter(|&geom| model.geoms[geom].collides).any(|geom| {
-                let solid = Solid::new(model, &stage.frames, geom);
+                let solid = Solid::outline(model, &stage.frames, geom);
                 let shift = Vector3::new(x, y, z) + (pose.rot * turn).cross(&(solid.frame.pos - pose.pos));
                 let radius = solid.spin_radius();
                 (shift.norm() + turn.norm() * radius) * params.timestep > LEVERAGE * (depth + angle * radius)

@@ -7,17 +7,20 @@ use super::{Found, TOUCHING};
 use crate::contact::impact::SLOW;
 use crate::dynamics::{Command, needs_row};
 use crate::model::JointKind;
+use crate::model::joint::JointParams;
 use crate::model::mechanism::Line;
 use crate::model::memory::{Origin, Remembered};
+use crate::sim::laws::Owner;
 use crate::sim::rows::{Duty, Firmness, Row, Stop, Subject};
 use crate::sim::stage::{Stage, World};
 
 /// Appends, sorted, the origins other than contacts that a step must look at.
 pub(super) fn standing_origins(World { model, params, .. }: World<f64>, out: &mut Vec<Origin>) {
     let trees = || (0..).zip(&model.trees);
-    out.extend(trees().filter(|(_, tree)| !tree.limited.is_empty()).map(|(index, _)| Origin::Limits(index)));
-    let rubbing =
-        trees().filter(|(_, tree)| params.joints[tree.joints.clone()].iter().any(|joint| joint.frictionloss > 0.0));
+    let limited =
+        trees().filter(|(_, tree)| tree.joints.clone().any(|own| params.joints[own].is_limited(&model.joints[own])));
+    out.extend(limited.map(|(index, _)| Origin::Limits(index)));
+    let rubbing = trees().filter(|(_, tree)| params.joints[tree.joints.clone()].iter().any(JointParams::rubs));
     out.extend(rubbing.map(|(index, _)| Origin::Friction(index)));
     let tendons = (0..).zip(&model.tendons).filter(|(_, tendon)| !tendon.trees.is_empty());
     out.extend(tendons.map(|(index, _)| Origin::Tendon(index)));
@@ -26,11 +29,6 @@ pub(super) fn standing_origins(World { model, params, .. }: World<f64>, out: &mu
     out.extend(driven.map(|index| Origin::Actuator(index as u32)));
     let equalities = (0..).zip(&model.equalities).filter(|(_, equality)| !equality.trees.is_empty());
     out.extend(equalities.map(|(index, _)| Origin::Equality(index)));
-}
-
-/// The two ends of a range.
-fn stops([low, high]: [f64; 2]) -> [Stop; 2] {
-    [Stop { at: low, sign: 1.0 }, Stop { at: high, sign: -1.0 }]
 }
 
 /// Visits each constraint that an origin may have, with a number that tells it from the others.
@@ -42,8 +40,8 @@ pub(crate) fn for_each_duty(
     match origin {
         Origin::Contact(..) => {}
         Origin::Limits(tree) => {
-            for &(joint, range) in &model.trees[tree as usize].limited {
-                let [lower, upper] = stops(range).map(Duty::Limit);
+            let ([lower, upper], joints) = (Stop::BOTH.map(Duty::Limit), model.trees[tree as usize].joints.clone());
+            for joint in joints.filter(|&joint| params.joints[joint].is_limited(&model.joints[joint])) {
                 if model.joints[joint].kind == JointKind::Ball {
                     visit(2 * joint, Line::Swing(joint), upper);
                 } else {
@@ -54,15 +52,14 @@ pub(crate) fn for_each_duty(
         }
         Origin::Friction(tree) => {
             let dofs = model.trees[tree as usize].dofs.clone();
-            let rubbing = dofs.filter(|&dof| params.joints[model.dofs[dof].joint].frictionloss > 0.0);
+            let rubbing = dofs.filter(|&dof| params.joints[model.dofs[dof].joint].rubs());
             rubbing.for_each(|dof| visit(dof, Line::Dof(dof), Duty::Friction));
         }
         Origin::Tendon(index) => {
             let (written, index) = (&model.blueprint.tendons[index as usize], index as usize);
-            let lengths @ [short, long] = model.tendons[index].spring_lengths;
-            let slack = (written.stiffness > 0.0 && short < long).then(|| stops(lengths).map(Duty::Elastic));
-            let limits = written.range.map(|range| stops(range).map(Duty::Limit));
-            let is_sprung = written.damping > 0.0 || written.stiffness > 0.0 && short == long;
+            let [is_slack, is_sprung] = params.tendon_parts(model, index);
+            let (slack, limits) =
+                (is_slack.then(|| Stop::BOTH.map(Duty::Elastic)), written.range.map(|_| Stop::BOTH.map(Duty::Limit)));
             let others = [(written.frictionloss > 0.0).then_some(Duty::Friction), is_sprung.then_some(Duty::Drive)];
             let duties = limits.into_iter().chain(slack).flatten().chain(others.into_iter().flatten());
             duties.enumerate().for_each(|(part, duty)| visit(part, Line::Tendon(index), duty));
@@ -95,15 +92,19 @@ pub(super) fn append(View { world, stage, loads }: View, origin: Origin, margin:
     }
     let (gauge, known) = (stage.gauge(world), &loads[entries_of(loads, origin)]);
     for_each_duty(world, origin, |part, line, duty| {
+        let model = world.model;
         if let (Line::Joint(joint), Duty::Limit(stop)) = (line, duty)
-            && stop.gap(stage.qpos[world.model.joints[joint].qpos.start]) > margin
+            && let (layout, own) = (&model.joints[joint], &world.params.joints[joint])
+            && (stage.qpos[layout.qpos.start] - own.range(layout)[stop as usize]) * stop.sign() > margin
         {
             return;
         }
         let (value, speed) = gauge.value_and_speed(line, &stage.qvel);
         let (gap, speed, firmness) = match duty {
-            Duty::Limit(stop) if stop.gap(value) > margin => return,
-            Duty::Limit(stop) => (stop.gap(value), stop.sign * speed, Firmness::Rigid),
+            Duty::Limit(stop) => match Owner::of(world, line).gap(model, duty, value) {
+                gap if gap > margin => return,
+                gap => (gap, stop.sign() * speed, Firmness::Rigid),
+            },
             Duty::Tie => (value, speed, Firmness::Bilateral),
             Duty::Elastic(_) | Duty::Friction | Duty::Drive => (0.0, speed, Firmness::Compliant),
         };

@@ -56,7 +56,7 @@ impl Probe {
 
     /// Whether two placed geoms are at most `distance` apart.
     pub fn is_within(&mut self, world: World<f64>, stage: &Stage<f64>, geoms: [usize; 2], distance: f64) -> bool {
-        let solids = geoms.map(|geom| Solid::new(world.model, &stage.frames, geom));
+        let solids = geoms.map(|geom| Solid::new(world.model, world.params, geom, &stage.frames[geom]));
         self.points.clear();
         if !self.separations.are_apart(geoms, &solids, distance) {
             collide(&solids[0], &solids[1], distance, &mut self.points);
@@ -76,8 +76,10 @@ impl Probe {
     #[inline(always)]
     fn append_contacts(&mut self, View { world, stage, loads }: View, geoms @ [a, b]: [usize; 2], margin: f64) {
         let (World { model, params, .. }, Self { points, found, separations }) = (world, self);
-        let (origin, solids) =
-            (Origin::Contact(a as u32, b as u32), geoms.map(|geom| Solid::new(model, &stage.frames, geom)));
+        let (origin, solids) = (
+            Origin::Contact(a as u32, b as u32),
+            geoms.map(|geom| Solid::new(model, params, geom, &stage.frames[geom])),
+        );
         let known = &loads[entries_of(loads, origin)];
         if known.is_empty() && separations.are_apart(geoms, &solids, margin) {
             return;

@@ -11,7 +11,7 @@ use crate::contact::Solver;
 use crate::error::{Result, input_error};
 use crate::math::union_find::Components;
 use crate::model::memory::{Origin, Remembered};
-use crate::model::{Model, State};
+use crate::model::{Model, Params, State};
 use crate::sim::StepReport;
 use crate::sim::rows::{SMOOTHING_RANGE, Subject};
 use crate::sim::stage::{Stage, World, advance_inputs};
@@ -280,9 +280,9 @@ impl Stepper {
     }
 
     /// Moves `state`, which the last step started from, to that step's end.
-    pub fn commit(&mut self, model: &Model, timestep: f64, state: &mut State) {
+    pub fn commit(&mut self, model: &Model, params: &Params, state: &mut State) {
         let Runner { course, warm, .. } = &self.runner;
-        advance_inputs(model, timestep, state);
+        advance_inputs(model, params, state);
         state.qpos.copy_from_slice(&course.stage.qpos);
         state.qvel.copy_from_slice(&course.stage.qvel);
         course.stage.total_pair_impulses(&mut self.order, &mut state.pair_impulses);

@@ -59,7 +59,7 @@ impl Attachment<f64> {
     /// The impulse of its rows, times `scale`, in the form that is remembered.
     #[inline]
     fn memorize(&self, impulses: &[f64], scale: f64) -> [f64; 6] {
-        let [force, torque] = self.wrench(impulses).map(|part| part * scale);
+        let [force, torque] = self.unscaled_wrench(impulses).map(|part| part * scale);
         [force.x, force.y, force.z, torque.x, torque.y, torque.z]
     }
 }

@@ -84,9 +84,9 @@ fn outer_slope(
     origin: &Vector3<f64>,
     body: usize,
     twist: &Spatial<f64>,
-    BodyTangent { own, gravity, .. }: &BodyTangent,
+    BodyTangent { own, gravity, shift, .. }: &BodyTangent,
 ) -> Spatial<f64> {
-    let (pose, [force, torque]) = (Pose::lift(&stage.kinematics.bodies[body]), &world.start.applied[body]);
+    let (pose, [force, torque]) = (Pose::nudged(&stage.kinematics.bodies[body], shift), &world.start.applied[body]);
     let placed = PlacedBody::new(own, &pose, &lift(origin));
     let applied = placed.wrench(placed.force(lift(force), gravity, world.model.bodies[body].gravcomp), lift(torque));
     let drag =

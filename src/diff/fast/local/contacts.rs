@@ -14,9 +14,9 @@ use crate::diff::fast::Slot;
 use crate::diff::fast::kick::Kick;
 use crate::diff::fast::tangents::seeded;
 use crate::diff::fast::terms::Sink;
-use crate::dynamics::Pose;
 use crate::math::Real;
 use crate::math::spatial::Spatial;
+use crate::model::params::GeomParams;
 use crate::model::surface::{Property, Surfaces, condim};
 use crate::sim::laws::{Datum, Laws, carried_bodies, friction, smoothing_mass};
 use crate::sim::{Attachment, Firmness, Purpose, Row, Subject, World};
@@ -35,6 +35,8 @@ pub(in crate::diff::fast) struct Contact {
     pub first_row: usize,
     pub rows: usize,
     pub axes: [Vector3<f64>; 3],
+    /// Its entry in [`Kick::ellipses`], if its friction depends on more than its load.
+    pub ellipse: Option<usize>,
     /// The side of the frame's jump that it is on.
     downward: bool,
     pub sides: [Side; 2],
@@ -51,19 +53,19 @@ pub(in crate::diff::fast) struct Contact {
 
 /// What varies while the law of a contact is evaluated.
 #[derive(Clone, Copy)]
-enum Varied<'a> {
+pub(super) enum Varied<'a> {
     Datum(Datum),
     Surfaces(&'a Surfaces<Dual64>),
     Laws(Laws<'a, Dual64>),
 }
 
 /// Evaluates the law of one contact, and notes whether it asks for the data that few laws need.
-struct Probe<'a> {
-    solution: &'a Solution<'a>,
+pub(super) struct Probe<'a> {
+    pub solution: &'a Solution<'a>,
     row: &'a Row,
-    attachment: &'a Attachment<f64>,
-    geoms: [usize; 2],
-    sides: &'a [Side; 2],
+    pub attachment: &'a Attachment<f64>,
+    pub geoms: [usize; 2],
+    pub sides: &'a [Side; 2],
     asks_speed: Cell<bool>,
     asks_mass: Cell<bool>,
 }
@@ -87,7 +89,7 @@ impl Twists {
 }
 
 impl Probe<'_> {
-    fn before(&self) -> Twists {
+    pub fn before(&self) -> Twists {
         Twists::of(self.sides, |side| self.solution.before(side))
     }
 
@@ -109,12 +111,13 @@ impl Probe<'_> {
             Datum::Property(property) => params.surfaces.of_pair(model, property, a, b),
             Datum::Compression => self.solution.stage.compression[self.attachment.first_row],
             Datum::Fade => self.solution.stage.fade,
+            Datum::Slip | Datum::Axis(_) => unreachable!("only friction reads it"),
         }
     }
 
     /// The slope of each row's residual.
     #[inline]
-    fn slopes(&self, varied: Varied) -> [f64; 6] {
+    pub fn slopes(&self, varied: Varied) -> [f64; 6] {
         let (Solution { world, stage, solver, .. }, [a, b]) = (self.solution, self.geoms);
         let get = |datum: Datum| match (varied, datum) {
             (Varied::Surfaces(surfaces), Datum::Property(property)) => surfaces.of_pair(world.model, property, a, b),
@@ -123,7 +126,11 @@ impl Probe<'_> {
         };
         let law = if let Varied::Laws(laws) = varied { laws } else { self.solution.laws() }.of_contact(self.row, get);
         let of_pair = |property: Property| get(Datum::Property(property));
-        let friction = matches!(varied, Varied::Surfaces(_)).then(|| friction(condim(world.model, a, b), of_pair));
+        let is_sliding = matches!(varied, Varied::Surfaces(_) | Varied::Datum(Datum::Slip));
+        let mut friction = is_sliding.then(|| friction(condim(world.model, a, b), of_pair));
+        if let Some([coefficient, ..]) = friction.as_mut().filter(|_| self.is_rich(varied)) {
+            *coefficient = self.sliding(varied, None).coefficient;
+        }
         solver.residual_slopes(&stage.problem, self.attachment.rows, self.attachment.index, law, friction)
     }
 }
@@ -137,7 +144,7 @@ impl Kick {
         geoms: [usize; 2],
         feature: &Feature,
     ) {
-        let Attachment { first_row, rows, index, gap, point, axes } = *attachment;
+        let Attachment { first_row, rows, index, gap, point, axes, .. } = *attachment;
         if solution.reading == Reading::Laws && !solution.solver.is_active(rows, index) {
             return;
         }
@@ -165,11 +172,13 @@ impl Kick {
             side.link.into_iter().for_each(|(link, arm)| self.loads[link] += (impulse * sign).acting_at(&arm));
         }
         let frames = geoms.map(|geom| &solution.stage.frames[geom]);
+        let ellipse = if solution.reading == Reading::Laws { self.add_ellipse(&probe) } else { None };
         let contact = Contact {
             geoms,
             first_row,
             rows,
             axes,
+            ellipse,
             downward: matches!(row.subject, Subject::Contact { downward: true, .. }),
             sides,
             impulse,
@@ -239,12 +248,15 @@ impl Kick {
 
     /// Adds how the sizes and places of a contact's geoms move it, and returns where that went.
     fn add_shapes(&mut self, solution: &Solution, geoms: [usize; 2], feature: &Feature) -> Range<usize> {
-        let (model, stage, first) = (solution.world.model, solution.stage, self.shapes.len());
+        let (World { model, params, .. }, first) = (solution.world, self.shapes.len());
         for (side, geom) in geoms.into_iter().enumerate() {
-            for (column, own) in solution.tangents.geoms.of(geom) {
-                let mut frames = geoms.map(|geom| Frame::lift(&stage.frames[geom]));
-                frames[side] =
-                    Frame::with(model, own, geom, &Pose::lift(&stage.kinematics.bodies[model.geoms[geom].body]));
+            for (column, tangent) in solution.tangents.geoms.of(geom) {
+                let mut frames = geoms.map(|geom| Frame::lift(&solution.stage.frames[geom]));
+                frames[side] = solution.moved_frame(geom, tangent);
+                let mut own = [&tangent.0; 2];
+                let other = GeomParams { rounding: None, ..params.geoms[geoms[1 - side]] }.map(Dual64::constant);
+                own[1 - side] = &other;
+                let frames = Frame::for_feature(model, geoms, own, frames.each_ref(), feature).unwrap_or(frames);
                 let Touch { gap, normal: n, point: x } = feature.contact(&frames[0], &frames[1]);
                 self.shapes.push((*column, [x.x, x.y, x.z, n.x, n.y, n.z, gap].map(|own| own.eps)));
             }

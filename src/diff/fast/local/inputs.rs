@@ -4,10 +4,11 @@ use std::array::from_fn;
 
 use num_dual::Dual64;
 
-use crate::diff::fast::Covector;
 use crate::diff::fast::covector::MOCAP_NUMBERS;
 use crate::diff::fast::tangents::seeded;
-use crate::dynamics::{next_activation, place_mocap};
+use crate::diff::fast::{Covector, ParamTangents, Slot};
+use crate::dynamics::{Command, place_mocap};
+use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::spatial::Spatial;
 use crate::model::state::Mocap;
@@ -35,32 +36,34 @@ pub(in crate::diff::fast) fn mocap_slopes(mocap: &Mocap<f64>, time: f64) -> Moca
     })
 }
 
-/// Each activation with its actuator, and the slopes of its next value by itself and by the control.
+/// Visits the slopes of each next activation: by its control and its parameters, and last by itself.
 pub(crate) fn activation_slopes(
     World { model, params, start }: World<f64>,
-) -> impl Iterator<Item = (usize, usize, [f64; 2])> {
+    tangents: &ParamTangents,
+    mut visit: impl FnMut(usize, Slot, f64),
+) {
     let actuators = if model.na() == 0 { &[] } else { &model.actuators[..] };
-    actuators.iter().enumerate().filter_map(move |(index, layout)| {
-        let (act, written) = (layout.act?, &model.blueprint.actuators[index]);
-        let slope = |by_act: bool| {
-            next_activation(
-                written,
-                seeded(start.act[act], by_act),
-                seeded(start.ctrl[index], !by_act),
-                params.timestep,
-            )
-            .eps
+    for (index, act) in actuators.iter().enumerate().filter_map(|(index, layout)| Some((index, layout.act?))) {
+        let fixed = Command::new(model, params, start, index).map(Dual64::constant);
+        let mut add = |slot: Slot, command: Command<Dual64>| {
+            visit(act, slot, command.next_activation(model, params.timestep).eps)
         };
-        Some((act, index, [true, false].map(slope)))
-    })
+        add(Slot::Ctrl(index), Command { ctrl: fixed.ctrl.derivative(), ..fixed });
+        tangents
+            .actuators
+            .of(index)
+            .iter()
+            .for_each(|&(column, own)| add(Slot::Parameter(column), Command { own, ..fixed }));
+        add(Slot::Act(act), Command { act: fixed.act.derivative(), ..fixed });
+    }
 }
 
 /// Pulls the covector on the activations and the mocap bodies from the end of a step to its start.
-pub(crate) fn pull_inputs(world: World<f64>, covector: &mut Covector) {
-    for (act, actuator, [by_act, by_control]) in activation_slopes(world) {
-        covector.ctrl[actuator] += covector.act[act] * by_control;
-        covector.act[act] *= by_act;
-    }
+pub(crate) fn pull_inputs(world: World<f64>, tangents: &ParamTangents, covector: &mut Covector) {
+    activation_slopes(world, tangents, |act, slot, slope| match slot {
+        Slot::Act(_) => covector.act[act] *= slope,
+        _ => *covector.at(slot) += covector.act[act] * slope,
+    });
     for (mocap, on) in
         world.start.mocaps.iter().zip(&mut covector.mocaps).filter(|(_, on)| **on != [0.0; MOCAP_NUMBERS])
     {

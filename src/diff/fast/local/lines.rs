@@ -9,9 +9,9 @@ use num_dual::Dual64;
 use super::{Reading, Side, Solution};
 use crate::diff::fast::Slot;
 use crate::diff::fast::kick::Kick;
-use crate::diff::fast::tangents::seeded;
+use crate::diff::fast::tangents::{in_world, seeded};
 use crate::diff::fast::terms::{RowOnLink, Sink};
-use crate::dynamics::{Gauge, Placement, Push};
+use crate::dynamics::{Dry, Gauge, Placement, Push};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::spatial::Spatial;
@@ -94,6 +94,34 @@ struct Solved {
     by_before: f64,
 }
 
+impl Solution<'_> {
+    /// Visits each direction in the parameters of a joint or tendon, with what it makes of a row's owner.
+    #[inline]
+    fn vary_owner(&self, owner: &Owner<Dual64>, mut visit: impl FnMut(usize, Owner<Dual64>)) {
+        let (model, joints) = (self.world.model, &self.tangents.joints);
+        match *owner {
+            Owner::Range(joint, _) => {
+                joints
+                    .of(joint)
+                    .iter()
+                    .for_each(|(column, own)| visit(*column, Owner::Range(joint, own.range(&model.joints[joint]))));
+            }
+            Owner::Dof(dof, _, drive) => {
+                let all = joints.of(model.dofs[dof].joint);
+                all.iter().for_each(|(column, own)| visit(*column, Owner::Dof(dof, Dry::of_joint(own), drive)));
+            }
+            Owner::Tendon(index, _) => {
+                self.tangents
+                    .tendons
+                    .of(index)
+                    .iter()
+                    .for_each(|&(column, own)| visit(column, Owner::Tendon(index, own)));
+            }
+            Owner::Actuator(_) | Owner::Equality => {}
+        }
+    }
+}
+
 impl Kick {
     pub(in crate::diff::fast) fn add_line(
         &mut self,
@@ -117,7 +145,13 @@ impl Kick {
         };
         let solved = match solution.reading {
             Reading::Laws => self.add_line_law(solution, (row, duty), attachment.index, value, read),
-            Reading::Gaps => Solved { by_value: sign, ..read },
+            Reading::Gaps => {
+                solution.vary_owner(&Owner::of(solution.world, line).map(Dual64::constant), |column, owner| {
+                    let slope = owner.gap(solution.world.model, duty, Dual64::constant(value)).eps;
+                    self.terms.add_row(read.row, Sink::parameter(column), slope);
+                });
+                Solved { by_value: sign, ..read }
+            }
             Reading::Speeds => Solved { by_before: 1.0, ..read },
         };
         if [solved.impulse, solved.by_value, solved.by_after, solved.by_before] != [0.0; 4] {
@@ -143,7 +177,9 @@ impl Kick {
         let speed =
             if is_projection { stage.speeds[0][at] } else { stage.problem.scalar_velocity(index, &stage.before) };
         let data = [value, speed, if purpose.follows_another() { stage.compression[at] } else { 0.0 }];
-        let (laws, owner) = (solution.laws(), Owner::of(world, read.line).map(Dual64::constant));
+        let mut owner = Owner::of(world, read.line);
+        owner.add_drive(world, &stage.qpos, speed, tangents.has_load_friction);
+        let (laws, owner) = (solution.laws(), owner.map(Dual64::constant));
         let slope_of = |laws: &Laws<Dual64>, owner: &Owner<Dual64>, varied: usize| {
             let data = [0, 1, 2].map(|k| seeded(data[k], k == varied));
             solver.scalar_slope(&stage.problem, index, laws.of_line(row, duty, owner, data))
@@ -162,11 +198,12 @@ impl Kick {
         if let Some(laws) = solution.timed_laws() {
             self.terms.add_row(at, Sink::Slot(Slot::Duration), slope_of(&laws, &owner, usize::MAX));
         }
+        solution.vary_owner(&owner, |column, owner| self.terms.add_row(at, Sink::parameter(column), by_owner(owner)));
         match owner {
-            Owner::Joint(joint, _) => {
-                for &(column, own) in tangents.joints.of(joint) {
-                    self.terms.add_row(at, Sink::parameter(column), by_owner(Owner::Joint(joint, own)));
-                }
+            Owner::Dof(dof, dry, Some(drive)) if dry.share.re != 0.0 => {
+                solution.vary_drive(dof, speed, |sink, part| {
+                    self.terms.add_row(at, sink, by_owner(Owner::Dof(dof, dry, Some(drive.with_tangents(part)))));
+                })
             }
             Owner::Actuator(command) => solution.vary_command(command.index, |sink, varied| {
                 self.terms.add_row(at, sink, by_owner(Owner::Actuator(*varied)));
@@ -174,7 +211,7 @@ impl Kick {
                     self.nudge(solution, &solved, Nudge::Gear(varied.own.gear), sink);
                 }
             }),
-            Owner::Tendon(_) | Owner::Equality => {}
+            Owner::Range(..) | Owner::Dof(..) | Owner::Tendon(..) | Owner::Equality => {}
         }
         solved
     }
@@ -214,8 +251,7 @@ impl Kick {
             }
         }
         for (column, shift) in solution.tangents.shifts.of(body) {
-            let twist =
-                Spatial { angular: Vector3::zeros(), linear: solution.stage.kinematics.bodies[body].rot * shift };
+            let twist = in_world(shift, &solution.stage.kinematics.bodies[body], &point);
             let nudge = Nudge::Body { body, about: point, twist, with_link: false };
             self.nudge(solution, solved, nudge, Sink::parameter(*column));
         }

@@ -3,6 +3,7 @@
 
 mod bodies;
 mod contacts;
+mod ellipse;
 mod geometry;
 mod inputs;
 mod joints;
@@ -12,14 +13,18 @@ use nalgebra::Vector3;
 use num_dual::Dual64;
 
 pub(super) use self::contacts::{Contact, Twists};
+pub(super) use self::ellipse::Ellipse;
 pub(super) use self::inputs::{MocapSlopes, mocap_slopes};
 pub(crate) use self::inputs::{activation_slopes, pull_inputs};
 use super::ParamTangents;
+use crate::collision::Frame;
 use crate::contact::Solver;
+use crate::dynamics::Pose;
 use crate::math::Real;
 use crate::math::rotation::Quat;
 use crate::math::spatial::Spatial;
 use crate::model::layout::Dof;
+use crate::model::params::GeomParams;
 use crate::sim::laws::Laws;
 use crate::sim::{Purpose, Stage, World};
 
@@ -76,6 +81,12 @@ impl Solution<'_> {
     fn timed_laws(&self) -> Option<Laws<'_, Dual64>> {
         (self.is_timed && self.purpose == Purpose::Kick)
             .then(|| Laws { duration: Dual64::new(self.stage.duration, 1.0), ..self.laws() })
+    }
+
+    /// The frame of a geom, with its slopes along a direction that changes it or displaces its body.
+    fn moved_frame(&self, geom: usize, (own, shift): &(GeomParams<Dual64>, Spatial<Dual64>)) -> Frame<Dual64> {
+        let body = &self.stage.kinematics.bodies[self.world.model.geoms[geom].body];
+        Frame::with(self.world.model, own, geom, &Pose::nudged(body, shift))
     }
 
     /// Where a velocity is among the island's nodes.
