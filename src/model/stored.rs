@@ -5,8 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Blueprint, Model};
 
-/// The version of every format written here.
-const CURRENT: u32 = 1;
+/// The version of every format written here. Each adds only fields that may be missing, so an earlier one reads as it is.
+const CURRENT: u32 = 2;
 
 /// A field that is written as the current format version, and refuses to be read from a later one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,9 +21,9 @@ impl Serialize for FormatVersion {
 impl<'de> Deserialize<'de> for FormatVersion {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match u32::deserialize(deserializer)? {
-            CURRENT => Ok(Self),
+            1..=CURRENT => Ok(Self),
             other => Err(D::Error::custom(format!(
-                "the format version is {other}, and this release reads version {CURRENT}; upgrade stiction"
+                "the format version is {other}, and this release reads versions 1 to {CURRENT}; upgrade stiction"
             ))),
         }
     }

@@ -71,8 +71,8 @@ pub(crate) fn fit_page(title: &str, fit: &Fit, scene: &Scene, recordings: &[Reco
         summary: vec![parameters(fit), candidates(fit)],
         views: compared.iter().map(|own| view(fit, own, points, bytes)).collect(),
         details: vec![
-            friction::section(fit, compared),
             profiles(fit, &review.profiles),
+            friction::section(fit, compared),
             correlations(fit),
             errors(fit),
             ranking(fit),

@@ -4,7 +4,9 @@ use nalgebra::{Matrix3, Rotation3, Vector3};
 use num_dual::Dual64;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use stiction::cone::{contact_frame, contains, is_interior, project, project_smoothed};
+use stiction::cone::{
+    contact_frame, contains, is_interior, project, project_elliptic, project_elliptic_smoothed, project_smoothed,
+};
 
 fn samples(count: usize) -> impl Iterator<Item = (Vector3<f64>, f64)> {
     let mut random = ChaCha8Rng::seed_from_u64(7);
@@ -79,6 +81,34 @@ fn the_smoothed_projection_has_the_slope_of_its_differences_even_on_the_axis() {
         let dual = project_smoothed(&z.zip_map(&direction, Dual64::new), mu.into(), 0.01.into());
         let at = |step: f64| project_smoothed(&(z + direction * step), mu, 0.01);
         assert!((dual.map(|x| x.eps) - (at(1e-7) - at(-1e-7)) / 2e-7).amax() < 1e-6);
+    }
+}
+
+#[test]
+fn no_point_of_an_elliptic_cone_is_nearer_than_its_projection() {
+    for ((z, a), (_, b)) in samples(300).zip(samples(301).skip(1)) {
+        let nearest = project_elliptic(&z, [a, b]);
+        assert!((nearest.y / a).hypot(nearest.z / b) <= nearest.x * (1.0 + 1e-12), "{z} at {a}, {b}");
+        for (other, _) in samples(100) {
+            let inside = Vector3::new(1.0, a * (2.0 * other.z).cos(), b * (2.0 * other.z).sin()) * other.x.abs();
+            assert!((z - nearest).dot(&(inside - nearest)) <= 1e-10, "{z} at {a}, {b}");
+        }
+        assert!((project_elliptic(&z, [a, a]) - project(&z, a)).amax() < 1e-12);
+        assert!((project_elliptic_smoothed(&z, [a, b], 1e-14) - nearest).amax() < 1e-6);
+    }
+}
+
+#[test]
+fn the_elliptic_projections_have_the_slopes_of_their_differences() {
+    let direction = Vector3::new(0.3, -0.5, 0.8);
+    for ((z, mu), k) in samples(200).flat_map(|sample| [(sample, 0.0), (sample, 0.01)]) {
+        let dual = project_elliptic_smoothed(
+            &z.zip_map(&direction, Dual64::new),
+            [Dual64::new(mu, 1.0), 0.4.into()],
+            k.into(),
+        );
+        let at = |step: f64| project_elliptic_smoothed(&(z + direction * step), [mu + step, 0.4], k);
+        assert!((dual.map(|x| x.eps) - (at(1e-7) - at(-1e-7)) / 2e-7).amax() < 1e-6, "{z} at {mu}, {k}");
     }
 }
 

@@ -13,6 +13,8 @@ mod contact;
 mod controls;
 mod fast_paths;
 mod folder;
+mod friction;
+mod friction_fits;
 mod gradients;
 mod identify;
 mod impacts;

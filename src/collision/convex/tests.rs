@@ -127,6 +127,10 @@ fn for_each_case(general_only: bool, mut check: impl FnMut(&Case, &mut ChaCha8Rn
                     )
                 });
                 let mut case = Case { cores: [a, b], frames };
+                for (frame, core) in case.frames.iter_mut().zip(case.cores).filter(|_| trial % 5 == 4) {
+                    frame.radius +=
+                        if matches!(core, Core::Box | Core::Cylinder | Core::Hull(_)) { 0.03125 } else { 0.0 };
+                }
                 if !handles(&case.pieces()[0], &case.pieces()[1]) {
                     break;
                 }

@@ -21,17 +21,17 @@ const SAME_LINE: f64 = 0.95;
 pub(super) fn collide(pair: Pair, sink: Sink) {
     let forth = Placed::new(pair);
     let of_a = forth.face_separations();
-    if of_a.max() > pair.margin {
+    if of_a.max() > pair.reach() {
         return;
     }
     let back = forth.reversed();
     let of_b = back.face_separations();
     let face_separation = of_a.max().max(of_b.max());
-    if face_separation > pair.margin {
+    if face_separation > pair.reach() {
         return;
     }
     match forth.edge_axis::<0>(face_separation) {
-        Some(axis) if axis.separation > pair.margin => {}
+        Some(axis) if axis.separation > pair.reach() => {}
         Some(axis) => across_edges([&forth, &back], &axis, sink),
         None => {
             let (placed, axis) = if prefers_second(&pair, &of_a, &of_b) { (&back, &of_b) } else { (&forth, &of_a) };
@@ -63,13 +63,14 @@ fn offer_polygon(
     sink: Sink,
     review: impl Fn(usize, Candidate) -> Option<Candidate>,
 ) {
-    let Pair { a, swapped, margin, .. } = placed.pair;
+    let Pair { a, b, swapped, .. } = placed.pair;
     let outward = apply(&a.rot, polygon.normal());
     let normal = if swapped { -outward } else { outward };
-    for (index, gap) in polygon.heights().enumerate().filter(|&(_, gap)| gap <= margin) {
+    for (index, height) in polygon.heights().enumerate().filter(|&(_, height)| height <= placed.pair.reach()) {
         match review(index, polygon.candidate(index)) {
-            Some(Candidate { id, feature, distance }) if distance == gap => {
-                let point = a.pos + apply(&a.rot, &polygon.place(index)) - outward * (0.5 * gap);
+            Some(Candidate { id, feature, distance }) if distance == height => {
+                let gap = height - a.radius - b.radius;
+                let point = a.pos + apply(&a.rot, &polygon.place(index)) - outward * (b.radius + 0.5 * gap);
                 sink.push(Point { id, feature, touch: Touch { gap, normal, point } });
             }
             Some(changed) => placed.pair.offer(&changed, sink),
@@ -92,7 +93,9 @@ fn across_edges(views @ [forth, back]: [&Placed; 2], axis: &EdgeAxis, sink: Sink
     let touch = forth.pair.touch(&closest.feature);
     sink.push(Point { id: closest.id, feature: closest.feature, touch });
     let Some(polygon) = &polygon else { return };
-    let middle = apply_transposed(&placed.pair.a.rot, &(touch.point - placed.pair.a.pos));
+    let (first, second) = if forth.pair.swapped { (forth.pair.b, forth.pair.a) } else { (forth.pair.a, forth.pair.b) };
+    let between_cores = touch.point + touch.normal * (0.5 * (second.radius - first.radius));
+    let middle = apply_transposed(&placed.pair.a.rot, &(between_cores - placed.pair.a.pos));
     offer_polygon(placed, polygon, sink, |index, candidate| {
         if candidate.id == closest.id || polygon.is_at(index, &middle) {
             None
@@ -132,7 +135,7 @@ fn past_faces(views: [&Placed; 2], clipped: Option<(&Placed, &Polygon)>, separat
     let nearer = |best: &'_ Sighting, next: &'_ Sighting| next.distance < best.distance - 0.25 * TIE;
     let closest = sightings.iter().fold(&sightings[0], |best, next| if nearer(best, next) { next } else { best });
     let pair = views[0].pair;
-    if closest.distance > pair.margin + TIE {
+    if closest.distance > pair.reach() + TIE {
         return;
     }
     let candidate = |seen: &Sighting| point_box(&views[seen.view].pair, &seen.place, box_vertex(seen.vertex));
@@ -161,7 +164,7 @@ fn past_faces(views: [&Placed; 2], clipped: Option<(&Placed, &Polygon)>, separat
     pair.offer(&first, sink);
     // Edges that are nearly parallel need a point at the other end of the stretch they share.
     let is_other_end = |seen: &&Sighting| {
-        seen.distance <= pair.margin && {
+        seen.distance <= pair.reach() && {
             let (other_middle, other_line) = in_world(seen);
             line.dot(&other_line) > SAME_LINE * closest.distance * seen.distance
                 && (other_middle - middle).amax() > SHORT

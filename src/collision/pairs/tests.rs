@@ -80,7 +80,7 @@ fn frame(core: Core, size: Vector3<f64>, pos: Vector3<f64>, rot: Matrix3<f64>) -
         Core::Plane => (Vector3::zeros(), 0.0),
         Core::Point => (Vector3::zeros(), size.x),
         Core::Segment => (Vector3::z() * size.z, size.x),
-        _ => (size, 0.0),
+        _ => (size, if size.x > size.y { 0.25 * size.z } else { 0.0 }),
     };
     Frame { pos, rot, stretch, radius, ..Frame::unplaced() }
 }

@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use stiction::{Linearizer, Mode, Quantity, Run, Scene, StepReport, Term, Workspace, perturb, read, step};
 
-use self::scenes::{HILLS, JOINTS, Maker, PLANE, SHAPES, mechanism, two_trees};
+use self::scenes::{HILLS, JOINTS, Maker, PLANE, SHAPES, enriched, mechanism, two_trees};
 use crate::common::smoothed;
 
 /// The largest error in a matrix, as a share of its largest entry.
@@ -322,6 +322,13 @@ fn two_trees_that_touch_each_other() {
 #[test]
 fn mechanisms_with_every_feature() {
     Findings::of((400..430).map(mechanism)).assert_varied();
+}
+
+#[test]
+fn every_richer_law() {
+    let smooth = |case: Case| Case { scene: smoothed(case.scene, 1e-4), ..case };
+    let cases = (500..510).map(two_trees).chain((510..518).map(mechanism)).chain((518..521).map(two_trees).map(smooth));
+    Findings::of(cases.map(enriched)).assert_varied();
 }
 
 #[test]

@@ -281,3 +281,43 @@ pub fn mechanism(seed: u64) -> Case {
     mounts.iter().for_each(|mount| maker.general(mount));
     maker.finish(&world)
 }
+
+/// A case with every richer law that its things can have. Each is differentiated by.
+pub fn enriched(mut case: Case) -> Case {
+    let mut rng = ChaCha8Rng::seed_from_u64(case.seed);
+    // Each with the least that is added to it, which is a third of the most.
+    let laws = [
+        ("static_friction", 0.1),
+        ("stribeck_speed", 0.1),
+        ("viscous_friction", 0.05),
+        ("gb*.cross_friction", 0.1),
+        ("gb*.rounding", 0.003),
+        ("j*.static_frictionloss", 0.05),
+        ("j*.frictionloss_speed", 0.2),
+        ("j*.load_friction", 0.1),
+        ("j*.reverse_frictionloss", 0.03),
+        ("j*.reverse_damping", 0.1),
+        ("j*.drag", 0.02),
+        ("j*.cubic_damping", 0.01),
+        ("j*.quadratic_stiffness", 0.5),
+        ("j*.cubic_stiffness", 3.0),
+        ("j*.ref", 0.005),
+        ("j*.lower", 0.005),
+        ("j*.upper", 0.005),
+        ("b*.pry", 0.02),
+        ("a*.time_constant", 0.01),
+        ("tendon:*.stiffness", 1.0),
+        ("tendon:*.damping", 0.1),
+        ("tendon:*.rest_length", 0.003),
+    ];
+    for (pattern, least) in laws {
+        for quantity in case.scene.quantities(pattern).unwrap_or_default() {
+            let value = case.scene.get(quantity.name()).unwrap() + rng.random_range(least..3.0 * least);
+            if value.is_finite() && rng.random_bool(0.7) {
+                case.scene.set(quantity.name(), value).unwrap();
+                case.parameters.push(quantity);
+            }
+        }
+    }
+    case
+}

@@ -107,7 +107,8 @@ fn totals(case: &Case, watch: &mut Watch) -> Outcome<Totals> {
 fn check_pair(case: &Case, watch: &mut Watch, pair: &str, mass: f64) -> Outcome {
     let values = watch.read(&format!("{pair}.force,{pair}.fx,{pair}.fy,{pair}.fz,{pair}.distance"))?;
     let (normal, whole, depth) = (values[0], Vector3::from_column_slice(&values[1..4]).norm(), -values[4] / case.size);
-    let most = normal * case.friction.hypot(1.0) * (1.0 + 1e-9) + 1e-8 * mass / watch.scene.params.timestep();
+    let most = normal * case.rich_friction.unwrap_or(case.friction).hypot(1.0) * (1.0 + 1e-9)
+        + 1e-8 * mass / watch.scene.params.timestep();
     require(whole <= most, "cone", || format!("{pair} has {whole:e} N on {normal:e} N"))?;
     // The least half-thickness is 0.2 sizes for a body, and 0.05 for the ground.
     let thickness = 0.2 + if pair.starts_with("ground") { 0.05 } else { 0.2 };
@@ -153,8 +154,13 @@ fn check_friction(case: &Case, watch: &mut Watch, [before, after]: [&[Place]; 2]
         };
         let doubt = doubt + 1e-8 * case.speed.max(1.0);
         findings.frictions += usize::from(doubt < 1e-3 * case.speed);
-        let (friction, most) = (force.xy(), case.friction * force.z);
-        let error = (friction * slip.norm() + slip * most).norm();
+        let (friction, most) = (force.xy(), case.rich_friction.unwrap_or(case.friction) * force.z);
+        // Under a richer law only the sign of its power is known.
+        let error = if case.rich_friction.is_some() {
+            friction.dot(&slip)
+        } else {
+            (friction * slip.norm() + slip * most).norm()
+        };
         let how = || format!("{name} slips by {slip:?} under {force:?}");
         require(error <= 4.0 * most * doubt + 1e-6 * force.z * slip.norm(), "friction", how)?;
     }

@@ -24,6 +24,9 @@ pub const GROUND: f64 = 40.0;
 /// The share of the scenes that have 9 to 50 bodies.
 const CROWDED: f64 = 0.02;
 
+/// The share of the scenes that have the richer laws of friction, and rounded edges.
+const RICH: f64 = 0.2;
+
 /// Bodies that take no part, in a scene that is written with them.
 const BYSTANDERS: usize = 9;
 
@@ -88,6 +91,8 @@ pub struct Case {
     /// A speed that suits the size (m/s).
     pub speed: f64,
     pub friction: f64,
+    /// If the contacts have a richer law, the most that its coefficient can be.
+    pub rich_friction: Option<f64>,
     /// The bodies are `b0`, `b1` and so on, each with one geom of the same name. The site `b0c` is at the geom's origin.
     pub bodies: usize,
     pub free: Vec<Free>,
@@ -168,7 +173,11 @@ struct Maker {
     /// The powers of ten that the masses span.
     decades: f64,
     bodies: usize,
-    concave: String,
+    joints: usize,
+    /// The `<numeric>` entries.
+    custom: String,
+    /// In a scene with the richer laws, what draws them.
+    laws: Option<ChaCha8Rng>,
 }
 
 impl Maker {
@@ -178,6 +187,13 @@ impl Maker {
 
     fn vector(&mut self, most: f64) -> Vector3<f64> {
         Vector3::from_fn(|_, _| most * self.between(-1.0, 1.0))
+    }
+
+    /// In a scene with the richer laws, half of the time: gives a quantity a value of `least` and up to `span` more.
+    fn law(&mut self, name: &str, least: f64, span: f64) {
+        if let Some(share) = self.laws.as_mut().map(|own| own.random_range(-1.0..1.0)).filter(|share| *share > 0.0) {
+            write!(self.custom, r#"<numeric name="{name}" data="{}"/>"#, least + span * share).unwrap();
+        }
     }
 
     fn geom(&mut self) -> Made {
@@ -191,11 +207,15 @@ impl Maker {
             3 => (format!(r#"type="ellipsoid" size="{a} {b} {c}""#), [a, c]),
             4 => (r#"type="mesh" mesh="frustum""#.to_owned(), [size, 0.6 * size]),
             5 => {
-                write!(self.concave, r#"<numeric name="{name}.concave" data="1"/>"#).unwrap();
+                write!(self.custom, r#"<numeric name="{name}.concave" data="1"/>"#).unwrap();
                 (r#"type="mesh" mesh="ell""#.to_owned(), [size, 0.6 * size])
             }
             _ => (format!(r#"type="box" size="{a} {b} {c}""#), [a, c]),
         };
+        self.law(&format!("{name}.cross_friction"), 0.0, 1.0);
+        if matches!(kind, 2 | 4 | 6..) {
+            self.law(&format!("{name}.rounding"), 0.0, 0.25 * size);
+        }
         // The first two take the ends of the span, in either order.
         let place = if self.bodies < 2 { self.bodies as f64 - 0.5 } else { self.between(-0.5, 0.5) };
         let mass = 4000.0 * size.powi(3) * 10_f64.powf(place * self.decades);
@@ -213,9 +233,20 @@ impl Maker {
         };
         let weight = 4000.0 * self.size.powi(4) * G / own[0];
         let rubbing = if self.random.random_bool(0.25) { weight * self.between(0.0, 0.5) } else { 0.0 };
+        let (name, speed) = (format!("j{}", self.joints), own[0] * (G / self.size).sqrt());
+        self.joints += 1;
+        self.law(&format!("{name}.static_frictionloss"), rubbing, 0.3 * weight);
+        self.law(&format!("{name}.frictionloss_speed"), 0.01 * speed, speed);
+        self.law(&format!("{name}.reverse_frictionloss"), 0.0, 0.3 * weight);
+        self.law(&format!("{name}.load_friction"), 0.0, 0.5);
+        self.law(&format!("{name}.reverse_damping"), 0.0, 0.1 * weight / speed);
+        self.law(&format!("{name}.drag"), 0.0, 0.1 * weight / (speed * speed));
         scales.extend(own);
         let range = if is_limited || kind == "slide" { format!(r#"range="{range}""#) } else { String::new() };
-        format!(r#"<joint type="{kind}" axis="{axis}" pos="{} 0 0" frictionloss="{rubbing}" {range}/>"#, -self.size)
+        format!(
+            r#"<joint name="{name}" type="{kind}" axis="{axis}" pos="{} 0 0" frictionloss="{rubbing}" {range}/>"#,
+            -self.size
+        )
     }
 
     fn ground(&mut self, is_flat: bool) -> String {
@@ -224,7 +255,7 @@ impl Maker {
             0 => format!(r#"<geom name="ground" type="box" size="{half} {half} {0}" pos="0 0 -{0}"/>"#, 0.05 * size),
             3 => format!(r#"<geom name="ground" type="hfield" hfield="hills" pos="0 0 -{size}"/>"#),
             4 => {
-                self.concave.push_str(r#"<numeric name="ground.concave" data="1"/>"#);
+                self.custom.push_str(r#"<numeric name="ground.concave" data="1"/>"#);
                 format!(r#"<geom name="ground" type="mesh" mesh="funnel" pos="0 0 -{size}"/>"#)
             }
             _ => r#"<geom name="ground" type="plane" size="1 1 1"/>"#.to_owned(),
@@ -246,7 +277,9 @@ impl Maker {
 
 pub fn generate(seed: u64) -> Case {
     let random = ChaCha8Rng::seed_from_u64(seed);
-    let mut maker = Maker { random, size: 1.0, decades: 0.0, bodies: 0, concave: String::new() };
+    let mut laws = ChaCha8Rng::seed_from_u64(!seed);
+    let laws = laws.random_bool(RICH).then_some(laws);
+    let mut maker = Maker { random, size: 1.0, decades: 0.0, bodies: 0, joints: 0, custom: String::new(), laws };
     let (size, timestep) = (10_f64.powf(maker.between(-3.0, 2.0)), 1e-4 * 300_f64.powf(maker.between(0.0, 1.0)));
     (maker.size, maker.decades) = (size, maker.between(-9.0, 9.0).clamp(-6.0, 6.0));
     let friction = [0.0, maker.between(0.0, 1.0), maker.between(0.0, 1.0), maker.between(1.0, 5.0)];
@@ -323,12 +356,17 @@ pub fn generate(seed: u64) -> Case {
     }
     let gravity = if start == Start::Space { 0.0 } else { -G };
     let assets = maker.assets();
-    let Maker { bodies, concave, .. } = maker;
+    maker.law("static_friction", friction, 0.5);
+    maker.law("stribeck_speed", 0.01 * speed, speed);
+    maker.law("viscous_friction", 0.0, 0.05 / speed);
+    let Maker { bodies, custom, laws, .. } = maker;
+    // The last term allows for a slip of twenty times the usual speed.
+    let rich_friction = laws.map(|_| friction.max(1.0) + 0.5 + 1.0);
     let head = format!(
         r#"<mujoco><compiler angle="radian"/><option timestep="{timestep}" gravity="0 0 {gravity}"/>
-        <custom><numeric name="friction" data="{friction}"/><numeric name="restitution" data="{restitution}"/>{concave}</custom>
+        <custom><numeric name="friction" data="{friction}"/><numeric name="restitution" data="{restitution}"/>{custom}</custom>
         <asset>{assets}</asset>
         <worldbody>{world}"#
     );
-    Case { start, size, speed, friction, bodies, free, has_flat_ground, head, roots }
+    Case { start, size, speed, friction, rich_friction, bodies, free, has_flat_ground, head, roots }
 }
