@@ -80,7 +80,9 @@ class Trial:
         """The JSON of `stiction bench`."""
         with tempfile.TemporaryDirectory() as folder:
             table, names = Path(folder, "controls.csv"), (f"actuator:{k}.u" for k in range(self.model.nu))
-            np.savetxt(table, np.c_[self.times, self.controls], "%.17g", ",", header=f"time,{','.join(names)}", comments="")
+            np.savetxt(
+                table, np.c_[self.times, self.controls], "%.17g", ",", header=f"time,{','.join(names)}", comments=""
+            )
             line = [os.environ.get("STICTION", "target/release/stiction"), "bench", str(self.path), "--json"]
             line += ["--threads=1", f"--steps={STEPS}", f"--controls={table}", *["--key=0"][: self.model.nkey]]
             result: dict[str, float] = json.loads(subprocess.check_output(line))
@@ -110,7 +112,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the controls")
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
-    print("| Model | Step (µs) | Speed over MuJoCo's | Jacobian, over its differences | Rollout and sweep, in rollouts |")
+    print("| Model | Step (µs) | Speed over MuJoCo's | Jacobian, over its differences | With a sweep, in rollouts |")
     print("|---|---|---|---|---|")
     rows = []
     for name in args.names:

@@ -22,7 +22,7 @@ impl Separations {
         else {
             return false;
         };
-        if !convex::handles(&first, &second) && !(first.is_box() && second.is_box()) {
+        if !(convex::handles(&first, &second) || first.is_box() && second.is_box()) {
             return false;
         }
         self.normals.resize(KEPT, Vector3::z());
