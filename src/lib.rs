@@ -35,6 +35,7 @@
 mod cli;
 mod collision;
 mod contact;
+mod diagnostic;
 mod diff;
 mod dynamics;
 mod error;
@@ -55,6 +56,7 @@ pub use cli::run_command;
 #[doc(hidden)]
 pub use collision::manifolds as bench_manifolds;
 pub use contact::cone;
+pub use diagnostic::{Code, Diagnostic};
 pub use diff::Member;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, StepJacobians, Variable, Verdict};
 pub use diff::{Mode, Sensitivity, Term};

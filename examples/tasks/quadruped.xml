@@ -12,6 +12,7 @@
     <body name="trunk" pos="0 0 0.32">
       <freejoint/>
       <geom name="trunk" type="box" size="0.22 0.08 0.04" mass="5"/>
+      <site name="imu" pos="0.05 0 0.04"/>
       <body name="fl_thigh" pos="0.2 0.12 0">
         <joint name="fl_roll" axis="1 0 0"/>
         <joint name="fl_hip" axis="0 1 0"/>
@@ -68,4 +69,8 @@
     <position name="hr_hip" joint="hr_hip"/>
     <position name="hr_knee" joint="hr_knee"/>
   </actuator>
+  <sensor>
+    <accelerometer name="accelerometer" site="imu"/>
+    <gyro name="gyro" site="imu"/>
+  </sensor>
 </mujoco>

@@ -9,6 +9,7 @@ use super::options::{RunOptions, SceneOptions};
 use super::outcome::Outcome;
 use super::progress;
 use super::text::{counted, number, table};
+use crate::diagnostic::Code;
 use crate::error::{Result, input_error};
 use crate::{Linearizer, Quantity, Run, Scene, State, StepReport, Term, Workspace, step};
 
@@ -82,14 +83,14 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let health = fast.into_iter().chain(health).map(|(label, value)| (label, value, String::new()));
     let rows = table(rows.chain(health).map(|(label, value, setup)| [label.to_owned(), value, setup]));
     let text = format!("For each step, over a rollout of {}\n{rows}", counted(run.steps, "step"));
-    let mut warnings = scene.warnings;
+    let mut diagnostics = scene.diagnostics();
     if unconverged_steps > 0 {
         let steps = run.steps;
-        warnings.push(format!(
+        diagnostics.push(Code::UnconvergedStep.says(format!(
             "The solve did not converge in {unconverged_steps} of {steps} steps; try a shorter timestep."
-        ));
+        )));
     }
-    Ok(Outcome { json, text, warnings, failure: None })
+    Ok(Outcome { json, text, diagnostics, failure: None })
 }
 
 /// The time for each step, and that which a run spends once (µs).

@@ -62,5 +62,5 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut text = titled_table(["of", "by", "derivative", "difference", "error", "verdict"], rows);
     text.extend(report.passed.then(|| format!("\nPassed: {errors}\n")));
     let failure = (!report.passed).then(|| format!("the check failed: {errors}"));
-    Ok(Outcome { json, text, warnings: [scene.warnings, report.warnings].concat(), failure })
+    Ok(Outcome { json, text, diagnostics: [scene.diagnostics(), report.diagnostics].concat(), failure })
 }

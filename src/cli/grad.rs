@@ -61,5 +61,5 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     }
     let seconds = number(run.steps as f64 * scene.params.timestep());
     let text = format!("After {seconds} s, in {}\n{}", counted(run.steps, "step"), table(lines));
-    Ok(Outcome { json, text, warnings: [scene.warnings, gradient.warnings].concat(), failure: None })
+    Ok(Outcome { json, text, diagnostics: [scene.diagnostics(), gradient.diagnostics].concat(), failure: None })
 }

@@ -24,8 +24,8 @@ pub(super) struct Args {
     #[command(flatten)]
     columns: ColumnOptions,
 
-    /// A parameter to fit, with its first guess and its bounds; also COLUMN.offset, delay, a list with commas, or a
-    /// pattern such as '*.damping'; may be repeated
+    /// A parameter to fit, with its first guess and its bounds; also COLUMN.offset, COLUMN.gain, COLUMN.delay,
+    /// delay, a list with commas, or a pattern such as '*.damping'; may be repeated
     #[arg(long, value_name = "NAME[=START[:MIN:MAX]]", required_unless_present = "tie", help_heading = "Fit")]
     fit: Vec<String>,
 
@@ -60,6 +60,10 @@ pub(super) struct Args {
     /// Fit velocity columns even where the position or orientation is recorded
     #[arg(long, help_heading = "Fit")]
     use_velocities: bool,
+
+    /// Each row was measured before its command was sent, not after
+    #[arg(long, help_heading = "Fit")]
+    read_before_command: bool,
 
     /// Give up after this many iterations
     #[arg(long, value_name = "N", default_value_t = FitOptions::default().max_iterations, help_heading = "Fit")]
@@ -101,7 +105,10 @@ impl Args {
         };
         self.prior.iter().try_for_each(&mut add_prior).map_err(|error: crate::Error| error.at("--prior"))?;
 
-        let options = FitOptions::default().use_velocities(self.use_velocities).max_iterations(self.max_iterations);
+        let options = FitOptions::default()
+            .use_velocities(self.use_velocities)
+            .read_before_command(self.read_before_command)
+            .max_iterations(self.max_iterations);
         let add_noise = |options: FitOptions, text: &String| -> Result<FitOptions> {
             let (name, [deviation]) = named_numbers(text, "COLUMN=SD")?;
             Ok(Quantity::parse_all(model, name)?.into_iter().fold(options, |all, column| all.noise(column, deviation)))
@@ -141,7 +148,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
         match write_fitted(&args.scene.path, &args.scene.load_options(), &fit.values(), file) {
             Ok(()) if fit.values().len() < fit.parameters.len() => {
                 text += &format!(
-                    "\nWrote {}, without the offsets and the delay, which belong to the recordings\n",
+                    "\nWrote {}, without the offsets, gains and delays, which belong to the recordings\n",
                     path.display()
                 )
             }
@@ -156,9 +163,8 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
             Err(error) => failure = Some(error.to_string()),
         }
     }
-    let mut warnings = [scene.warnings, Recording::all_warnings(&recordings)].concat();
-    warnings.extend(fit.warnings.iter().filter(|warning| !warnings.contains(warning)).cloned().collect::<Vec<_>>());
-    Ok(Outcome { json: to_json(&fit), text, warnings, failure })
+    let diagnostics = [scene.diagnostics(), fit.diagnostics_with(&recordings)].concat();
+    Ok(Outcome { json: to_json(&fit), text, diagnostics, failure })
 }
 
 /// Refuses an output that is the scene or a recording.

@@ -54,7 +54,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let sections =
         [overview(args, &scene), bodies(&scene), dynamics(&scene, mass_matrix.as_deref(), &force), list(&contacts)];
     let text = sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n");
-    Ok(Outcome { json, text, warnings: scene.warnings, failure: None })
+    Ok(Outcome { json, text, diagnostics: scene.diagnostics(), failure: None })
 }
 
 fn overview(args: &Args, Scene { model, params, .. }: &Scene) -> String {

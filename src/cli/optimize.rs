@@ -8,6 +8,7 @@ use super::outcome::Outcome;
 use super::plan_output::{describe, to_json};
 use super::text::number;
 use super::{interrupt, page, progress};
+use crate::diagnostic::Code;
 use crate::error::Result;
 use crate::io::{OutputFile, Overrides, TaskFile};
 use crate::report::plan_page;
@@ -78,7 +79,7 @@ impl Args {
         if let Some(path) = &self.start_from {
             let earlier = Controls::load_with(&file.task.scene().model, path, &columns)
                 .map_err(|error| error.at("--start-from"))?;
-            file.task.warnings.extend_from_slice(&earlier.file_warnings);
+            file.task.diagnostics.extend(Code::Recording.each(&*earlier.file_warnings));
             file.task.start_from(&earlier, earlier.settings());
         }
         let PlanOptions { method, max_iterations, tolerance, smoothing, restarts, seed, .. } = &mut file.options;
@@ -149,7 +150,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     Ok(Outcome {
         json: to_json(&plan),
         text,
-        warnings: [&file.task.scene().warnings[..], &plan.warnings].concat(),
+        diagnostics: [file.task.scene().diagnostics(), plan.diagnostics.clone()].concat(),
         failure,
     })
 }

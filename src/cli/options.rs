@@ -143,22 +143,42 @@ pub(super) fn refuse_input(option: &str, output: &Path, input: &Path, role: &str
 /// How to read the columns of recordings and controls.
 #[derive(clap::Args)]
 pub(super) struct ColumnOptions {
-    /// Read a file's own header as a quantity, such as "Pos X=block.x [mm]"; THEIRS= skips it; may be repeated
+    /// Read a file's own header as a quantity, such as "Pos X=block.x [mm]" or "Z=-block.y"; THEIRS= skips it; may be
+    /// repeated
     #[arg(long, value_name = "THEIRS=OURS", help_heading = "Files")]
     column: Vec<String>,
+
+    /// Take the times from this rate: of a column read as `frame`, or else of the rows
+    #[arg(long, value_name = "HZ", help_heading = "Files")]
+    rate: Option<f64>,
+
+    /// Use only the rows between these times in seconds, such as 1.5:4 or 1.5:
+    #[arg(long, value_name = "FROM:TO", value_parser = span, allow_hyphen_values = true, help_heading = "Files")]
+    span: Option<[f64; 2]>,
+}
+
+fn span(text: &str) -> Result<[f64; 2], &'static str> {
+    let end = |text: &str, open: f64| if text.trim().is_empty() { Some(open) } else { text.trim().parse().ok() };
+    let ends =
+        text.split_once(':').and_then(|(from, to)| Some([end(from, f64::NEG_INFINITY)?, end(to, f64::INFINITY)?]));
+    ends.filter(|[from, to]| from < to).ok_or("give an earlier and a later time in seconds, such as 1.5:4")
 }
 
 impl ColumnOptions {
     /// As [`resolve`](Self::resolve), where the only file to read is that of an option.
     pub fn resolve_for(&self, option: &str, file: Option<&Path>) -> Result<RecordingOptions> {
-        if file.is_none() && !self.column.is_empty() {
-            return Err(input_error!("--column names the columns of the file of {option}; give that too"));
+        let given =
+            [("--column", !self.column.is_empty()), ("--rate", self.rate.is_some()), ("--span", self.span.is_some())];
+        match given.iter().find(|own| own.1 && file.is_none()) {
+            Some((name, _)) => Err(input_error!("{name} says how to read the file of {option}; give that too")),
+            None => self.resolve(),
         }
-        self.resolve()
     }
 
     pub fn resolve(&self) -> Result<RecordingOptions> {
-        self.column.iter().try_fold(RecordingOptions::default(), |options, text| {
+        let options = self.rate.into_iter().fold(RecordingOptions::default(), RecordingOptions::rate);
+        let options = self.span.into_iter().fold(options, |options, [from, to]| options.span(from, to));
+        self.column.iter().try_fold(options, |options, text| {
             // Their header may hold an equals sign anywhere, and a quantity only within quotes.
             let is_outside = |&(at, _): &(usize, &str)| text[at..].matches('"').count().is_multiple_of(2);
             match text.rmatch_indices('=').find(is_outside) {

@@ -2,8 +2,9 @@
 
 use std::io::{self, ErrorKind, Write};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::diagnostic::{Diagnostic, messages};
 use crate::error::Error;
 
 pub(super) const SUCCESS: u8 = 0;
@@ -12,12 +13,11 @@ pub(super) const BAD_INPUT: u8 = 2;
 
 /// The result of a command, in both its forms.
 pub(super) struct Outcome {
-    /// An object, to which `warnings` is added.
+    /// An object, to which `warnings` and `diagnostics` are added.
     pub json: Value,
     /// For a person, ending in a newline.
     pub text: String,
-    /// Sentences.
-    pub warnings: Vec<String>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Why the run counts as failed, although it has a result to show.
     pub failure: Option<String>,
 }
@@ -26,11 +26,12 @@ impl Outcome {
     /// Prints one form, and returns the exit status.
     pub fn print(mut self, as_json: bool) -> u8 {
         let written = if as_json {
-            self.json["warnings"] = self.warnings.into();
+            self.json["warnings"] = messages(&self.diagnostics).into();
+            self.json["diagnostics"] = json!(self.diagnostics);
             write_out(&format!("{:#}\n", self.json))
         } else {
             let written = write_out(&printable(&self.text));
-            self.warnings.iter().for_each(|warning| tell("warning", warning));
+            self.diagnostics.iter().for_each(|own| tell("warning", &format!("{} [{}]", own.message, own.code)));
             written
         };
         match written {

@@ -79,7 +79,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     });
     let mut text = describe(&run, &summary, &of, &values);
     text.extend(args.out.iter().chain(&args.html).map(|path| format!("\nWrote {}\n", path.display())));
-    Ok(Outcome { json, text, warnings: [scene.warnings, summary.warnings].concat(), failure: None })
+    Ok(Outcome { json, text, diagnostics: [scene.diagnostics(), summary.diagnostics].concat(), failure: None })
 }
 
 fn describe(run: &Run, summary: &Summary, of: &[Quantity], values: &[f64]) -> String {

@@ -12,6 +12,7 @@ mod feature;
 mod narrowphase;
 mod pairs;
 mod piece;
+mod ray;
 mod seam;
 mod solid;
 
@@ -22,5 +23,6 @@ pub(crate) use broadphase::Broadphase;
 pub(crate) use feature::Ray;
 pub(crate) use feature::{Feature, Kind as FeatureKind, Touch};
 pub(crate) use narrowphase::{Point, collide, nearest};
+pub(crate) use ray::cast;
 pub(crate) use seam::skims;
 pub(crate) use solid::{Frame, Solid};

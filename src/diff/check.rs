@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::difference::{Neighbourhood, STEPS, Side, Verdict};
 use super::gradient::{Rollout, natural_scale};
+use crate::diagnostic::{Code, Diagnostic, messages};
 use crate::error::{Result, input_error};
 use crate::model::quantity::{BodyField, Target};
 use crate::{Quantity, Run, Scene};
@@ -92,6 +93,8 @@ pub struct CheckReport {
     pub entries: Vec<CheckEntry>,
     /// The gradient's own warnings, and a sentence for each entry that does not simply agree.
     pub warnings: Vec<String>,
+    /// The same warnings, each with its code.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Default for GradientCheck {
@@ -130,6 +133,7 @@ impl GradientCheck {
         let name = |row: usize| of[row].to_string();
         let mut report = self.compare(&function, Some(&slopes), &changes, &gradient.derivatives, name)?;
         report.warnings.splice(..0, gradient.warnings);
+        report.diagnostics.splice(..0, gradient.diagnostics);
         Ok(report)
     }
 
@@ -188,7 +192,14 @@ impl GradientCheck {
         let worse = |worst: f64, error: f64| if error > worst || error.is_nan() { error } else { worst };
         let max_error = entries.iter().map(|entry| entry.error).fold(0.0, worse);
         let warnings = entries.iter().filter(|entry| entry.verdict != Verdict::Agrees).map(CheckEntry::to_string);
-        Ok(CheckReport { passed: max_error < self.tolerance, max_error, warnings: warnings.collect(), entries })
+        let diagnostics = Code::CheckDiffers.each(warnings);
+        Ok(CheckReport {
+            passed: max_error < self.tolerance,
+            max_error,
+            warnings: messages(&diagnostics),
+            diagnostics,
+            entries,
+        })
     }
 }
 

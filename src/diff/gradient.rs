@@ -8,6 +8,7 @@ use super::growth::Growth;
 use super::reverse::{self, Term, Terms};
 use super::sensitivity::{Pass, Sensitivities};
 use super::zeros::{self, Activity};
+use crate::diagnostic::{Code, Diagnostic, messages};
 use crate::error::{Error, Result};
 use crate::math::{PACK, Pack};
 use crate::model::quantity::{Domain, Target};
@@ -40,6 +41,8 @@ pub struct Gradient {
     pub fast_steps: usize,
     /// The run's warnings, what makes a derivative doubtful, and the reason for each one that is zero.
     pub warnings: Vec<String>,
+    /// The same warnings, each with its code.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 /// A run, as a function from changes in `wrt` to the final values of `of`.
@@ -155,19 +158,20 @@ impl Scene {
             return Err(Error::Run(format!("the derivative of `{of}` by `{wrt}` is {bad}; try a shorter run")));
         }
 
-        let mut gradient = Gradient { values, derivatives, fast_steps, warnings: summary.warnings };
-        gradient.warnings.extend(doubts(summary.unconverged_steps, &growth));
-        let reasons = zeros::explain(&rollout, &activity, &gradient)?;
-        gradient.warnings.extend(reasons);
+        let mut diagnostics = summary.diagnostics;
+        diagnostics.extend(doubts(summary.unconverged_steps, &growth));
+        let mut gradient = Gradient { values, derivatives, fast_steps, warnings: Vec::new(), diagnostics };
+        gradient.diagnostics.extend(Code::ZeroGradient.each(zeros::explain(&rollout, &activity, &gradient)?));
+        gradient.warnings = messages(&gradient.diagnostics);
         Ok(gradient)
     }
 }
 
-/// What makes the derivatives of a run doubtful, as sentences.
-pub(super) fn doubts(unconverged_steps: usize, growth: &Growth) -> impl Iterator<Item = String> {
-    let unconverged =
-        (unconverged_steps > 0).then(|| "Derivatives through steps that did not converge may be wrong.".to_owned());
-    unconverged.into_iter().chain(growth.warning())
+/// What makes the derivatives of a run doubtful.
+pub(super) fn doubts(unconverged_steps: usize, growth: &Growth) -> impl Iterator<Item = Diagnostic> {
+    let unconverged = (unconverged_steps > 0)
+        .then(|| Code::UnconvergedStep.says("Derivatives through steps that did not converge may be wrong."));
+    unconverged.into_iter().chain(Code::ExplodingGradient.each(growth.warning()))
 }
 
 /// The size of a large change in a quantity that has this value: the value itself where only its ratio to

@@ -165,7 +165,7 @@ impl Linearizer {
         let with_row = |output: Output| match output {
             Output::Position(dof) => (output, dof),
             Output::Velocity(dof) => (output, model.nv() + dof),
-            Output::Pair(..) => unreachable!("a state has no impulses"),
+            Output::Impulse(..) => unreachable!("a state has no impulses"),
         };
         for solved in &coverage.kicks {
             let trees = trace.island(solved).trees;

@@ -13,7 +13,7 @@ use crate::dynamics::drift;
 use crate::error::Result;
 use crate::math::wide::widely;
 use crate::math::{PACK, Pack, Real};
-use crate::model::memory::PairImpulse;
+use crate::model::outputs::{Impulse, Source};
 use crate::sim::{Replay, Shadow, Stage, Stepper, Trace, World, advance_inputs, not_finite, search};
 use crate::{Model, Params, Quantity, State, StepReport};
 
@@ -50,7 +50,9 @@ struct Transition {
     rows: Rows,
     /// The columns beyond the state and the controls: the other inputs that vary, and then the directions.
     slots: Vec<Slot>,
-    has_forces: bool,
+    /// How many numbers of each pair's impulse are read, and whether other sources are.
+    impulses_read: (usize, bool),
+    sources: Vec<Source>,
     outputs: Vec<(Output, usize)>,
     matrices: [Vec<f64>; 3],
     /// The positions of the island in their tangent space, and the derivatives of the outputs.
@@ -60,23 +62,23 @@ struct Transition {
 
 impl<'a> Sensitivities<'a> {
     /// Starts from some passes, whose first `count` directions are in use. Besides the state and the controls, only the
-    /// inputs among `varied` may have derivatives. Contact forces get theirs only if one is among `reads`.
+    /// inputs among `varied` may have derivatives. Impulses get theirs only if `reads` needs them.
     pub fn new(model: &'a Model, passes: Vec<Pass>, count: usize, varied: &[Quantity], reads: &[Quantity]) -> Self {
         let mut fast = FastStep::new(model);
         fast.tangents = ParamTangents::new(count);
-        for column in 0..count {
-            let params = passes[column / PACK].params.map(|x| Dual64::new(x.value, x.tangent[column % PACK]));
-            fast.tangents.set(model, column, &params);
-        }
         fast.follows_mocaps = varied.iter().any(|own| own.is_mocap_input(model));
         let held = varied.iter().filter(|own| own.is_held_input());
         let held = held.map(|own| Slot::of_input(model, &own.target)).filter(|slot| !matches!(slot, Slot::Ctrl(_)));
         let mocaps = Slot::of_mocaps(model).filter(|_| fast.follows_mocaps);
         let transition = Transition {
-            slots: held.chain(mocaps).chain((0..fast.tangents.used()).map(Slot::Parameter)).collect(),
+            slots: held.chain(mocaps).collect(),
             fast,
             rows: Rows::new(model),
-            has_forces: reads.iter().any(Quantity::is_contact_force),
+            impulses_read: reads
+                .iter()
+                .map(Quantity::impulses_read)
+                .fold((0, false), |all, own| (all.0.max(own.0), all.1 || own.1)),
+            sources: Vec::new(),
             outputs: Vec::new(),
             matrices: Default::default(),
             positions: Vec::new(),
@@ -84,7 +86,7 @@ impl<'a> Sensitivities<'a> {
         };
         let (params, start) = (passes[0].params.cast(), passes[0].state.cast::<f64>());
         let (stepper, coverage) = (Stepper::new(model), Coverage::default());
-        Self {
+        let mut run = Self {
             passes,
             fast_steps: 0,
             model,
@@ -95,7 +97,21 @@ impl<'a> Sensitivities<'a> {
             coverage,
             transition,
             replay: None,
+        };
+        run.take_params();
+        run
+    }
+
+    /// Takes up the parameters of the passes. Call it after changing them.
+    pub fn take_params(&mut self) {
+        let Transition { fast: FastStep { tangents, .. }, slots, .. } = &mut self.transition;
+        (self.params, *tangents) = (self.passes[0].params.cast(), ParamTangents::new(tangents.count));
+        for column in 0..tangents.count {
+            let params = self.passes[column / PACK].params.map(|x| Dual64::new(x.value, x.tangent[column % PACK]));
+            tangents.set(self.model, column, &params);
         }
+        slots.retain(|slot| !matches!(slot, Slot::Parameter(_)));
+        slots.extend((0..tangents.used()).map(Slot::Parameter));
     }
 
     /// Takes a step of this length. A derivative that is not finite is an error.
@@ -111,8 +127,9 @@ impl<'a> Sensitivities<'a> {
         self.fast_steps += usize::from(coverage.is_whole());
         for Pass { params, state } in passes.iter_mut() {
             params.timestep = timestep;
-            state.pair_impulses.clear();
-            state.pair_impulses.extend(end.pair_impulses.iter().map(|pair| pair.map(Pack::constant)));
+            state.begin_recent(model, timestep);
+            state.impulses.clear();
+            state.impulses.extend(end.impulses.iter().map(|pair| pair.map(Pack::constant)));
         }
         if !coverage.is_whole() {
             let (shadow, stage) = self.replay.get_or_insert_with(|| (Shadow::new(model), Stage::new(model)));
@@ -145,6 +162,7 @@ impl<'a> Sensitivities<'a> {
         for Pass { params, state } in passes {
             advance_inputs(model, params, state);
             state.take_values(end);
+            state.end_recent();
             if let Some(dof) = state.qvel.iter().position(|x| !x.tangent.iter().sum::<f64>().is_finite()) {
                 return Err(not_finite(model, model.dofs[dof].joint, start.time, "derivative"));
             }
@@ -160,14 +178,14 @@ fn take_replayed<T: Real>(model: &Model, stage: &Stage<T>, trees: &[usize], stat
         state.qpos[tree.qpos.clone()].copy_from_slice(&stage.qpos[tree.qpos.clone()]);
         state.qvel[tree.dofs.clone()].copy_from_slice(&stage.qvel[tree.dofs.clone()]);
     }
-    for part in &stage.pair_impulses {
-        let Some(pair) = find_pair(&mut state.pair_impulses, part.geoms) else { continue };
+    for part in &stage.impulses {
+        let Some(pair) = find_impulse(&mut state.impulses, part.source) else { continue };
         pair.numbers_mut().into_iter().zip(part.numbers()).for_each(|(sum, own)| *sum += own.with_value(0.0));
     }
 }
 
-fn find_pair<T: Real>(pairs: &mut [PairImpulse<T>], geoms: [usize; 2]) -> Option<&mut PairImpulse<T>> {
-    pairs.binary_search_by_key(&geoms, |pair| pair.geoms).ok().map(|at| &mut pairs[at])
+fn find_impulse<T: Real>(impulses: &mut [Impulse<T>], source: Source) -> Option<&mut Impulse<T>> {
+    impulses.binary_search_by_key(&source, |own| own.source).ok().map(|at| &mut impulses[at])
 }
 
 /// Adds the derivatives of some numbers, each times its slope.
@@ -183,23 +201,38 @@ fn accumulate(sum: &mut [f64; PACK], slopes: &[f64], numbers: &[Pack]) {
 impl Transition {
     /// Finds the Jacobian of the island that has been linearised.
     fn find(&mut self, world: World<f64>, trees: &[usize]) {
-        let Self { fast, has_forces, outputs, .. } = self;
-        let pairs = fast.loaded_pairs().filter(|_| *has_forces).flat_map(Output::of_pair);
-        outputs.clear();
-        outputs.extend(fast.outputs(world.model, trees).chain(pairs).zip(0..));
+        self.outputs.clear();
+        self.outputs.extend(self.fast.outputs(world.model, trees).zip(0..));
+        if self.impulses_read != (0, false) {
+            self.sources.extend(self.fast.sources());
+            self.add_impulses();
+        }
         self.write(world, trees, None);
     }
 
     /// The same for a group whose step, which ends at `end`, had several operations.
     fn find_eventful(&mut self, world: World<f64>, trace: &Trace, operations: &Range<usize>, end: &State) {
         let (model, trees) = (world.model, trace.trees_of(operations));
-        let is_own = |geoms: &[usize; 2]| {
+        let is_own = |geoms: [usize; 2]| {
             geoms.iter().filter_map(|&geom| model.geom_tree(geom)).any(|tree| trees.contains(&tree))
         };
-        let pairs = end.pair_impulses.iter().map(|pair| pair.geoms).filter(|geoms| self.has_forces && is_own(geoms));
         self.outputs.clear();
-        self.outputs.extend(Output::of_trees(model, trees).chain(pairs.flat_map(Output::of_pair)).zip(0..));
+        self.outputs.extend(Output::of_trees(model, trees).zip(0..));
+        self.sources.extend(end.impulses.iter().filter(|own| own.geoms().is_none_or(is_own)).map(|own| own.source));
+        self.add_impulses();
         self.write(world, trees, Some((trace, operations)));
+    }
+
+    /// Makes outputs of what is read of the sources that were gathered.
+    fn add_impulses(&mut self) {
+        let (of_pairs, of_others) = self.impulses_read;
+        self.sources.sort_unstable();
+        self.sources.dedup();
+        let numbers = self.sources.drain(..).flat_map(|source| {
+            let count = if matches!(source, Source::Pair(_)) { of_pairs } else { usize::from(of_others) };
+            (0..count).map(move |number| Output::Impulse(source, number))
+        });
+        self.outputs.extend(numbers.zip(self.outputs.len()..));
     }
 
     fn write(&mut self, world: World<f64>, trees: &[usize], course: Option<(&Trace, &Range<usize>)>) {
@@ -250,9 +283,9 @@ impl Transition {
             match output {
                 Output::Position(_) => {}
                 Output::Velocity(dof) => state.qvel[dof] = Pack { value: end.qvel[dof], tangent },
-                Output::Pair(geoms, number) => {
-                    let Some(pair) = find_pair(&mut state.pair_impulses, geoms) else { continue };
-                    pair.numbers_mut()[number].tangent = tangent;
+                Output::Impulse(source, number) => {
+                    let Some(impulse) = find_impulse(&mut state.impulses, source) else { continue };
+                    *impulse.numbers_mut()[number] += Pack { value: 0.0, tangent };
                 }
             }
         }

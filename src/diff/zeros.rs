@@ -60,11 +60,11 @@ impl Activity {
         self.moved.resize(state.qvel.len(), false);
         self.moved.iter_mut().zip(&state.qvel).for_each(|(moved, speed)| *moved |= speed.abs() > STILL);
         let Some(report) = sample.report() else { return Ok(()) };
-        for pair in state.pair_impulses.iter().filter(|pair| pair.normal > 0.0) {
-            self.touched.insert(pair.geoms);
+        for geoms in state.impulses.iter().filter(|own| own.normal > 0.0).filter_map(|own| own.geoms()) {
+            self.touched.insert(geoms);
             // An impact may slip too, and the report counts only the solve's contacts.
-            self.may_have_slipped.extend((report.slipping + report.impacts > 0).then_some(pair.geoms));
-            self.may_have_hit.extend((report.impacts > 0).then_some(pair.geoms));
+            self.may_have_slipped.extend((report.slipping + report.impacts > 0).then_some(geoms));
+            self.may_have_hit.extend((report.impacts > 0).then_some(geoms));
         }
         Ok(())
     }

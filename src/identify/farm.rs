@@ -24,6 +24,7 @@ struct Job {
     release: String,
     unknowns: Vec<String>,
     use_velocities: bool,
+    read_before_command: bool,
     rows: Range<usize>,
     start: Start,
     next: Option<Start>,
@@ -50,6 +51,7 @@ fn send(
             release: RELEASE.to_owned(),
             unknowns: setup.parameters.iter().map(|own| format!("{}={:?}", own.name, own.guess)).collect(),
             use_velocities: setup.options.use_velocities,
+            read_before_command: setup.options.read_before_command,
             rows: segment.own_rows(),
             next: segment.next.clone(),
             start: segment.start.clone(),
@@ -115,7 +117,7 @@ pub(crate) fn work(scene: &crate::Scene, recording: &super::Recording, job: &str
     };
     let unknowns =
         job.unknowns.iter().map(|text| Unknown::parse_tie(&scene.model, text)).collect::<Result<Vec<_>>>()?;
-    let options = FitOptions::default().use_velocities(job.use_velocities);
+    let options = FitOptions::default().use_velocities(job.use_velocities).read_before_command(job.read_before_command);
     let study = Study::unchecked(scene, std::slice::from_ref(recording), &unknowns, &options)?;
     let setup = Setup { pace: job.pace, ..study.setup() };
     let segment = Segment::new(&study.logs[0], job.rows, job.start).tied_to(job.next);

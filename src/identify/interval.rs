@@ -4,6 +4,7 @@ use nalgebra::{DMatrix, DVector};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::hidden::UNEXPLAINED;
 use super::objective::Objective;
 use super::scatter::{NORMAL_REACH, student_reach};
 use super::segment::{Pace, Segment};
@@ -23,10 +24,10 @@ const LEAST_TESTED: f64 = 1e-5;
 /// The true cost is consulted only where it may flatten out within an interval: if that is wider than the step limit, over
 /// which a linear model holds, or if the error is this share of the motion, so that a body may as well have stuck.
 const FAINT_MOTION: f64 = 0.05;
-/// The cost is rough if its linear model misses the change across an interval by this share.
-const ROUGH: f64 = 0.5;
-/// The distance, as a share of the step limit, over which the trend of a rough cost is taken.
+/// The distance, as a share of the step limit, over which the trend of a rough cost is taken at first.
 const TREND_SPAN: f64 = 0.25;
+/// How often that is doubled while the interval reaches beyond twice it.
+const TREND_DOUBLINGS: i32 = 4;
 
 pub(super) struct Uncertainty {
     /// None for a parameter that is not determined. An end is infinite where the data sets no limit.
@@ -77,9 +78,7 @@ pub(super) fn assess(reached: &Reached, base: &[f64], is_determined: &[bool]) ->
         for &i in tested.iter().filter(|&&i| halves[i] > limits[i] || objective.loss.share_of_motion() > FAINT_MOTION) {
             intervals[i] = [-1.0, 1.0].map(|way| values[i] + linear.true_reach(i, way * halves[i], base));
         }
-    } else if objective.counts().any(|own| own.has_impacts())
-        && tested.first().is_some_and(|&i| linear.is_rough(&(linear.way(i) * halves[i]), base))
-    {
+    } else if objective.counts().any(|own| own.has_impacts()) && objective.loss.excess() > UNEXPLAINED {
         for (&i, [low, high]) in tested.iter().zip(linear.trends(&tested, &limits)) {
             intervals[i] = [intervals[i][0].min(values[i] + low), intervals[i][1].max(values[i] + high)];
         }
@@ -167,16 +166,7 @@ impl Linear<'_> {
         amounts.find(has_risen).unwrap_or(amount * f64::INFINITY)
     }
 
-    fn is_rough(&self, step: &DVector<f64>, base: &[f64]) -> bool {
-        let (step, costs) = self.costs(step);
-        let predicted = self.blocks.iter().map(|own| step.dot(&(&own.gradient + &own.hessian * &step * 0.5)));
-        let changes = predicted.zip(costs.iter().zip(base)).map(|(model, (new, old))| (model, new - old));
-        let (missed, size) =
-            changes.fold((0.0, 0.0), |sums, (model, found)| (sums.0 + (found - model).abs(), sums.1 + model.abs()));
-        missed > ROUGH * size
-    }
-
-    /// For a rough cost, whose slopes describe its bumps: the ends of the interval around the minimum of its trend, from
+    /// For runs with impacts that stray, whose cost has slopes that describe its bumps: the ends of the interval around the minimum of its trend, from
     /// the fitted value. The starts are held as first estimated, since fitted ones suit the fitted values alone.
     fn trends(&self, tested: &[usize], limits: &DVector<f64>) -> Vec<[f64; 2]> {
         let Reached { objective, point, .. } = self.reached;
@@ -184,9 +174,9 @@ impl Linear<'_> {
         let center = uncorrected(point.shared.clone(), &held);
         let mut trend = Objective::new(objective.setup.hurried(Pace::Coarse, &held), &held);
         let middle = trend.scaled_costs(&center).unwrap_or_else(|_| vec![f64::INFINITY; held.len()]);
-        let ends = |&index: &usize| {
+        let ends = |index: usize, span: f64| {
             // No other parameter moves by more than its own span.
-            let way = self.way(index) * (TREND_SPAN / self.way(index).component_div(limits).amax());
+            let way = self.way(index) * (span / self.way(index).component_div(limits).amax());
             let [(a, below), (b, above)] = [-1.0, 1.0].map(|side| {
                 let mut shared = &center.shared + &way * side;
                 admit(objective, &objective.setup.bounds(), &mut shared);
@@ -208,13 +198,19 @@ impl Linear<'_> {
             let least = -slope / curvature;
             let error = parabolas.iter().map(|own| (own.0 + own.1 * least).powi(2)).sum::<f64>().sqrt() / curvature;
             let half = student_reach(held.len() as f64 - 1.0) * error;
-            let limit = limits[index];
-            if half >= 0.0 && half.is_finite() {
-                [least - half, least + half].map(|end| end.clamp(-limit, limit))
-            } else {
-                [-limit, limit]
-            }
+            let ends = if half >= 0.0 { [least - half, least + half] } else { [f64::NEG_INFINITY, f64::INFINITY] };
+            let ((min, max), value) = (objective.setup.parameters[index].bounds, center.shared[index]);
+            let ends = ends.map(|end| end.clamp(min - value, max - value));
+            (ends, half >= 0.0 && ends.iter().all(|end| end.abs() <= 2.0 * a.abs().max(b.abs())))
         };
-        tested.iter().map(ends).collect()
+        // A parabola says nothing far beyond its points, so they move out until they show the cost rising.
+        let widened = |&index: &usize| {
+            let mut tries =
+                (0..=TREND_DOUBLINGS).map(|doublings| (doublings, ends(index, TREND_SPAN * 2.0_f64.powi(doublings))));
+            tries
+                .find(|(doublings, (_, is_near))| *is_near || *doublings == TREND_DOUBLINGS)
+                .map_or([0.0; 2], |own| own.1.0)
+        };
+        tested.iter().map(widened).collect()
     }
 }

@@ -15,7 +15,7 @@ const NUDGE: f64 = 1e-7;
 /// The share of a coordinate's effect that the earlier ones must be unable to mimic, for it to count as measured.
 const LEAST_OWN_SHARE: f64 = 0.02;
 /// An effect (m per unit) that is only rounding.
-const LEAST_EFFECT: f64 = 1e-5;
+pub(super) const LEAST_EFFECT: f64 = 1e-5;
 const ITERATIONS: usize = 30;
 /// The largest turn in an iteration (rad).
 const LONGEST_TURN: f64 = 0.7;
@@ -34,13 +34,13 @@ pub(super) fn leverage(track: &Track) -> f64 {
     if matches!(track.unit, Unit::Angle | Unit::Spin) { ARM } else { 1.0 }
 }
 
-/// The columns, in order, that add something to those before. So a marker moves a free body, and does not turn it.
-pub(super) fn independent(jacobian: &DMatrix<f64>) -> Vec<usize> {
+/// The columns, in order, that add over `least` to those before. So a marker moves a free body, and does not turn it.
+pub(super) fn independent(jacobian: &DMatrix<f64>, least: f64) -> Vec<usize> {
     let mut basis: Vec<DVector<f64>> = Vec::new();
     let is_new = |&index: &usize| {
         let column = jacobian.column(index).into_owned();
         let own = basis.iter().fold(column.clone(), |rest, unit| &rest - unit * unit.dot(&rest));
-        let is_new = own.norm() > (LEAST_OWN_SHARE * column.norm()).max(LEAST_EFFECT);
+        let is_new = own.norm() > (LEAST_OWN_SHARE * column.norm()).max(least);
         basis.extend(is_new.then(|| own.normalize()));
         is_new
     };
@@ -84,7 +84,10 @@ impl<'a> Locator<'a> {
     }
 
     fn measured(&mut self, state: &State, candidates: &[Coordinate]) -> Vec<Coordinate> {
-        independent(&self.jacobian(state, candidates)).into_iter().map(|index| candidates[index]).collect()
+        independent(&self.jacobian(state, candidates), LEAST_EFFECT)
+            .into_iter()
+            .map(|index| candidates[index])
+            .collect()
     }
 
     /// Moves those of `candidates` that the targets measure, and returns them. A miss of `enough` (m) ends the search.
@@ -105,7 +108,8 @@ impl<'a> Locator<'a> {
                 new
             };
             let anywhere = shaken(candidates);
-            let measured = independent(&Self::new(self.log, self.targets.clone()).jacobian(&anywhere, candidates));
+            let measured =
+                independent(&Self::new(self.log, self.targets.clone()).jacobian(&anywhere, candidates), LEAST_EFFECT);
             let measured = Vec::from_iter(measured.into_iter().map(|index| candidates[index]));
             let mut trial = shaken(&measured);
             let reached = self.descend(&mut trial, &measured);

@@ -1,12 +1,16 @@
 //! Fits the parameters of a scene to recordings, by bounded and robust least squares.
 
+mod calibration;
 mod choice;
+mod clock;
 mod cut;
 mod doubts;
 pub(crate) mod farm;
+mod hidden;
 mod interval;
 mod locate;
 mod loss;
+mod misses;
 mod normal;
 mod objective;
 mod options;
@@ -37,6 +41,7 @@ pub use recording::Recording;
 pub(crate) use review::Comparison;
 pub use unknown::Unknown;
 
+use crate::diagnostic::messages;
 use crate::optim::{BlockProblem, Point};
 use crate::sim::Tally;
 use crate::{Result, Scene};
@@ -51,7 +56,8 @@ use verdict::{Verdict, judge};
 
 /// Finds the values of `unknowns` with which `scene` best predicts the recordings.
 ///
-/// Each recording's start state is estimated along with them, where it is measured, and is otherwise the scene's.
+/// Each recording's start state is estimated along with them, where it is measured or the motion gives it
+/// away, and is otherwise the scene's.
 /// One that no run can follow to its end, as that of an unstable robot, is cut into segments with starts of their own.
 /// The recordings run in parallel on rayon's current pool, and the result has the same bits for any number of threads.
 ///
@@ -77,7 +83,12 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
     let unknowns = Vec::from_iter(unknowns.iter().chain(supported).cloned());
     let study = Study::new(scene, recordings, &unknowns, options)?;
     let (setup, wholes, spare) = (study.setup(), study.wholes(false), study.wholes(true));
-    let reached = Course::new(setup, &wholes).run()?;
+    let first = Course::new(setup, &wholes).run()?;
+    let revealed = first.may_hide_starts().then(|| hidden::revealed(setup, &wholes, &setup.guesses())).flatten();
+    let second =
+        revealed.as_ref().and_then(|own| Course::new(setup, own).run().ok()).filter(|own| own.explains(&first));
+    let spare = second.as_ref().and_then(|own| hidden::revealed(setup, &spare, &own.point.shared)).unwrap_or(spare);
+    let reached = second.unwrap_or(first);
     let Reached { objective, point, models, .. } = &reached;
 
     let judgement = judge(models, objective.pulls(), &objective.step_limits(&point.shared));
@@ -122,7 +133,7 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
         objective.counts().fold((0, 0), |sums, own| (sums.0 + own.fast_steps, sums.1 + own.tally.steps));
     let tally = predictions.iter().fold(Tally::default(), |sum, own| sum.plus(own.counts.tally));
 
-    let FitOptions { use_velocities, holdout: share, .. } = *options;
+    let FitOptions { use_velocities, read_before_command, holdout: share, .. } = *options;
     let mut fit = Fit {
         converged: reached.converged,
         parameters: estimates.collect(),
@@ -136,18 +147,20 @@ pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], o
         unconverged_steps: tally.unconverged,
         fast_share: fast_steps as f64 / steps.max(1) as f64,
         warnings: Vec::new(),
+        diagnostics: Vec::from_iter(misses::diagnose(setup, &objective.segments, &predictions)),
         kept: Kept {
             unknowns,
             values: point.shared.clone(),
             owners: Vec::new(),
             use_velocities,
+            read_before_command,
             holdout: share,
             noise: options.noise.clone(),
             starts,
         },
     };
-    fit.warnings = doubts::warnings(&fit, &study, &judgement)?;
-    fit.warnings.extend(tally.warnings());
+    fit.diagnostics.extend(doubts::warnings(&fit, &study, &judgement)?.into_iter().chain(tally.diagnostics()));
+    fit.warnings = messages(&fit.diagnostics);
     fit.part_ties(setup.parameters);
     options.stop.check().map(|()| fit)
 }

@@ -2,6 +2,7 @@
 
 use nalgebra::{DMatrix, DVector};
 
+use super::hidden::UNEXPLAINED;
 use super::loss::{LEAST_FIRMNESS, Loss, firmness};
 use super::run::Sloped;
 use super::scatter::{NORMAL_REACH, Series, student_reach};
@@ -112,14 +113,16 @@ impl Normal<'_> {
             // The mean curvature of the loss, over that of a square.
             let curvatures = terms().zip(&roots).map(|(term, root)| firmness(term, *root) / root);
             let curvature = curvatures.sum::<f64>() / roots.len() as f64;
+            // The first rows weigh more, which a drifting sensor does not earn. An error of the model does: it starts from nothing.
+            let heads =
+                terms().map(|term| (self.loss.typical(term).0 / self.loss.taming(term, residuals).0).min(UNEXPLAINED));
+            let heads = Vec::from_iter(heads);
             let series = Series {
-                errors: places
-                    .iter()
-                    .zip(&roots)
-                    .map(|(place, root)| left[place.1] / (root.sqrt() * curvature))
+                errors: (0..places.len())
+                    .map(|j| left[places[j].1] / (roots[j].sqrt() * curvature * heads[j]))
                     .collect(),
                 effects: DMatrix::from_fn(effects.nrows(), places.len(), |i, j| {
-                    effects[(i, places[j].1)] / roots[j].sqrt()
+                    effects[(i, places[j].1)] * heads[j] / roots[j].sqrt()
                 }),
                 least_variance: segment.terms[places[0].0].deviation.map_or(0.0, |_| self.loss.stated_scale.powi(-2)),
             };

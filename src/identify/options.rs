@@ -19,6 +19,9 @@ pub struct FitOptions {
     /// Whether a velocity is fitted even where its position or orientation is recorded. Off by default, since such
     /// velocities are usually derived from the poses, and lag.
     pub use_velocities: bool,
+    /// Whether each row was measured before its own inputs were applied, as in a loop that reads and then commands. Off by
+    /// default. It matters only to a column that follows an input at once, such as an actuator's force.
+    pub read_before_command: bool,
     /// The most iterations on whole recordings; 100 by default.
     pub max_iterations: usize,
     /// The share of the recordings that is kept back to test the fit on; none by default.
@@ -35,6 +38,7 @@ impl Default for FitOptions {
     fn default() -> Self {
         Self {
             use_velocities: false,
+            read_before_command: false,
             max_iterations: 100,
             holdout: 0.0,
             noise: Vec::new(),
@@ -51,6 +55,7 @@ impl fmt::Debug for FitOptions {
         let mut fields = f.debug_struct("FitOptions");
         fields.field("use_velocities", &self.use_velocities).field("max_iterations", &self.max_iterations);
         fields
+            .field("read_before_command", &self.read_before_command)
             .field("holdout", &self.holdout)
             .field("noise", &self.noise)
             .field("candidates", &self.candidates)
@@ -58,7 +63,12 @@ impl fmt::Debug for FitOptions {
     }
 }
 
-crate::model::setters!(FitOptions { use_velocities: bool, max_iterations: usize, holdout: f64 });
+crate::model::setters!(FitOptions {
+    use_velocities: bool,
+    read_before_command: bool,
+    max_iterations: usize,
+    holdout: f64
+});
 
 impl FitOptions {
     /// States the standard deviation of a column's noise, which is otherwise estimated for each unit.

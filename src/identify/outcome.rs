@@ -1,10 +1,13 @@
 //! The result of a fit.
 
+use std::collections::HashSet;
+
 use nalgebra::{DMatrix, DVector};
 
-use super::Unknown;
 use super::start::Start;
 use super::unknown::{Parameter, Subject};
+use super::{Recording, Unknown};
+use crate::diagnostic::Diagnostic;
 use crate::{Quantity, Result, Scene, assign};
 
 /// What [`identify`](crate::identify) found.
@@ -35,6 +38,8 @@ pub struct Fit {
     pub fast_share: f64,
     /// Reasons to doubt the result, as sentences.
     pub warnings: Vec<String>,
+    /// The same warnings, each with its code.
+    pub diagnostics: Vec<Diagnostic>,
     pub(super) kept: Kept,
 }
 
@@ -46,6 +51,7 @@ pub(super) struct Kept {
     /// For each of the fit's parameters, which unknown it is.
     pub owners: Vec<usize>,
     pub use_velocities: bool,
+    pub read_before_command: bool,
     pub holdout: f64,
     pub noise: Vec<(Quantity, f64)>,
     /// For each recording.
@@ -70,7 +76,7 @@ pub(super) struct Starts {
 pub struct Estimate {
     /// Its name, as it was given.
     pub name: String,
-    /// Which parameter of the scene it is. An offset or a delay belongs to the recordings, and is none.
+    /// Which parameter of the scene it is. An offset, a gain or a delay belongs to the recordings, and is none.
     pub quantity: Option<Quantity>,
     /// Its unit; empty for a pure number.
     pub unit: &'static str,
@@ -117,7 +123,7 @@ impl Candidate {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Misfit {
-    /// `m`, `rad`, `m/s`, `rad/s`, `N`, `N m`, `J`, or `1` for the rest.
+    /// `m`, `rad`, `m/s`, `rad/s`, `m/s²`, `rad/s²`, `N`, `N m`, `J`, or `1` for the rest.
     pub unit: &'static str,
     /// The median error.
     pub median: f64,
@@ -169,6 +175,12 @@ impl Fit {
     /// The recordings from the worst fitted to the best.
     pub fn worst(&self) -> Vec<&RecordingFit> {
         self.ranking().into_iter().map(|index| &self.recordings[index]).collect()
+    }
+
+    /// Its diagnostics after those of its recordings, each once.
+    pub(crate) fn diagnostics_with(&self, recordings: &[Recording]) -> Vec<Diagnostic> {
+        let (all, mut seen) = (recordings.iter().flat_map(Recording::diagnostics), HashSet::new());
+        all.chain(self.diagnostics.iter().cloned()).filter(|own| seen.insert(own.clone())).collect()
     }
 
     /// Gives each part of a tie its own estimate.

@@ -1,15 +1,15 @@
 //! What was recorded: times, and a column of values for each quantity.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
+use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Result, input_error};
 use crate::model::quantity::Role;
 use crate::{Controls, Model, Quantity};
 
 /// One experiment: measurements, and the inputs that were applied, at any times.
 ///
-/// A column of controls or applied forces is an input, which holds from its row's time to the next value. So
+/// A column of controls, applied forces or a parameter is an input, which holds from its row's time to the next value. So
 /// is the pose of a mocap body, as in [`Controls`]. Every other column is a measurement.
 /// Read one from a CSV file with [`Recording::load`], or build it from arrays.
 #[derive(Clone, Debug)]
@@ -24,6 +24,8 @@ pub struct Recording {
     /// The line of each row in its file; empty if there was no file.
     pub(crate) lines: Vec<u64>,
     pub(crate) warnings: Vec<String>,
+    /// Whether its times are taken as seconds only because its table gave no unit.
+    pub(crate) has_bare_times: bool,
 }
 
 impl Recording {
@@ -42,7 +44,8 @@ impl Recording {
 
     pub(crate) fn with_lines(name: &str, times: Vec<f64>, lines: Vec<u64>) -> Result<Self> {
         let (columns, settings, warnings) = Default::default();
-        let recording = Self { name: name.to_owned(), times, columns, settings, lines, warnings };
+        let recording =
+            Self { name: name.to_owned(), times, columns, settings, lines, warnings, has_bare_times: false };
         let times = &recording.times;
         if let Some(row) = times.iter().position(|time| !time.is_finite()) {
             return Err(input_error!(
@@ -116,17 +119,16 @@ impl Recording {
         &self.warnings
     }
 
-    /// The warnings of many recordings, each once.
-    pub(crate) fn all_warnings(recordings: &[Self]) -> Vec<String> {
-        let mut seen = HashSet::new();
-        recordings.iter().flat_map(Self::warnings).filter(|warning| seen.insert(*warning)).cloned().collect()
+    /// The same warnings, each with its code.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        Code::Recording.each(&self.warnings)
     }
 
     /// Some of its rows. An input that was given before the first of them still holds there.
-    pub(super) fn part(&self, model: &Model, rows: Range<usize>) -> Self {
+    pub(crate) fn part(&self, model: &Model, rows: Range<usize>) -> Self {
         let column = |(quantity, values): &(Quantity, Vec<f64>)| {
             let mut own = values[rows.clone()].to_vec();
-            if quantity.role(model) == Role::Input {
+            if matches!(quantity.role(model), Role::Input | Role::Parameter) {
                 own[0] = values[..=rows.start].iter().copied().rfind(|value| !value.is_nan()).unwrap_or(f64::NAN);
             }
             (quantity.clone(), own)
@@ -138,6 +140,7 @@ impl Recording {
             settings: self.settings.clone(),
             lines: self.lines.get(rows.clone()).unwrap_or_default().to_vec(),
             warnings: self.warnings.clone(),
+            has_bare_times: self.has_bare_times,
         }
     }
 

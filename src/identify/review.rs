@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use nalgebra::DVector;
 
+use super::calibration::{Calibration, stencil};
 use super::objective::Objective;
 use super::outcome::Starts;
 use super::segment::{Segment, Setup, chains, with_places};
@@ -49,7 +50,10 @@ impl Fit {
     /// Runs the fit's predictions again. It needs the scene and the recordings that it was made from.
     pub(crate) fn review(&self, scene: &Scene, recordings: &[Recording]) -> Result<Review> {
         let (kept, values) = (&self.kept, self.kept.values.clone());
-        let mut options = FitOptions::default().use_velocities(kept.use_velocities).holdout(kept.holdout);
+        let mut options = FitOptions::default()
+            .use_velocities(kept.use_velocities)
+            .read_before_command(kept.read_before_command)
+            .holdout(kept.holdout);
         options.noise.clone_from(&kept.noise);
         let study = Study::new(scene, recordings, &kept.unknowns, &options)?;
         let is_same = |(log, starts): (&Log, &Starts)| {
@@ -109,31 +113,35 @@ fn compare(
 ) -> Result<Comparison> {
     let (log, mut scene) = (chain[0].log, chain[0].log.scene.clone().into_owned());
     fit.apply(&mut scene)?;
-    let (stride, offsets) = (log.rows.len().div_ceil(MOST_STATES), log.offsets(setup.parameters, values.as_slice()));
+    let (stride, calibrations) =
+        (log.rows.len().div_ceil(MOST_STATES), log.calibrations(setup.parameters, values.as_slice()));
     let mut columns = Vec::from_iter(log.reads.iter().map(|quantity| (quantity.clone(), Vec::new())));
     let (mut states, mut work) = (Vec::new(), Workspace::new(&scene.model));
     let mut note = |segment: &Segment, row: usize, params: &Params, state: &State| {
         if !segment.own_rows().contains(&row) {
             return Ok(ControlFlow::Break(()));
         }
-        let (predicted, mut seen) = (read(&scene.model, params, state, &mut work, &log.reads)?, Vec::new());
+        let (mut predicted, mut seen) = (read(&scene.model, params, state, &mut work, &log.reads)?, Vec::new());
         for (index, track) in log.tracks.iter().enumerate() {
-            let own = &predicted[track.reads.clone()];
+            let (own, calibration @ Calibration { offset, gain }) =
+                (&mut predicted[track.reads.clone()], calibrations[index]);
+            calibration.amplify(own);
             let Some(sample) = track.within(&(segment.first_row(track).max(row)..row + 1)).first() else { continue };
-            let pairs = sample.reading.beside(own, offsets[index].as_ref());
+            let pairs = sample.reading.beside(own, offset.as_ref());
             columns[track.reads.clone()]
                 .iter_mut()
                 .zip(pairs)
                 .for_each(|(own, [a, b])| own.1.push([log.time(row), a, b]));
-            let reading: Reading = offsets[index].map_or(sample.reading, |offset| sample.reading.moved(&-offset));
+            let reading = match (offset.map_or(sample.reading, |offset| sample.reading.moved(&-offset)), gain) {
+                (Reading::Number(value), Some(gain)) => Reading::Number(value / gain),
+                (reading, _) => reading,
+            };
             seen.push((index, Onset { reading, rate: nalgebra::Vector3::zeros(), spacing: 1.0, is_smooth: false }));
         }
         if (row - log.rows.start).is_multiple_of(stride) {
             seen.retain(|(index, _)| log.tracks[*index].motion.is_some() && !log.tracks[*index].is_rate());
             let mut ghost = state.clone();
-            ghost.qpos = Start::near(state, log, seen, setup.sensors)
-                .state::<f64>(log, &[], &vec![None; log.tracks.len()])?
-                .qpos;
+            ghost.qpos = Start::near(state, log, seen, setup.sensors).state::<f64>(log, &[], &[])?.qpos;
             states.push((log.time(row), state.clone(), ghost));
         }
         Ok(ControlFlow::Continue(()))
@@ -143,6 +151,15 @@ fn compare(
         segment.predict_with(setup, values.as_slice(), own, &mut |row, params, state, _| {
             note(segment, row, params, state)
         })?;
+    }
+    for (track, index) in log.late_tracks(setup.parameters) {
+        for (_, rows) in &mut columns[log.tracks[track].reads.clone()] {
+            let (times, prompt): (Vec<f64>, Vec<f64>) =
+                rows.iter().map(|[time, _, predicted]| (time, predicted)).unzip();
+            for [time, _, predicted] in rows {
+                *predicted = stencil(&times, *time - values[index]).map(|(row, weight)| weight.re * prompt[row]).sum();
+            }
+        }
     }
     Ok(Comparison { index: log.index, scene, states, columns })
 }

@@ -2,10 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use nalgebra::{DMatrix, DVector, Vector3};
+use nalgebra::{DMatrix, DVector};
 
+use super::calibration::Calibration;
 use super::segment::{Leg, Observation, Segment, Setup};
-use super::unknown::{Subject, assignments, with_subjects};
+use super::unknown::{Flaw, Subject, assignments, with_subjects};
 use crate::diff::{Pass, Sensitivities, state_change};
 use crate::math::{PACK, Pack};
 use crate::sim::Tally;
@@ -48,10 +49,12 @@ impl Counts {
 /// What the unknowns of a fit make of the sensors and the inputs of one segment.
 struct Rig<'a, T: Real> {
     segment: &'a Segment<'a>,
-    /// What its sensor adds to each track.
-    offsets: Vec<Option<Vector3<T>>>,
+    /// For each track.
+    calibrations: Vec<Calibration<T>>,
+    /// What is added to some inputs, and then the factor and the delay of some.
     shifts: Vec<(Quantity, T)>,
-    delay: Option<(T, f64)>,
+    lags: Vec<(Quantity, [T; 2])>,
+    reads_first: bool,
     /// The start of the next segment.
     next: Option<State<T>>,
 }
@@ -60,26 +63,57 @@ impl<'a, T: Real> Rig<'a, T> {
     /// With the parameters and the state that the run starts from.
     fn new(segment: &'a Segment, setup: Setup, values: &[T], corrections: &[T]) -> Result<(Self, Params<T>, State<T>)> {
         let log = segment.log;
-        let (offsets, of_next) = (log.offsets(setup.parameters, values), &corrections[segment.start.freedom_count()..]);
-        let next = segment.next.as_ref().map(|next| next.state(log, of_next, &offsets)).transpose()?;
-        let mut rig = Self { segment, offsets, shifts: Vec::new(), delay: None, next };
-        let (mut params, mut state) = (log.scene.params.cast(), segment.start.state(log, corrections, &rig.offsets)?);
-        for (subject, value) in with_subjects(setup.parameters, values) {
-            match subject {
-                Subject::Parameter(_) => {}
-                Subject::Offset(column) => rig.shifts.push((column.clone(), -value)),
-                Subject::Delay => rig.delay = Some((value, log.time(log.rows.start))),
+        let (calibrations, of_next) =
+            (log.calibrations(setup.parameters, values), &corrections[segment.start.freedom_count()..]);
+        let next = segment.next.as_ref().map(|next| next.state(log, of_next, &calibrations)).transpose()?;
+        let (mut params, mut state) = (log.scene.params.cast(), segment.start.state(log, corrections, &calibrations)?);
+        let (mut shifts, mut lags) = (Vec::new(), Vec::new());
+        for input in log.inputs.inputs() {
+            let mut lag = None;
+            for (subject, value) in with_subjects(setup.parameters, values) {
+                let flaw = match subject {
+                    Subject::Column(column, flaw) if column.target == input.target => *flaw,
+                    Subject::Delay if input.is_held_input() => Flaw::Delay,
+                    _ => continue,
+                };
+                match flaw {
+                    Flaw::Offset => shifts.push((input.clone(), -value)),
+                    Flaw::Gain => lag.get_or_insert([T::one(), T::zero()])[0] = value.recip(),
+                    Flaw::Delay => lag.get_or_insert([T::one(), T::zero()])[1] += value,
+                }
             }
+            lags.extend(lag.map(|lag| (input.clone(), lag)));
         }
+        let rig = Self { segment, calibrations, shifts, lags, reads_first: setup.options.read_before_command, next };
         assign(&log.scene.model, &mut params, &mut state, &assignments(setup.parameters, values))?;
         Ok((rig, params, state))
+    }
+
+    /// Comes to a row: applies its inputs, and visits its residuals before or after that. Returns what was read there, and
+    /// whether a parameter changed.
+    fn meet(
+        &self,
+        leg: &Leg,
+        params: &mut Params<T>,
+        state: &mut State<T>,
+        work: &mut Workspace<T>,
+        mut visit: impl FnMut(T),
+    ) -> Result<(Vec<T>, bool)> {
+        let (log, first) = (self.segment.log, self.segment.rows.start);
+        let early = (self.reads_first && leg.row > first).then(|| self.compare(leg, params, state, work, &mut visit));
+        let tuning = log.tuning(leg.row, first);
+        if !tuning.is_empty() {
+            assign(&log.scene.model, params, state, &tuning)?;
+        }
+        self.drive(state, leg, 0);
+        Ok((early.unwrap_or_else(|| self.compare(leg, params, state, work, visit))?, !tuning.is_empty()))
     }
 
     /// Gives the state the inputs of one of the steps that follow a row.
     fn drive(&self, state: &mut State<T>, leg: &Leg, index: usize) {
         let log = self.segment.log;
         let tick = Tick { origin: log.time(leg.row), timestep: leg.timestep, index: index as f64 };
-        log.inputs.drive_late(&log.scene.model, state, tick, &self.shifts, self.delay);
+        log.inputs.drive_late(&log.scene.model, state, tick, &self.shifts, &self.lags, log.time(log.rows.start));
     }
 
     /// Visits the residuals of a row, and returns what was read there.
@@ -101,24 +135,20 @@ impl<'a, T: Real> Rig<'a, T> {
             return Ok(Vec::new());
         }
         let log = self.segment.log;
-        let values = read(&log.scene.model, params, state, work, &log.reads)?;
+        let mut values = read(&log.scene.model, params, state, work, &log.reads)?;
         for Observation { track, reading, .. } in leg.observations {
-            let (offset, track) = (self.offsets[*track].as_ref(), &log.tracks[*track]);
-            reading
-                .residual(&values[track.reads.clone()], offset)
-                .iter()
-                .take(track.width())
-                .for_each(|&own| visit(own));
+            let (calibration, track) = (&self.calibrations[*track], &log.tracks[*track]);
+            calibration.amplify(&mut values[track.reads.clone()]);
+            let residuals = reading.residual(&values[track.reads.clone()], calibration.offset.as_ref());
+            residuals.iter().take(track.width()).for_each(|&own| visit(own));
         }
         Ok(values)
     }
 
     /// The inputs that may have derivatives.
     fn varied(&self) -> Vec<Quantity> {
-        let is_varied = |input: &&Quantity| {
-            self.delay.is_some() && input.is_held_input()
-                || self.shifts.iter().any(|(own, _)| own.target == input.target)
-        };
+        let varied = self.shifts.iter().map(|own| &own.0).chain(self.lags.iter().map(|own| &own.0));
+        let is_varied = |input: &&Quantity| varied.clone().any(|own| own.target == input.target);
         self.segment.log.inputs.inputs().iter().filter(is_varied).cloned().collect()
     }
 }
@@ -126,9 +156,12 @@ impl<'a, T: Real> Rig<'a, T> {
 impl Segment<'_> {
     /// Simulates the rows with these values of the parameters and these corrections to the start.
     pub fn predict(&self, setup: Setup, values: &[f64], corrections: &[f64]) -> Result<Prediction> {
-        self.predict_with(setup, values, corrections, &mut |_, _, _, _| Ok(ControlFlow::Continue(())))
+        let mut run = self.predict_with(setup, values, corrections, &mut |_, _, _, _| Ok(ControlFlow::Continue(())))?;
+        self.delay(setup.parameters, values, &mut run.residuals, None);
+        Ok(run)
     }
 
+    /// The same with an observer, and as if no measured column were late.
     pub fn predict_with(
         &self,
         setup: Setup,
@@ -142,9 +175,7 @@ impl Segment<'_> {
         for leg in self.legs(setup.pace) {
             setup.options.stop.check()?;
             let placed = |error: crate::Error| error.at(self.log.recording.place(leg.row));
-            // A row has the inputs of the step that follows it.
-            rig.drive(&mut state, &leg, 0);
-            rig.compare(&leg, &params, &state, &mut work, |own| prediction.residuals.push(own)).map_err(placed)?;
+            rig.meet(&leg, &mut params, &mut state, &mut work, |own| prediction.residuals.push(own)).map_err(placed)?;
             if observe(leg.row, &params, &state, &prediction.residuals)?.is_break() {
                 break;
             }
@@ -163,11 +194,16 @@ impl Segment<'_> {
     pub fn sensitivities(&self, setup: Setup, values: &[f64], corrections: &[f64]) -> Result<Sloped> {
         let variables = [values, corrections].concat();
         let (mut run, pace_of_motion) = self.in_passes(setup, &variables)?;
-        // A delay shifts the motion in time, so its slope is about the rate of that. But inputs act by whole steps, and a
+        self.delay(setup.parameters, values, &mut run.prediction.residuals, Some(&mut run.slopes));
+        // An input's delay shifts the motion in time, so its slope is about the rate of that. But inputs act by whole steps, and a
         // small part of a step's push does not unstick a body. The motion is then a staircase in the delay, and on a tread
         // only a difference over one whole step shows its trend.
-        let delay = setup.parameters.iter().position(|own| own.subjects == [Subject::Delay]);
-        if let Some(delay) = delay.filter(|&delay| run.slopes.row(delay).norm() <= FLAT * pace_of_motion) {
+        for delay in
+            (0..values.len()).filter(|&index| setup.parameters[index].subjects.iter().any(Subject::delays_inputs))
+        {
+            if run.slopes.row(delay).norm() > FLAT * pace_of_motion {
+                continue;
+            }
             let width = self.duration() / run.prediction.counts.tally.steps as f64;
             let shifted = |by: f64| {
                 let mut values = values.to_vec();
@@ -201,8 +237,8 @@ impl Segment<'_> {
         for leg in self.legs(setup.pace) {
             setup.options.stop.check()?;
             let (placed, first_residual) = (|error: crate::Error| error.at(self.log.recording.place(leg.row)), done);
+            let mut is_retuned = false;
             for (first, (rig, Pass { params, state })) in (0..).step_by(PACK).zip(rigs.iter().zip(&mut run.passes)) {
-                rig.drive(state, &leg, 0);
                 done = first_residual;
                 let keep = |residual: Pack| {
                     let width = PACK.min(count - first);
@@ -210,12 +246,17 @@ impl Segment<'_> {
                     prediction.residuals[done] = residual.value;
                     done += 1;
                 };
-                let now = (self.log.time(leg.row), rig.compare(&leg, params, state, &mut work, keep).map_err(placed)?);
+                let (read, has_changed) = rig.meet(&leg, params, state, &mut work, keep).map_err(placed)?;
+                let now = (self.log.time(leg.row), read);
+                is_retuned |= has_changed;
                 if first == 0 && !now.1.is_empty() {
                     let rate = |(new, old): (&Pack, &Pack)| (new.value - old.value) / (now.0 - last.0);
                     squared_rates += now.1.iter().zip(&last.1).map(|pair| rate(pair).powi(2)).sum::<f64>();
                     last = now;
                 }
+            }
+            if is_retuned {
+                run.take_params();
             }
             for index in 0..leg.steps {
                 if index > 0 {

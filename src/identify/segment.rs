@@ -148,9 +148,9 @@ impl Setup<'_> {
     }
 }
 
-/// The first of `rows` that can predict a track. A contact force is that of the step before, and the start has none.
+/// The first of `rows` that can predict a track. A mean is over the step before, and the start has none.
 fn first_row(log: &Log, rows: &Range<usize>, track: &Track) -> usize {
-    rows.start + usize::from(log.reads[track.reads.start].is_contact_force())
+    rows.start + usize::from(log.reads[track.reads.start].is_mean())
 }
 
 /// The first row of the first half of `rows` from which the motion is smooth, or else the first of all. A parabola through
@@ -232,7 +232,7 @@ impl<'a> Segment<'a> {
         for (index, track) in log.tracks.iter().enumerate() {
             let measurable = first_row(log, &rows, track)..rows.end;
             observations.extend(track.within(&measurable).iter().enumerate().map(|(count, sample)| {
-                let is_head = count < HEAD && start.smooth_tracks[index] == Some(true);
+                let is_head = count < HEAD && !track.is_late && start.smooth_tracks[index] == Some(true);
                 (Observation { row: sample.row, track: index, reading: sample.reading }, is_head)
             }));
         }

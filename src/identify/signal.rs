@@ -27,12 +27,26 @@ pub(super) fn quantile(values: &mut [f64], share: f64) -> f64 {
 }
 
 /// Each sample's offset from the first, summed from one to the next so that a rotation can pass half a turn.
-fn path(samples: &[Sample]) -> Vec<Vector3<f64>> {
+pub(super) fn path(samples: &[Sample]) -> Vec<Vector3<f64>> {
     let mut offsets = vec![Vector3::zeros()];
     for (index, pair) in samples.windows(2).enumerate() {
         offsets.push(offsets[index] + pair[0].reading.offset_to(&pair[1].reading));
     }
     offsets
+}
+
+/// How far a path moves, glitches aside.
+pub(super) fn range(path: &[Vector3<f64>]) -> f64 {
+    quantile(&mut Vec::from_iter(path.iter().map(|offset| (offset - path[0]).norm())), 0.9)
+}
+
+/// The sizes of the third differences along a track's path, to which a steady acceleration adds nothing.
+pub(super) fn roughness(log: &Log, track: &Track, path: &[Vector3<f64>]) -> impl Iterator<Item = f64> {
+    let differences = track.samples.windows(4).zip(path.windows(4)).map(|(samples, offsets)| {
+        third_difference(std::array::from_fn(|i| log.time(samples[i].row)), offsets) / (track.width() as f64).sqrt()
+    });
+    // A column that stands still says nothing about the sensor.
+    differences.filter(|&size| size > 0.0)
 }
 
 /// The sensors of all the recordings, by unit.
@@ -47,20 +61,13 @@ pub(super) struct Sensors {
 }
 
 impl Sensors {
-    /// Estimates the noise from third differences, to which a steady acceleration adds nothing.
     pub fn estimate<'a>(logs: impl Iterator<Item = &'a Log<'a>>) -> Self {
         let mut sizes = Unit::ALL.map(|_| Vec::new());
         let mut ranges = Unit::ALL.map(|_| Vec::new());
         for (log, track) in logs.flat_map(|log| log.tracks.iter().map(move |track| (log, track))) {
             let offsets = path(&track.samples);
-            let range = quantile(&mut Vec::from_iter(offsets.iter().map(|offset| offset.norm())), 0.9);
-            ranges[track.unit as usize].push(range);
-            let differences = track.samples.windows(4).zip(offsets.windows(4)).map(|(samples, offsets)| {
-                third_difference(std::array::from_fn(|i| log.time(samples[i].row)), offsets)
-                    / (track.width() as f64).sqrt()
-            });
-            // A column that stands still says nothing about the sensor.
-            sizes[track.unit as usize].extend(differences.filter(|&size| size > 0.0));
+            ranges[track.unit as usize].push(range(&offsets));
+            sizes[track.unit as usize].extend(roughness(log, track, &offsets));
         }
         let is_measured = ranges.each_ref().map(|ranges| !ranges.is_empty());
         let range = ranges.map(|mut ranges| quantile(&mut ranges, 0.9).max(LEAST_RANGE));

@@ -103,12 +103,6 @@ pub(super) fn uncorrected(shared: DVector<f64>, segments: &[Segment]) -> Point {
     Point { shared, local: chains(segments).map(zeros).collect() }
 }
 
-/// How many steps a run through a recording takes.
-pub(super) fn step_count(log: &Log, pace: Pace) -> f64 {
-    let timestep = log.scene.params.timestep;
-    log.recording.times[log.rows.clone()].windows(2).map(|pair| pace.steps(pair[1] - pair[0], timestep)).sum()
-}
-
 impl Reached<'_> {
     fn is_suspect(&self) -> bool {
         self.objective.loss.excess() > SUSPECT.0 && self.objective.loss.share_of_motion() > SUSPECT.1

@@ -5,7 +5,8 @@ use std::ops::Range;
 use nalgebra::{DVector, Vector3};
 use serde::{Deserialize, Serialize};
 
-use super::locate::{Locator, independent, least_squares, leverage};
+use super::calibration::Calibration;
+use super::locate::{LEAST_EFFECT, Locator, independent, least_squares, leverage};
 use super::signal::{Onset, Sensors};
 use super::track::{Log, Owner, PerUnit, Reading, Track, Unit};
 use crate::math::rotation::Quat;
@@ -32,7 +33,7 @@ pub(super) enum Coordinate {
 
 impl Coordinate {
     /// The position whose rate is this velocity.
-    fn of_dof(model: &Model, dof: usize) -> Self {
+    pub fn of_dof(model: &Model, dof: usize) -> Self {
         let joint = &model.joints[model.dofs[dof].joint];
         match joint.turning_dofs().and_then(|first| dof.checked_sub(first)) {
             Some(axis) => Self::Turn(joint.qpos.end - 4, axis),
@@ -87,8 +88,8 @@ pub(super) struct Start {
     act: Vec<f64>,
     mocaps: Vec<Mocap<f64>>,
     freedoms: Vec<Freedom>,
-    /// The coordinates that are copied from a track, each with that track and its component.
-    copies: Vec<(Coordinate, usize, usize)>,
+    /// The coordinates that are copied from a track, each with that track, its component, and the velocity that is its slope.
+    copies: Vec<(Coordinate, usize, usize, Option<usize>)>,
     /// For each track, whether it measures the state and begins smoothly. None if it does not measure the state.
     pub smooth_tracks: Vec<Option<bool>>,
 }
@@ -98,19 +99,21 @@ fn measured_joint<'a>(model: &'a Model, track: &Track) -> Option<(&'a JointLayou
     match track.motion? {
         (_, Motion::Quaternion(_)) if track.width() == 1 => None,
         (Owner::Frame(Frame::Body(body)), motion) => Some((model.free_joint(body)?, motion)),
-        (Owner::Frame(Frame::Site(_)), _) => None,
+        (Owner::Frame(Frame::Site(_)) | Owner::Sensor(_), _) => None,
         (Owner::Joint(joint), motion) => Some((&model.joints[joint], motion)),
     }
 }
 
-/// The body whose motion a track measures, if that is not simply a joint's: a marker's, or a link.
-fn marked_body(model: &Model, track: &Track) -> Option<usize> {
-    match track.motion? {
-        (_, Motion::Quaternion(_)) if track.width() == 1 => None,
-        (Owner::Frame(Frame::Body(body)), _) => model.free_joint(body).is_none().then_some(body),
-        (Owner::Frame(Frame::Site(site)), _) => Some(model.sites[site].body),
-        (Owner::Joint(_), _) => None,
-    }
+/// The velocities that may move what a track measures, if that is not simply a joint: a marker, a link or a sensor.
+fn marked_dofs(model: &Model, track: &Track) -> Option<Vec<usize>> {
+    let body = match track.motion? {
+        (_, Motion::Quaternion(_)) if track.width() == 1 => return None,
+        (Owner::Frame(Frame::Body(body)), _) => model.free_joint(body).is_none().then_some(body)?,
+        (Owner::Frame(Frame::Site(site)), _) => model.sites[site].body,
+        (Owner::Sensor(_), _) => return Some((0..model.nv()).collect()),
+        (Owner::Joint(_), _) => return None,
+    };
+    Some(std::iter::successors(model.last_dof(body), |&dof| model.dofs[dof].parent).collect())
 }
 
 /// The index of each track that tells of the state, with its onset at the first of `rows`.
@@ -139,14 +142,14 @@ impl Start {
                 start.smooth_tracks[*index] = Some(onset.is_smooth);
             }
         }
-        onsets.retain(|(index, _)| marked_body(model, &log.tracks[*index]).is_some());
+        onsets.retain(|(index, _)| marked_dofs(model, &log.tracks[*index]).is_some());
         if !onsets.is_empty() && start.adopt_markers(log, &onsets, sensors) {
             onsets.iter().for_each(|(index, onset)| start.smooth_tracks[*index] = Some(onset.is_smooth));
         }
         start
     }
 
-    fn is_free(&self, coordinate: Coordinate) -> bool {
+    pub fn is_free(&self, coordinate: Coordinate) -> bool {
         self.freedoms.iter().any(|freedom| freedom.coordinate == coordinate)
     }
 
@@ -183,7 +186,9 @@ impl Start {
             _ => Vec::new(),
         };
         for (component, (coordinate, rate)) in copied.into_iter().enumerate() {
-            self.copies.push((coordinate, track, component));
+            // A measured velocity takes the place of a slope.
+            self.copies.iter_mut().for_each(|own| own.3 = own.3.filter(|&dof| coordinate != Coordinate::Velocity(dof)));
+            self.copies.push((coordinate, track, component, rate));
             self.free(coordinate, unit, 1.0);
             if let Some(dof) = rate {
                 self.qvel[dof] = onset.rate[component];
@@ -197,9 +202,7 @@ impl Start {
         let (model, mut state, known) = (&log.scene.model, log.scene.state.clone(), self.freedoms.len());
         (state.qpos, state.qvel) = (self.qpos.clone(), self.qvel.clone());
         let tracks = || onsets.iter().map(|(index, onset)| (&log.tracks[*index], onset));
-        let lasts = tracks().map(|(track, _)| marked_body(model, track).and_then(|body| model.last_dof(body)));
-        let mut dofs =
-            Vec::from_iter(lasts.flat_map(|last| std::iter::successors(last, |&dof| model.dofs[dof].parent)));
+        let mut dofs = Vec::from_iter(tracks().filter_map(|(track, _)| marked_dofs(model, track)).flatten());
         dofs.sort_unstable();
         dofs.dedup();
         let [mut poses, mut speeds] = [false, true].map(|is_rate| {
@@ -228,7 +231,9 @@ impl Start {
         let mut jacobian = moving.insert_rows(lacking.len() - sped.nrows(), sped.nrows(), 0.0);
         jacobian.rows_mut(lacking.len() - sped.nrows(), sped.nrows()).copy_from(&sped);
         let open = Vec::from_iter((0..dofs.len()).filter(|&index| !self.is_free(velocities[index])));
-        let found = Vec::from_iter(independent(&jacobian.select_columns(&open)).into_iter().map(|index| open[index]));
+        let found = Vec::from_iter(
+            independent(&jacobian.select_columns(&open), LEAST_EFFECT).into_iter().map(|index| open[index]),
+        );
         for (&index, amount) in found.iter().zip(&least_squares(&jacobian.select_columns(&found), &lacking)) {
             state.qvel[dofs[index]] += amount;
             let per_row = if first.is_rate() { 1.0 } else { spacing.recip() };
@@ -248,23 +253,25 @@ impl Start {
         (0..model.na()).for_each(|act| self.free(Coordinate::Activation(act), Unit::Other, 1.0));
     }
 
+    /// Keeps only the freedoms with these indices.
+    pub fn keep(&mut self, indices: &[usize]) {
+        self.freedoms = indices.iter().map(|&index| self.freedoms[index].clone()).collect();
+    }
+
+    /// The same freedoms, about another state.
+    pub fn moved_to(&self, State { qpos, qvel, act, .. }: State) -> Self {
+        Self { qpos, qvel, act, ..self.clone() }
+    }
+
     /// Takes away every freedom.
     pub fn hold(&mut self) {
         self.freedoms.clear();
     }
 
-    /// Whether another has the same sizes, and as many freedoms.
+    /// Whether another has the same sizes.
     pub fn is_like(&self, other: &Self) -> bool {
-        let sizes = |own: &Self| {
-            [
-                own.qpos.len(),
-                own.qvel.len(),
-                own.act.len(),
-                own.mocaps.len(),
-                own.freedoms.len(),
-                own.smooth_tracks.len(),
-            ]
-        };
+        let sizes =
+            |own: &Self| [own.qpos.len(), own.qvel.len(), own.act.len(), own.mocaps.len(), own.smooth_tracks.len()];
         sizes(self) == sizes(other)
     }
 
@@ -279,14 +286,22 @@ impl Start {
         DVector::from_iterator(self.freedoms.len(), entries)
     }
 
-    /// The state after these corrections, with each track's offset taken off what was copied from it.
-    pub fn state<T: Real>(&self, log: &Log, corrections: &[T], offsets: &[Option<Vector3<T>>]) -> Result<State<T>> {
+    /// The state after these corrections, with what was copied from each track calibrated. Either list may be empty.
+    pub fn state<T: Real>(&self, log: &Log, corrections: &[T], calibrations: &[Calibration<T>]) -> Result<State<T>> {
         let mut plain = log.scene.state.clone();
         (plain.qpos, plain.qvel, plain.act) = (self.qpos.clone(), self.qvel.clone(), self.act.clone());
         plain.mocaps.clone_from(&self.mocaps);
         let mut state = plain.cast();
-        for &(coordinate, track, component) in &self.copies {
-            offsets[track].iter().for_each(|offset| coordinate.shift(&mut state, -offset[component]));
+        for &(coordinate, track, component, rate) in &self.copies {
+            let Some(Calibration { offset, gain }) = calibrations.get(track) else { continue };
+            offset.iter().for_each(|offset| coordinate.shift(&mut state, -offset[component]));
+            let Some(share) = gain.map(T::recip) else { continue };
+            rate.into_iter().for_each(|dof| state.qvel[dof] *= share);
+            match coordinate {
+                Coordinate::Position(index) => state.qpos[index] *= share,
+                Coordinate::Velocity(dof) => state.qvel[dof] *= share,
+                Coordinate::Turn(..) | Coordinate::Activation(_) => {}
+            }
         }
         for (freedom, &amount) in self.freedoms.iter().zip(corrections) {
             freedom.coordinate.shift(&mut state, amount);

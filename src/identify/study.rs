@@ -2,15 +2,12 @@
 
 use super::segment::{Pace, Segment, Setup};
 use super::signal::Sensors;
-use super::stages::step_count;
 use super::track::Log;
 use super::unknown::{Parameter, Subject};
 use super::{FitOptions, Recording, Unknown};
+use super::{clock, hidden};
 use crate::Scene;
 use crate::error::{Result, input_error};
-
-/// The most steps for one recording. A fit runs each some hundred times, and more means that its times are not seconds.
-const MOST_STEPS: f64 = 1e7;
 
 pub(super) struct Study<'a> {
     scene: &'a Scene,
@@ -45,7 +42,11 @@ impl<'a> Study<'a> {
         if recordings.is_empty() {
             return Err(input_error!("there is nothing to fit to; give at least one recording"));
         }
-        let logs = recordings.iter().enumerate().map(|(index, recording)| prepare(scene, index, recording, options));
+        let logs = recordings.iter().enumerate().map(|(index, recording)| {
+            let mut log = Log::new(scene, index, recording, options)?;
+            log.late_tracks(&parameters).into_iter().for_each(|(track, _)| log.tracks[track].is_late = true);
+            clock::check(&log).map(|_| log)
+        });
         let (logs, is_held_out) = (logs.collect::<Result<Vec<_>>>()?, spread(recordings.len(), options.holdout)?);
         let sensors = Sensors::estimate(logs.iter().filter(|log| !is_held_out[log.index]));
         Ok(Self { scene, options, parameters, logs, is_held_out, sensors })
@@ -66,10 +67,10 @@ impl<'a> Study<'a> {
     /// The recordings that are kept back, or those that are fitted.
     pub fn wholes(&self, held_out: bool) -> Vec<Segment<'_>> {
         let logs = self.logs.iter().filter(|log| self.is_held_out[log.index] == held_out);
-        logs.map(|log| Segment::whole(log, &self.sensors)).collect()
+        logs.map(|log| hidden::grounded(self.setup(), Segment::whole(log, &self.sensors))).collect()
     }
 
-    /// Refuses an offset, a delay or a noise that no column would feel.
+    /// Refuses an offset, a gain, a delay or a noise that no column would feel, and a parameter that a column gives.
     fn check_columns(&self) -> Result<()> {
         let is_measured = |column| self.logs.iter().any(|log| log.find(column).is_some());
         if let Some((column, _)) = self.options.noise.iter().find(|(column, _)| !is_measured(column)) {
@@ -80,7 +81,14 @@ impl<'a> Study<'a> {
         for subject in self.parameters.iter().flat_map(|own| &own.subjects) {
             let name = subject.name();
             match subject {
-                Subject::Offset(column)
+                Subject::Parameter(own)
+                    if self.logs.iter().flat_map(|log| &log.tunings).any(|given| given.0.target == own.target) =>
+                {
+                    return Err(input_error!(
+                        "`{name}` cannot be fitted: a recording gives it; skip that column, or fit another"
+                    ));
+                }
+                Subject::Column(column, _)
                     if !is_measured(column) && !self.logs.iter().any(|log| log.inputs.drives(column)) =>
                 {
                     return Err(input_error!("`{name}` cannot be fitted: no recording has a column `{column}` in use"));
@@ -95,16 +103,6 @@ impl<'a> Study<'a> {
         }
         Ok(())
     }
-}
-
-fn prepare<'a>(scene: &'a Scene, index: usize, recording: &'a Recording, options: &FitOptions) -> Result<Log<'a>> {
-    let log = Log::new(scene, index, recording, options)?;
-    let steps = step_count(&log, Pace::Fine);
-    if steps > MOST_STEPS {
-        let (name, remedy) = (&recording.name, "give its times in seconds, split it, or lengthen the timestep");
-        return Err(input_error!("{name}: it would take {steps:.1e} steps, and the most is {MOST_STEPS:e}; {remedy}"));
-    }
-    Ok(log)
 }
 
 /// Marks a share of `count` things, evenly spread, so that a drift over the experiments reaches both parts.

@@ -6,16 +6,20 @@ use std::ops::Range;
 
 use nalgebra::Vector3;
 
-use super::unknown::{Parameter, Subject, with_subjects};
 use super::{FitOptions, Recording};
 use crate::error::{Result, input_error};
 use crate::math::rotation::Quat;
+use crate::model::layout::Kind;
 use crate::model::quantity::{Frame, JointField, Motion, Role, Target};
+use crate::model::sensor::Sense;
 use crate::sim::controls::Column;
 use crate::{Controls, JointKind, Model, Quantity, Real, Scene, assign};
 
 /// The squared length below which a recorded quaternion names no rotation.
 const LEAST_QUATERNION_SQUARED: f64 = 1e-6;
+/// In turns: the most that the angles of a wrapping encoder span, with their noise, and the least jump that is a wrap.
+const ONE_TURN: f64 = 1.02;
+const WRAP: f64 = 0.75;
 
 /// What a measurement is measured in. All of one unit share a noise level and a scale of the loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -24,6 +28,8 @@ pub(super) enum Unit {
     Angle,
     Speed,
     Spin,
+    Acceleration,
+    SpinRate,
     Force,
     Torque,
     Energy,
@@ -34,11 +40,21 @@ pub(super) enum Unit {
 pub(super) type PerUnit = [f64; Unit::ALL.len()];
 
 impl Unit {
-    pub const ALL: [Self; 8] =
-        [Self::Length, Self::Angle, Self::Speed, Self::Spin, Self::Force, Self::Torque, Self::Energy, Self::Other];
+    pub const ALL: [Self; 10] = [
+        Self::Length,
+        Self::Angle,
+        Self::Speed,
+        Self::Spin,
+        Self::Acceleration,
+        Self::SpinRate,
+        Self::Force,
+        Self::Torque,
+        Self::Energy,
+        Self::Other,
+    ];
 
     pub fn symbol(self) -> &'static str {
-        ["m", "rad", "m/s", "rad/s", "N", "N m", "J", "1"][self as usize]
+        ["m", "rad", "m/s", "rad/s", "m/s²", "rad/s²", "N", "N m", "J", "1"][self as usize]
     }
 
     fn of(model: &Model, quantity: &Quantity) -> Self {
@@ -54,10 +70,12 @@ impl Unit {
 pub(super) enum Owner {
     Frame(Frame),
     Joint(usize),
+    /// Whatever a sensor that is not on a joint reads.
+    Sensor(usize),
 }
 
 /// What a column says about the motion of a frame or joint, if anything.
-fn motion(model: &Model, target: &Target) -> Option<(Owner, Motion)> {
+pub(super) fn motion(model: &Model, target: &Target) -> Option<(Owner, Motion)> {
     match *target {
         Target::Frame(frame, motion) => Some((Owner::Frame(frame), motion)),
         Target::Joint(joint, field) => {
@@ -69,6 +87,19 @@ fn motion(model: &Model, target: &Target) -> Option<(Owner, Motion)> {
                 _ => return None,
             };
             Some((Owner::Joint(joint), motion))
+        }
+        Target::Sensor(index, sense, part) => {
+            use Sense::*;
+            let motion = match sense {
+                Length | Position | Axis(_) | Rangefinder | SubtreeCenter | Magnetometer => Motion::Position(part),
+                Speed | Velocimeter | Velocity | SubtreeVelocity | SubtreeMomentum => Motion::Velocity(part),
+                Gyro | Spin | BallSpin => Motion::Spin(part),
+                Orientation | BallTurn => Motion::Quaternion(part),
+                Touch | Accelerometer | Acceleration | SpinRate | Force | Torque | Effort => return None,
+                LimitGap | LimitSpeed | LimitForce => return None,
+            };
+            let object = model.sensors[index].object;
+            Some((if object.kind == Kind::Joint { Owner::Joint(object.index) } else { Owner::Sensor(index) }, motion))
         }
         _ => None,
     }
@@ -159,6 +190,10 @@ pub(super) struct Track {
     pub is_height: bool,
     /// The standard deviation of its noise, if that is stated.
     pub deviation: Option<f64>,
+    /// Whether its delay is fitted, so that its first rows do not show the start.
+    pub is_late: bool,
+    /// Whether it is a hinge's angle that was recorded within one turn.
+    pub was_wrapped: bool,
     /// The values that are not missing; at least one.
     pub samples: Vec<Sample>,
 }
@@ -199,6 +234,8 @@ pub(super) struct Log<'a> {
     /// The components of a vector are next to each other.
     pub tracks: Vec<Track>,
     pub inputs: Controls,
+    /// The parameters that it has as columns.
+    pub tunings: Vec<&'a Column>,
 }
 
 impl<'a> Log<'a> {
@@ -208,11 +245,27 @@ impl<'a> Log<'a> {
             let Scene { params, state, .. } = scene.to_mut();
             assign(model, params, state, &recording.settings).map_err(|error| error.at(&recording.name))?;
         }
-        let mut log = Self { recording, index, scene, rows: 0..0, reads: Vec::new(), tracks: Vec::new(), inputs };
+        let mut log = Self {
+            recording,
+            index,
+            scene,
+            rows: 0..0,
+            reads: Vec::new(),
+            tracks: Vec::new(),
+            inputs,
+            tunings: Vec::new(),
+        };
         let mut measured: Vec<&Column> = Vec::new();
         for column @ (quantity, values) in &recording.columns {
             match quantity.role(model) {
-                Role::Parameter | Role::Setting => {
+                Role::Parameter => {
+                    let given = values.iter().enumerate().filter(|(_, value)| !value.is_nan());
+                    for (row, &value) in given {
+                        quantity.check_value(model, value).map_err(|error| error.at(recording.place(row)))?;
+                    }
+                    log.tunings.push(column);
+                }
+                Role::Setting => {
                     let remedy = "remove the column, or head it `set NAME` to give this recording a value of its own";
                     return Err(input_error!("{}: `{quantity}` is fixed during a run; {remedy}", recording.name));
                 }
@@ -284,7 +337,22 @@ impl<'a> Log<'a> {
             self.reads.extend(columns.iter().map(|(quantity, _)| quantity.clone()));
             let gravity = self.scene.params.gravity;
             let is_height = matches!(motion, Some((Owner::Frame(_), Motion::Position(axis))) if gravity[axis].abs() > 0.9 * gravity.norm());
-            let track = Track { reads, unit: Unit::of(model, first), motion, is_height, deviation: None, samples };
+            let was_wrapped = match motion {
+                Some((Owner::Joint(joint), Motion::Position(_))) if model.joints[joint].kind == JointKind::Hinge => {
+                    unwrap(&mut samples, self.scene.state.qpos[model.joints[joint].qpos.start])
+                }
+                _ => false,
+            };
+            let track = Track {
+                reads,
+                unit: Unit::of(model, first),
+                motion,
+                is_height,
+                deviation: None,
+                is_late: false,
+                was_wrapped,
+                samples,
+            };
             let sibling = self.tracks.iter().rposition(|other| other.vector() == track.vector());
             self.tracks.insert(sibling.map_or(self.tracks.len(), |place| place + 1), track);
         }
@@ -304,20 +372,35 @@ impl<'a> Log<'a> {
         })
     }
 
-    /// What its sensor adds to each track, at these values of the parameters.
-    pub fn offsets<T: Real>(&self, parameters: &[Parameter], values: &[T]) -> Vec<Option<Vector3<T>>> {
-        let mut offsets = vec![None; self.tracks.len()];
-        for (subject, value) in with_subjects(parameters, values) {
-            if let Subject::Offset(column) = subject
-                && let Some((track, component)) = self.find(column)
-            {
-                offsets[track].get_or_insert_with(Vector3::zeros)[component] = value;
-            }
-        }
-        offsets
+    /// The parameters that take a new value at a row. At the `first` of a run, those that had one before do too.
+    pub fn tuning<T: Real>(&self, row: usize, first: usize) -> Vec<(Quantity, T)> {
+        let new = |(quantity, values): &&Column| {
+            let last = |end: usize| values[..end].iter().copied().rfind(|value| !value.is_nan());
+            let value = if row == first {
+                last(row + 1)
+            } else {
+                Some(values[row]).filter(|&own| !own.is_nan() && last(row) != Some(own))
+            };
+            Some((quantity.clone(), T::constant(value?)))
+        };
+        self.tunings.iter().filter_map(new).collect()
     }
 
     pub fn time(&self, row: usize) -> f64 {
         self.recording.times[row]
     }
+}
+
+/// Joins up the angles of an encoder that stays within one turn and jumps across it, from the turn that is nearest to `start`.
+/// Returns whether they are such.
+fn unwrap(samples: &mut [Sample], start: f64) -> bool {
+    let angles = Vec::from_iter(samples.iter().map(|sample| -sample.reading.offset_of(&[0.0]).x));
+    let spread = angles.iter().copied().fold(f64::MIN, f64::max) - angles.iter().copied().fold(f64::MAX, f64::min);
+    let wraps = spread <= ONE_TURN * TAU && angles.windows(2).any(|pair| (pair[1] - pair[0]).abs() > WRAP * TAU);
+    let mut last = start;
+    for (sample, angle) in samples.iter_mut().zip(angles).filter(|_| wraps) {
+        last = angle + TAU * ((last - angle) / TAU).round();
+        sample.reading = Reading::Number(last);
+    }
+    wraps
 }

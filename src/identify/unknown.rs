@@ -1,5 +1,6 @@
 //! The parameters to fit: their guesses, bounds and first steps.
 
+use super::track::motion;
 use crate::error::{Error, Result, input_error};
 use crate::model::quantity::{BodyField, Domain, GeomField, JointField, Motion, Role, Target, TendonField};
 use crate::model::surface::{Property, Source};
@@ -9,16 +10,29 @@ use crate::{Model, Params, Quantity, Scene, Workspace, read};
 /// A parameter that must stay above zero is kept above this share of its guess.
 const LEAST_SHARE: f64 = 1e-6;
 
-/// The names of a delay, and the ending of that of an offset.
+/// The name of the delay of all the inputs.
 const DELAY: &str = "delay";
-const OFFSET: &str = ".offset";
+
+/// How a column differs from the truth: it reads `gain` times the truth, `delay` seconds late, plus `offset`. For an input the
+/// delay is how much later than recorded it acts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flaw {
+    Offset,
+    Gain,
+    Delay,
+}
+
+impl Flaw {
+    fn ending(self) -> &'static str {
+        [".offset", ".gain", ".delay"][self as usize]
+    }
+}
 
 /// What an unknown is.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Subject {
     Parameter(Quantity),
-    /// What a column reads above the truth.
-    Offset(Quantity),
+    Column(Quantity, Flaw),
     /// How much later than recorded the controls and applied forces act (s).
     Delay,
 }
@@ -26,11 +40,20 @@ pub(super) enum Subject {
 impl Subject {
     /// All that a name or a pattern stands for.
     fn parse(model: &Model, name: &str) -> Result<Vec<Self>> {
-        Ok(match (name.trim(), name.trim().strip_suffix(OFFSET)) {
-            (DELAY, _) => vec![Self::Delay],
-            (_, Some(column)) => Quantity::parse_all(model, column)?.into_iter().map(Self::Offset).collect(),
-            _ => Quantity::parse_all(model, name)?.into_iter().map(Self::Parameter).collect(),
+        let (name, plain) = (name.trim(), Quantity::parse_all(model, name));
+        let mut flaws = [Flaw::Offset, Flaw::Gain, Flaw::Delay].into_iter().filter(|_| plain.is_err());
+        Ok(match flaws.find_map(|flaw| Some((name.strip_suffix(flaw.ending())?, flaw))) {
+            _ if name == DELAY => vec![Self::Delay],
+            Some((column, flaw)) => {
+                Quantity::parse_all(model, column)?.into_iter().map(|own| Self::Column(own, flaw)).collect()
+            }
+            None => plain?.into_iter().map(Self::Parameter).collect(),
         })
+    }
+
+    /// Whether it delays some input.
+    pub fn delays_inputs(&self) -> bool {
+        matches!(self, Self::Delay) || matches!(self, Self::Column(column, Flaw::Delay) if column.is_held_input())
     }
 
     /// The parameter of the scene that it is.
@@ -40,28 +63,34 @@ impl Subject {
 
     pub fn unit(&self, model: &Model) -> &'static str {
         match self {
-            Self::Parameter(quantity) | Self::Offset(quantity) => quantity.unit(model),
-            Self::Delay => "s",
+            Self::Parameter(quantity) | Self::Column(quantity, Flaw::Offset) => quantity.unit(model),
+            Self::Column(_, Flaw::Gain) => "",
+            Self::Column(_, Flaw::Delay) | Self::Delay => "s",
         }
     }
 
     pub fn name(&self) -> String {
         match self {
             Self::Parameter(quantity) => quantity.name.clone(),
-            Self::Offset(column) => format!("{column}{OFFSET}"),
+            Self::Column(column, flaw) => format!("{column}{}", flaw.ending()),
             Self::Delay => DELAY.to_owned(),
         }
     }
 
     fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Parameter(a), Self::Parameter(b)) | (Self::Offset(a), Self::Offset(b)) => a.target == b.target,
+            (Self::Parameter(a), Self::Parameter(b)) => a.target == b.target,
+            (Self::Column(a, one), Self::Column(b, other)) => a.target == b.target && one == other,
             _ => self == other,
         }
     }
 
     fn domain(&self) -> Domain {
-        if let Self::Parameter(quantity) = self { quantity.domain() } else { Domain::Any }
+        match self {
+            Self::Parameter(quantity) => quantity.domain(),
+            Self::Column(_, Flaw::Gain) => Domain::Positive,
+            Self::Column(..) | Self::Delay => Domain::Any,
+        }
     }
 
     /// Why it cannot be fitted, if it cannot.
@@ -76,10 +105,19 @@ impl Subject {
                 Role::Setting => Some("it can only be set"),
                 Role::Output => Some("it follows from the state; fit a parameter, such as a friction, mass or size"),
             },
-            Self::Offset(Quantity { target: Target::Frame(_, Motion::Quaternion(_)), .. }) => {
-                Some("the offset of an orientation is a turn; fit `.rx.offset`, `.ry.offset` or `.rz.offset`")
-            }
-            Self::Offset(_) | Self::Delay => None,
+            Self::Column(column, flaw) => match (flaw, motion(model, &column.target)) {
+                (Flaw::Gain | Flaw::Delay, _) if column.is_mocap_input(model) => {
+                    Some("a mocap body's pose has an offset alone")
+                }
+                (Flaw::Gain, Some((_, Motion::Quaternion(_) | Motion::Rotation(_)))) => {
+                    Some("an orientation has no gain")
+                }
+                (Flaw::Offset, Some((_, Motion::Quaternion(_)))) => Some(
+                    "the offset of an orientation is a turn; fit `.rx.offset`, `.ry.offset` or `.rz.offset` of its site or body",
+                ),
+                _ => None,
+            },
+            Self::Delay => None,
         }
     }
 }
@@ -112,8 +150,9 @@ impl Unknown {
 
     /// Reads `NAME`, `NAME=START` or `NAME=START:MIN:MAX`. A number that is left empty keeps its default.
     ///
-    /// Besides a parameter, the name may be `COLUMN.offset`, what that column reads above the truth, or `delay`, how
-    /// much later than recorded the controls and applied forces act (s). Those start from zero.
+    /// Besides a parameter, the name may be `COLUMN.offset`, `COLUMN.gain` or `COLUMN.delay`: a column reads its gain
+    /// times the truth, so many seconds late, plus its offset. Or it may be `delay`, how much later than recorded all the
+    /// controls and applied forces act. A gain starts from one, and the others from zero.
     pub fn parse(model: &Model, text: &str) -> Result<Self> {
         let [only] = Self::parse_all(model, text)?.try_into().map_err(|all: Vec<Self>| {
             input_error!("`{text}` names {} things; read it with `parse_all` or `parse_tie`", all.len())
@@ -194,7 +233,7 @@ impl Unknown {
             return Err(input_error!("a tie is empty; give it a parameter or more"));
         };
         for subject in &self.subjects {
-            if let Subject::Parameter(quantity) | Subject::Offset(quantity) = subject {
+            if let Subject::Parameter(quantity) | Subject::Column(quantity, _) = subject {
                 quantity.check_model(model)?;
             }
             if let Some(reason) = subject.refusal(model) {
@@ -274,7 +313,14 @@ impl Parameter {
         }
         let quantities = Vec::from_iter(subjects.iter().filter_map(Subject::quantity).cloned());
         let written = read(model, started, &scene.state, &mut Workspace::new(model), &quantities)?;
-        let guess = unknown.start.unwrap_or((written.iter().sum::<f64>() / subjects.len() as f64).clamp(min, max));
+        let gains = subjects.iter().filter(|own| matches!(own, Subject::Column(_, Flaw::Gain))).count() as f64;
+        let guess =
+            unknown.start.unwrap_or(((written.iter().sum::<f64>() + gains) / subjects.len() as f64).clamp(min, max));
+        if gains > 0.0 && guess <= 0.0 {
+            return Err(input_error!(
+                "`{name}` starts at {guess}; give a positive gain, and negate the column if need be"
+            ));
+        }
         if guess.is_infinite() && unknown.start.is_none() {
             return Err(input_error!("`{name}` has no value in the scene; give it a start, as in `{name}=0.1`"));
         }
@@ -284,9 +330,10 @@ impl Parameter {
         }
         let first_step = match &subjects[0] {
             Subject::Parameter(own) => first_step(scene, own),
-            Subject::Offset(column) if column.unit(model) == "m" => (0.5, 5e-3),
-            Subject::Offset(_) => (0.5, 0.1),
-            Subject::Delay => (0.5, 0.01),
+            Subject::Column(column, Flaw::Offset) if column.unit(model) == "m" => (0.5, 5e-3),
+            Subject::Column(_, Flaw::Offset) => (0.5, 0.1),
+            Subject::Column(_, Flaw::Gain) => (0.5, 0.0),
+            Subject::Column(_, Flaw::Delay) | Subject::Delay => (0.5, 0.01),
         };
         let is_positive = subjects.iter().any(|own| own.domain() == Domain::Positive);
         let min = if is_positive && min == 0.0 { LEAST_SHARE * guess } else { min };

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use encoding_rs::WINDOWS_1252;
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use crate::error::{Error, Result, input_error};
 
@@ -16,29 +16,19 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 /// How a file stores its text, so that a changed copy can be stored the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Encoding {
-    form: Form,
+    form: &'static encoding_rs::Encoding,
     has_mark: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Form {
-    Utf8,
-    Utf16Little,
-    Utf16Big,
-    /// What Windows programs write in Western Europe and the Americas. It includes Latin-1.
-    Windows1252,
-}
-
 impl Encoding {
-    /// The bytes of `text` in this encoding.
+    /// The bytes of `text` in this encoding. A letter that it lacks becomes a character reference, which XML reads.
     pub fn encode(self, text: &str) -> Vec<u8> {
         let text: String = self.has_mark.then_some(BYTE_ORDER_MARK).into_iter().chain(text.chars()).collect();
+        // The crate reads UTF-16, but does not write it.
         match self.form {
-            Form::Utf8 => text.into_bytes(),
-            Form::Utf16Little => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Form::Utf16Big => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            // A letter that it lacks becomes a character reference, which XML reads.
-            Form::Windows1252 => WINDOWS_1252.encode(&text).0.into_owned(),
+            form if form == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            form if form == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            form => form.encode(&text).0.into_owned(),
         }
     }
 }
@@ -96,44 +86,18 @@ pub(super) fn text_of(bytes: Vec<u8>) -> Result<String> {
 
 /// The text, or else the line at which the bytes stop being text.
 fn decode(bytes: Vec<u8>) -> Result<(String, Encoding), usize> {
-    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
-    // Without a mark, UTF-16 shows by the zero half of its first letter, which is ASCII in every format read here.
-    let form = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => Form::Utf16Little,
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => Form::Utf16Big,
-        [0xef, 0xbb, 0xbf, ..] => Form::Utf8,
-        _ if str::from_utf8(&bytes).is_err() && !bytes.iter().any(is_binary) => Form::Windows1252,
-        _ => Form::Utf8,
+    // A byte order mark wins over this. Stored files without one are in any of these, and begin in ASCII.
+    let unmarked = match bytes[..] {
+        [1..=127, 0, ..] => UTF_16LE,
+        [0, 1..=127, ..] => UTF_16BE,
+        _ if str::from_utf8(&bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
     };
-    let mut text = match form {
-        Form::Utf8 => String::from_utf8(bytes)
-            .map_err(|error| line_after(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?,
-        Form::Utf16Little => decode_utf16(&bytes, u16::from_le_bytes)?,
-        Form::Utf16Big => decode_utf16(&bytes, u16::from_be_bytes)?,
-        Form::Windows1252 => WINDOWS_1252.decode_without_bom_handling(&bytes).0.into_owned(),
-    };
-    if let Some(at) = text.find('\0') {
-        return Err(line_after(&text.as_bytes()[..at]));
+    let (text, form, is_malformed) = unmarked.decode(&bytes);
+    match text.find(|letter| letter == '\0' || is_malformed && letter == char::REPLACEMENT_CHARACTER) {
+        Some(at) => Err(1 + text[..at].matches('\n').count()),
+        None => Ok((text.into_owned(), Encoding { form, has_mark: encoding_rs::Encoding::for_bom(&bytes).is_some() })),
     }
-    let has_mark = text.starts_with(BYTE_ORDER_MARK);
-    if has_mark {
-        text.remove(0);
-    }
-    Ok((text, Encoding { form, has_mark }))
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
-    let (pairs, rest) = bytes.as_chunks();
-    let mut text = String::new();
-    for letter in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(letter.map_err(|_| line_after(text.as_bytes()))?);
-    }
-    if rest.is_empty() { Ok(text) } else { Err(line_after(text.as_bytes())) }
-}
-
-/// The number of the line on which `before` ends.
-fn line_after(before: &[u8]) -> usize {
-    1 + before.iter().filter(|&&byte| byte == b'\n').count()
 }
 
 #[cfg(test)]
@@ -143,7 +107,7 @@ mod tests {
     #[test]
     fn every_encoding_is_recognised_and_written_back() {
         let text = "time,würfel.x\r\n0,🎲\r\n";
-        for form in [Form::Utf8, Form::Utf16Little, Form::Utf16Big] {
+        for form in [UTF_8, UTF_16LE, UTF_16BE] {
             for has_mark in [false, true] {
                 let encoding = Encoding { form, has_mark };
                 assert_eq!(decode(encoding.encode(text)), Ok((text.to_owned(), encoding)));
@@ -156,7 +120,7 @@ mod tests {
 
     #[test]
     fn what_is_not_text_is_refused_with_its_line() {
-        assert_eq!(decode(b"a\nb\nw\xfc\x01".to_vec()), Err(3));
+        assert_eq!(decode(b"a\nb\nw\xfc\0".to_vec()), Err(3));
         assert_eq!(decode(b"abc\n\0".to_vec()), Err(2));
         assert_eq!(decode(vec![0xff, 0xfe, b'a']), Err(1));
     }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::sensor::Sensor;
 use super::{Actuator, Equality, Exclude, HeightField, Mesh, Pair, Tendon};
 
 /// The quaternion `w x y z` of no rotation.
@@ -72,6 +73,8 @@ pub struct Blueprint {
     pub viscosity: f64,
     /// The velocity of that fluid in the world frame (m/s).
     pub wind: [f64; 3],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sensors: Vec<Sensor>,
     /// The world, then every body after its parent.
     pub(crate) bodies: Vec<Body>,
 }
@@ -102,6 +105,7 @@ impl Default for Blueprint {
             density: 0.0,
             viscosity: 0.0,
             wind: [0.0; 3],
+            sensors: Vec::new(),
             bodies: vec![Body::new("world")],
         }
     }

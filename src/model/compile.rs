@@ -8,6 +8,7 @@ use nalgebra::Vector3;
 
 use super::layout::{BodyLayout, Dof, GeomLayout, JointLayout, Link, SiteLayout, Tree};
 use super::{Blueprint, Body, BodyId, Joint, JointKind, Model, Params, State, pairs, validate};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::error::Result;
 use crate::math::block::WIDTH;
 use crate::math::rotation::Quat;
@@ -26,6 +27,13 @@ pub struct Scene {
     pub warnings: Vec<String>,
 }
 
+impl Scene {
+    /// Its [`warnings`](Self::warnings), each with its code.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        Code::Scene.each(&self.warnings)
+    }
+}
+
 impl Blueprint {
     /// Checks the blueprint and compiles it.
     pub fn build(mut self) -> Result<Scene> {
@@ -35,6 +43,7 @@ impl Blueprint {
         let mut model = lay_out(Arc::new(self));
         pairs::resolve(&mut model)?;
         super::mechanism::resolve(&mut model)?;
+        super::sensor::resolve(&mut model)?;
         model.fingerprint = BuildHasherDefault::<DefaultHasher>::default().hash_one(model.outline());
         let (params, state) = (Params::new(&model), State::new(&model));
         validate::model(&model, &params)?;
@@ -72,6 +81,8 @@ fn lay_out(blueprint: Arc<Blueprint>) -> Model {
         actuators: Vec::new(),
         tendons: Vec::new(),
         equalities: Vec::new(),
+        sensors: Vec::new(),
+        taps: Default::default(),
         activations: 0,
         mocaps: Vec::new(),
         links: Vec::new(),

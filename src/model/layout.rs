@@ -8,6 +8,7 @@ use std::sync::Arc;
 use nalgebra::{Matrix3, Vector3};
 
 use super::mechanism::{ActuatorLayout, EqualityLayout, TendonLayout};
+use super::sensor::{SensorLayout, Taps};
 use super::{Blueprint, JointKind, Shape};
 use crate::math::rotation::Quat;
 
@@ -26,6 +27,8 @@ pub struct Model {
     pub(crate) actuators: Vec<ActuatorLayout>,
     pub(crate) tendons: Vec<TendonLayout>,
     pub(crate) equalities: Vec<EqualityLayout>,
+    pub(crate) sensors: Vec<SensorLayout>,
+    pub(crate) taps: Taps,
     /// The number of actuators with an activation.
     pub(crate) activations: usize,
     /// The mocap bodies.
@@ -174,7 +177,8 @@ impl Tree {
 }
 
 /// The kinds of thing that have names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     Body,
     Site,
@@ -182,10 +186,12 @@ pub(crate) enum Kind {
     Joint,
     Actuator,
     Tendon,
+    Sensor,
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [Self::Body, Self::Site, Self::Geom, Self::Joint, Self::Actuator, Self::Tendon];
+    pub const ALL: [Self; 7] =
+        [Self::Body, Self::Site, Self::Geom, Self::Joint, Self::Actuator, Self::Tendon, Self::Sensor];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -195,6 +201,7 @@ impl Kind {
             Self::Joint => "joint",
             Self::Actuator => "actuator",
             Self::Tendon => "tendon",
+            Self::Sensor => "sensor",
         }
     }
 }
@@ -227,7 +234,8 @@ impl Model {
     pub(super) fn outline(&self) -> impl Hash {
         let names = Kind::ALL.map(|kind| Vec::from_iter(self.names(kind)));
         let bodies = Vec::from_iter(self.bodies.iter().map(|own| (own.parent, own.joints.clone(), own.geoms.clone())));
-        (names, bodies, Vec::from_iter(self.joints.iter().map(|own| discriminant(&own.kind))))
+        let senses = Vec::from_iter(self.blueprint.sensors.iter().map(|own| own.sense));
+        (names, bodies, senses, Vec::from_iter(self.joints.iter().map(|own| discriminant(&own.kind))))
     }
 
     /// Whether a fluid drags on the bodies.
@@ -262,6 +270,7 @@ impl Model {
             Kind::Joint => &self.joints.get(index)?.name,
             Kind::Actuator => &self.blueprint.actuators.get(index)?.name,
             Kind::Tendon => &self.blueprint.tendons.get(index)?.name,
+            Kind::Sensor => &self.blueprint.sensors.get(index)?.name,
         })
     }
 

@@ -2,10 +2,7 @@
 
 use std::ops::Range;
 
-use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
-
-use crate::math::Real;
 
 /// What a constraint is between. The order is that of the rows in a solve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,32 +88,5 @@ impl Memory {
         self.earlier.resize(kicks.len(), [0.0; 2]);
         self.earlier.iter_mut().zip(&self.kick).for_each(|(earlier, &last)| *earlier = [last, earlier[0]]);
         self.kick.copy_from_slice(kicks);
-    }
-}
-
-/// What passed between two geoms in the last step, impacts included.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PairImpulse<T: Real> {
-    /// The lower geom first.
-    pub geoms: [usize; 2],
-    /// Summed along the normals (N s).
-    pub normal: T,
-    /// On the second geom, in the world frame (N s).
-    pub total: Vector3<T>,
-}
-
-impl<T: Real> PairImpulse<T> {
-    pub fn map<U: Real>(&self, mut f: impl FnMut(T) -> U) -> PairImpulse<U> {
-        PairImpulse { geoms: self.geoms, normal: f(self.normal), total: self.total.map(f) }
-    }
-
-    /// The normal impulse, and then the total.
-    pub fn numbers(&self) -> [T; 4] {
-        [self.normal, self.total.x, self.total.y, self.total.z]
-    }
-
-    pub fn numbers_mut(&mut self) -> [&mut T; 4] {
-        let [[x, y, z]] = &mut self.total.data.0;
-        [&mut self.normal, x, y, z]
     }
 }

@@ -250,6 +250,7 @@ fn target(model: &Model, name: &str) -> Result<Target> {
         return Ok(Target::Gravity(axis));
     }
     match split_unquoted(owner, '+').map(Reference::new).collect::<Vec<_>>()[..] {
+        [ref only] if word.parse::<usize>().is_ok() => sensor_target(model, only, word),
         [ref only] => single_target(model, only, word),
         [ref first, ref second] => pair_target(first.geoms(model)?, second.geoms(model)?, word),
         _ => Err(input_error!("a pair has two geoms; put double quotes around a name that holds `+`")),
@@ -270,6 +271,14 @@ fn bare_target(word: &str) -> Result<Target> {
         let hint = suggest(word, known.iter().map(|(name, _)| *name).chain(["gravity.z"]));
         input_error!("there is no such quantity (most are written THING.PROPERTY, like `block.x`); {hint}")
     })
+}
+
+fn sensor_target(model: &Model, owner: &Reference, word: &str) -> Result<Target> {
+    let index = owner.index(model, Kind::Sensor)?;
+    let sense = model.blueprint.sensors[index].sense;
+    let component = word.parse().ok().filter(|component| *component < sense.width());
+    let missing = || input_error!("this sensor has no component {word}; give one from 0 to {}", sense.width() - 1);
+    Ok(Target::Sensor(index, sense, component.ok_or_else(missing)?))
 }
 
 fn pair_target(first: Range<usize>, second: Range<usize>, word: &str) -> Result<Target> {

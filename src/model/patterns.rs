@@ -39,18 +39,25 @@ fn things(model: &Model, text: &str, kind: Kind) -> Vec<[String; 2]> {
 
 impl Quantity {
     /// Finds the quantities that `name` stands for. A `*` in a thing's name stands for any text, so `*_hip.damping` is the
-    /// damping of every hip, in the order of the model. The world and free joints never match.
+    /// damping of every hip, in the order of the model. The world and free joints never match. `imu.*` is every component of a sensor.
     pub fn parse_all(model: &Model, name: &str) -> Result<Vec<Self>> {
         let (name, plain) = (name.trim(), Self::parse(model, name));
+        if let Some(sensors) = name.strip_suffix(".*") {
+            let firsts = Self::parse_all(model, &format!("{sensors}.0"))?;
+            let stems = firsts.iter().map(|first| &first.name[..first.name.len() - 1]);
+            return Ok(stems
+                .flat_map(|stem| (0..).map_while(move |at| Self::parse(model, &format!("{stem}{at}")).ok()))
+                .collect());
+        }
         let Some((owner, word)) = name.rsplit_once('.').filter(|(owner, _)| owner.contains('*') && plain.is_err())
         else {
             return Ok(vec![plain?]);
         };
-        if !Self::properties().iter().any(|known| known == word) {
+        if word.parse::<usize>().is_err() && !Self::properties().iter().any(|known| known == word) {
             return Ok(vec![plain?]);
         }
         // As in a plain name, the first kind of thing that has the property wins.
-        for kind in [Kind::Geom, Kind::Body, Kind::Site, Kind::Joint, Kind::Actuator, Kind::Tendon] {
+        for kind in [Kind::Geom, Kind::Body, Kind::Site, Kind::Joint, Kind::Actuator, Kind::Tendon, Kind::Sensor] {
             let owners = match split_unquoted(owner, '+').map(|own| things(model, own, kind)).collect::<Vec<_>>()[..] {
                 [ref only] => only.clone(),
                 [ref first, ref second] => Vec::from_iter(

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::outputs::{FORCE_NUMBERS, IMPULSE_NUMBERS};
+use super::sensor::Sense;
 use super::surface::{Property, Scope};
 use super::{Model, validate};
 use crate::error::{Result, input_error};
@@ -36,6 +38,8 @@ pub(crate) enum Target {
     Geoms(Range<usize>, GeomField),
     Surface(Scope, Property),
     Between(Range<usize>, Range<usize>, PairField),
+    /// A sensor, what it measures, and a component.
+    Sensor(usize, Sense, usize),
     Gravity(usize),
     Timestep,
     SolverTolerance,
@@ -221,7 +225,7 @@ impl Quantity {
             Target::Frame(Frame::Body(body), _) if model.is_mocap(*body) => Role::Input,
             Target::Actuator(_, ActuatorField::Control) => Role::Input,
             Target::Actuator(_, ActuatorField::Activation) => Role::State,
-            Target::Actuator(_, ActuatorField::Force) | Target::TendonLength(_) => Role::Output,
+            Target::Actuator(_, ActuatorField::Force) | Target::TendonLength(_) | Target::Sensor(..) => Role::Output,
             Target::Actuator(..) | Target::Tendon(..) => Role::Parameter,
             Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => Role::Output,
             Target::Joint(_, JointField::Position | JointField::Rotation(_) | JointField::Velocity(_)) => Role::State,
@@ -247,9 +251,21 @@ impl Quantity {
         matches!(self.target, Target::Frame(Frame::Body(body), _) if model.is_mocap(body))
     }
 
-    /// Whether it is the force of the step before.
-    pub(crate) fn is_contact_force(&self) -> bool {
+    /// Whether it is a mean over the step before, as a contact force is.
+    pub(crate) fn is_mean(&self) -> bool {
         matches!(self.target, Target::Between(.., PairField::NormalForce | PairField::Force(_)))
+            || matches!(self.target, Target::Sensor(_, sense, _) if sense.is_mean())
+    }
+
+    /// How many of the numbers of each pair's impulse it may read, and whether those of other sources.
+    pub(crate) fn impulses_read(&self) -> (usize, bool) {
+        match self.target {
+            Target::Between(.., PairField::NormalForce | PairField::Force(_)) => (FORCE_NUMBERS, false),
+            Target::Sensor(_, Sense::Force, _) => (FORCE_NUMBERS, true),
+            Target::Sensor(_, Sense::Torque, _) => (IMPULSE_NUMBERS, true),
+            Target::Sensor(_, Sense::Touch | Sense::LimitForce, _) => (0, true),
+            _ => (0, false),
+        }
     }
 
     /// Its place in a change of state, if it is one of the state's own numbers and no part of a rotation.

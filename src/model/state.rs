@@ -3,7 +3,8 @@
 use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
-use super::memory::{Memory, PairImpulse};
+use super::memory::Memory;
+use super::outputs::{Impulse, Recent};
 use super::quantity::Target;
 use super::stored::FormatVersion;
 use super::{JointKind, Model};
@@ -29,8 +30,11 @@ pub struct State<T: Real = f64> {
     pub(crate) tau: Vec<T>,
     /// For each body, the applied force at its centre of mass and the applied torque, in the world frame.
     pub(crate) applied: Vec<[Vector3<T>; 2]>,
-    /// Sorted by pair.
-    pub(crate) pair_impulses: Vec<PairImpulse<T>>,
+    /// The outputs of the last step: its impulses, sorted by their sources, and the numbers that [`Recent`] lays out.
+    #[serde(rename = "pair_impulses")]
+    pub(crate) impulses: Vec<Impulse<T>>,
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) recent: Vec<T>,
     pub(crate) memory: Memory,
 }
 
@@ -53,14 +57,15 @@ impl<T: Real> Clone for State<T> {
             mocaps: self.mocaps.clone(),
             tau: self.tau.clone(),
             applied: self.applied.clone(),
-            pair_impulses: self.pair_impulses.clone(),
+            impulses: self.impulses.clone(),
+            recent: self.recent.clone(),
             memory: self.memory.clone(),
         }
     }
 
     /// Becomes a copy of `other`, in the memory that it already has.
     fn clone_from(&mut self, other: &Self) {
-        let Self { format_version: _, time, qpos, qvel, act, ctrl, mocaps, tau, applied, pair_impulses, memory } =
+        let Self { format_version: _, time, qpos, qvel, act, ctrl, mocaps, tau, applied, impulses, recent, memory } =
             other;
         (self.time, self.memory.settled) = (*time, memory.settled);
         let lists = [&mut self.qpos, &mut self.qvel, &mut self.act, &mut self.ctrl, &mut self.tau];
@@ -69,7 +74,8 @@ impl<T: Real> Clone for State<T> {
         self.memory.earlier.clone_from(&memory.earlier);
         self.mocaps.clone_from(mocaps);
         self.applied.clone_from(applied);
-        self.pair_impulses.clone_from(pair_impulses);
+        self.impulses.clone_from(impulses);
+        self.recent.clone_from(recent);
         self.memory.constraints.clone_from(&memory.constraints);
     }
 }
@@ -106,7 +112,8 @@ impl State<f64> {
             })),
             tau: vec![0.0; model.nv()],
             applied: vec![[Vector3::zeros(); 2]; model.bodies.len()],
-            pair_impulses: Vec::new(),
+            impulses: Vec::new(),
+            recent: vec![0.0; Recent::count(model)],
             memory: Memory { kick: vec![0.0; model.nv()], earlier: vec![[0.0; 2]; model.nv()], ..Memory::default() },
         }
     }
@@ -245,13 +252,14 @@ impl<T: Real> State<T> {
             act: list(&self.act),
             ctrl: list(&self.ctrl),
             tau: list(&self.tau),
+            recent: list(&self.recent),
             mocaps: Vec::from_iter(
                 self.mocaps
                     .iter()
                     .map(|mocap| Mocap { pose: mocap.pose.map(&mut f), velocity: mocap.velocity.map(&mut f) }),
             ),
             applied: self.applied.iter().map(|wrench| wrench.map(|part| part.map(&mut f))).collect(),
-            pair_impulses: self.pair_impulses.iter().map(|pair| pair.map(&mut f)).collect(),
+            impulses: self.impulses.iter().map(|own| own.map(&mut f)).collect(),
             memory: self.memory.clone(),
         }
     }
@@ -272,6 +280,7 @@ impl<T: Real> State<T> {
             && [self.qvel.len(), self.tau.len(), self.memory.kick.len()] == [model.nv(); 3]
             && [self.ctrl.len(), self.act.len(), self.mocaps.len()] == [model.nu(), model.na(), model.mocaps.len()]
             && self.applied.len() == model.bodies.len()
+            && [0, Recent::count(model)].contains(&self.recent.len())
     }
 }
 

@@ -1,6 +1,8 @@
 //! The unit of each quantity.
 
+use super::layout::Kind;
 use super::quantity::{ActuatorField, BodyField, GeomField, JointField, Motion, PairField, Target, TendonField};
+use super::sensor::Sense;
 use super::surface::Property;
 use super::{JointKind, Model, Quantity};
 
@@ -66,6 +68,28 @@ impl Quantity {
             Target::Surface(_, Property::ContactDamping) => "N s/m",
             Target::Between(.., PairField::Distance) => "m",
             Target::Between(..) => "N",
+            Target::Sensor(index, sense, _) => {
+                let object = model.sensors.get(index).map(|own| own.object);
+                let along_line = |units: [&'static str; 2]| match object.map(|own| (own.kind, own.index)) {
+                    Some((Kind::Joint, joint)) => by_joint(joint, units),
+                    Some((Kind::Actuator, own)) => model.plain_actuator(own).map_or("", |own| by_joint(own.1, units)),
+                    _ => units[0],
+                };
+                match sense {
+                    Sense::Length | Sense::LimitGap => along_line(["m", "rad"]),
+                    Sense::Speed | Sense::LimitSpeed => along_line(["m/s", "rad/s"]),
+                    Sense::Effort | Sense::LimitForce => along_line(["N", "N m"]),
+                    Sense::Position | Sense::Rangefinder | Sense::SubtreeCenter => "m",
+                    Sense::Velocimeter | Sense::Velocity | Sense::SubtreeVelocity => "m/s",
+                    Sense::Accelerometer | Sense::Acceleration => "m/s²",
+                    Sense::Gyro | Sense::Spin | Sense::BallSpin => "rad/s",
+                    Sense::SpinRate => "rad/s²",
+                    Sense::Touch | Sense::Force => "N",
+                    Sense::Torque => "N m",
+                    Sense::SubtreeMomentum => "N m s",
+                    Sense::Magnetometer | Sense::BallTurn | Sense::Orientation | Sense::Axis(_) => "",
+                }
+            }
             Target::Gravity(_) => "m/s²",
             Target::Timestep => "s",
             Target::SolverTolerance => "m/s",

@@ -278,10 +278,10 @@ impl Goal {
         scene.values(&quantities)?;
         let [first, last] = at.instants(h, steps)?;
         // Inputs and contact forces hold over a step, so their sum is exact. The rest takes the trapezoidal rule.
-        let (instants, shares) = match quantities.iter().any(Quantity::is_contact_force) {
+        let (instants, shares) = match quantities.iter().any(Quantity::is_mean) {
             true if last == 0 => {
                 return Err(input_error!(
-                    "`{}` has no contact force before the first step; choose a later time",
+                    "`{}` is a mean over a step, so has no value before the first; choose a later time",
                     of.name
                 ));
             }

@@ -3,6 +3,7 @@
 use super::goal::Demand;
 use super::merit::standing;
 use super::problem::{Setting, Trajectory};
+use crate::diagnostic::{Code, Diagnostic};
 
 /// The share of the total from which a cost is worth a warning.
 const NOTABLE: f64 = 0.05;
@@ -10,7 +11,7 @@ const NOTABLE: f64 = 0.05;
 /// A slope, over a decision's scale, that is only rounding.
 const NOTHING: f64 = 1e-10;
 
-pub(super) fn idle_warnings(setting: &Setting, path: &Trajectory) -> Vec<String> {
+pub(super) fn idle_warnings(setting: &Setting, path: &Trajectory) -> Vec<Diagnostic> {
     let (task, mut warnings) = (setting.task, Vec::new());
     let choices = || task.variables.iter().chain(&task.controls);
     // Whether each decision moves any of the goals that `picks`. Uneven weights keep two from cancelling.
@@ -34,9 +35,10 @@ pub(super) fn idle_warnings(setting: &Setting, path: &Trajectory) -> Vec<String>
             ));
         }
     }
-    if warnings.is_empty() {
-        let idle = choices().zip(reach(&|_| true).into_iter().flatten()).filter(|(_, matters)| !matters);
-        warnings.extend(idle.map(|(own, _)| format!("`{}` has no influence on any goal in this plan.", own.quantity)));
+    if !warnings.is_empty() {
+        return Code::GoalUnmoved.each(warnings);
     }
-    warnings
+    let idle = choices().zip(reach(&|_| true).into_iter().flatten()).filter(|(_, matters)| !matters);
+    Code::NoInfluence
+        .each(idle.map(|(own, _)| format!("`{}` has no influence on any goal in this plan.", own.quantity)))
 }

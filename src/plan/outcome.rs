@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Method, PlanProgress};
+use crate::diagnostic::Diagnostic;
 use crate::{Quantity, Run, Scene};
 
 /// Why a solve stopped.
@@ -92,6 +93,8 @@ pub struct Plan {
     pub derivatives: usize,
     /// What is doubtful, as sentences.
     pub warnings: Vec<String>,
+    /// The same warnings, each with its code.
+    pub diagnostics: Vec<Diagnostic>,
     pub(crate) settings: Vec<(Quantity, f64)>,
 }
 

@@ -11,6 +11,7 @@ use super::merit::standings;
 use super::problem::{Setting, Trajectory};
 use super::{Ending, Method, Plan, PlanOptions, PlannedControl, Task};
 use crate::Run;
+use crate::diagnostic::{Code, Diagnostic, messages};
 use crate::error::{Result, input_error};
 
 /// The components of a state up to which iLQR's dense matrices pay for themselves.
@@ -59,9 +60,9 @@ impl Task {
         if is_unmoved && options.restarts == 0 && (guess.cost != 0.0 || guess.max_violation > options.tolerance) {
             finishes.extend(all(2..2 + RESCUES));
         }
-        let mut warnings = self.warnings.clone();
-        let best = pick(finishes, options.tolerance, &mut warnings)?;
-        self.plan(&setting, best, warnings)
+        let mut diagnostics = self.diagnostics.clone();
+        let best = pick(finishes, options.tolerance, &mut diagnostics)?;
+        self.plan(&setting, best, diagnostics)
     }
 
     fn method(&self, asked: Method) -> Result<Method> {
@@ -85,14 +86,14 @@ impl Task {
             || !self.scene.model.tendons.is_empty()
     }
 
-    fn plan(&self, setting: &Setting, finish: Finish, mut warnings: Vec<String>) -> Result<Plan> {
+    fn plan(&self, setting: &Setting, finish: Finish, mut diagnostics: Vec<Diagnostic>) -> Result<Plan> {
         let Finish { best, ending, history } = finish;
         let (rollouts, derivatives) =
             (setting.rollouts.load(Ordering::Relaxed), setting.derivatives.load(Ordering::Relaxed));
-        warnings.extend(best.tally.warnings());
+        diagnostics.extend(best.tally.diagnostics());
         let ending = if setting.options.is_stopped() { Ending::Interrupted } else { ending };
         if matches!(ending, Ending::Converged | Ending::Infeasible) {
-            warnings.extend(idle_warnings(setting, &best));
+            diagnostics.extend(idle_warnings(setting, &best));
         }
         let [costs, constraints] = standings(self, &best.measures);
         let controls = self.controls.iter().enumerate().map(|(control, choice)| PlannedControl {
@@ -114,14 +115,15 @@ impl Task {
             history,
             rollouts,
             derivatives,
-            warnings,
+            warnings: messages(&diagnostics),
+            diagnostics,
             settings: self.settings.clone(),
         })
     }
 }
 
 /// The best of the attempts. It is an error only if they all failed.
-fn pick(finishes: Vec<Result<Finish>>, tolerance: f64, warnings: &mut Vec<String>) -> Result<Finish> {
+fn pick(finishes: Vec<Result<Finish>>, tolerance: f64, diagnostics: &mut Vec<Diagnostic>) -> Result<Finish> {
     let (mut best, mut failure) = (None::<Finish>, None);
     let beats = |new: &Finish, old: &Finish| {
         let is_close = (new.best.cost - old.best.cost).abs() <= CLEAR_GAIN * old.best.cost.abs();
@@ -138,6 +140,7 @@ fn pick(finishes: Vec<Result<Finish>>, tolerance: f64, warnings: &mut Vec<String
             Err(error) => failure = failure.or(Some(error)),
         }
     }
-    warnings.extend(failure.iter().map(|error| format!("An attempt was given up: {error}.")));
+    diagnostics
+        .extend(failure.iter().map(|error| Code::AttemptFailed.says(format!("An attempt was given up: {error}."))));
     best.ok_or_else(|| failure.unwrap_or_else(|| crate::Error::Run("no attempt could be made".to_owned())))
 }

@@ -88,7 +88,7 @@ impl<'a> Frame<'a> {
             match (control, quantity.component(model)) {
                 (Some(control), _) => Source::Decision(control),
                 (_, Some(component)) => Source::Component(component),
-                _ if quantity.is_contact_force() => Source::Component(motion + append(&mut forces)),
+                _ if quantity.is_mean() => Source::Component(motion + append(&mut forces)),
                 _ => Source::Computed(append(&mut computed)),
             }
         });

@@ -2,6 +2,7 @@
 
 use super::decision::{Choice, Decision};
 use super::goal::{Constraint, Cost, Demand, Goal, When};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Result, input_error};
 use crate::sim::{check_parts, masked_warning};
 use crate::{Controls, Quantity, Run, Scene, State};
@@ -34,7 +35,7 @@ pub struct Task {
     pub(super) goals: Vec<Goal>,
     /// An earlier plan's inputs, which replace the controls' `start`.
     pub(super) guess: Controls,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
     /// What its file set in the scene, which a saved plan repeats.
     pub(crate) settings: Vec<(Quantity, f64)>,
 }
@@ -48,8 +49,8 @@ impl Task {
             return Err(input_error!("{seconds} s is {steps} steps of {h} s; a task needs from 1 to {MOST_STEPS}"));
         }
         scene.params.smoothing = 0.0;
-        let (controls, variables, goals, warnings, settings) = Default::default();
-        Ok(Self { scene, steps, controls, variables, goals, guess: Controls::default(), warnings, settings })
+        let (controls, variables, goals, diagnostics, settings) = Default::default();
+        Ok(Self { scene, steps, controls, variables, goals, guess: Controls::default(), diagnostics, settings })
     }
 
     /// The scene at the start.
@@ -72,7 +73,7 @@ impl Task {
             self.refuse_repeat(&quantity)?;
             let warning = masked_warning(&self.scene.model, &self.scene.params, &quantity);
             self.variables.push(variable.variable(&self.scene, quantity)?);
-            self.warnings.extend(warning);
+            self.diagnostics.extend(Code::Scene.each(warning));
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use super::jobs::{self, Caller};
 use super::page::Page;
 use super::scene::{Scene, UrdfOptions, load_options, parse};
 use crate::cli::fit_output;
+use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result, input_error};
 use crate::identify::farm::{self, Farm};
 use crate::{FitOptions, Quantity, RecordingOptions, Unknown};
@@ -22,13 +23,19 @@ type Parts<V> = (String, V, Vec<u64>, Vec<(String, V)>, Vec<(String, f64)>, Vec<
 
 /// A recording that names its quantities, so that it pickles without a model.
 #[pyclass(frozen, module = "stiction._core")]
-pub(super) struct Recording(Parts<Vec<f64>>);
+pub(super) struct Recording {
+    parts: Parts<Vec<f64>>,
+    has_bare_times: bool,
+}
 
 impl From<crate::Recording> for Recording {
     fn from(own: crate::Recording) -> Self {
         let columns = own.columns.into_iter().map(|(quantity, values)| (quantity.name, values)).collect();
         let settings = own.settings.into_iter().map(|(quantity, value)| (quantity.name, value)).collect();
-        Self((own.name, own.times, own.lines, columns, settings, own.warnings))
+        Self {
+            parts: (own.name, own.times, own.lines, columns, settings, own.warnings),
+            has_bare_times: own.has_bare_times,
+        }
     }
 }
 
@@ -49,13 +56,18 @@ impl Cells<'_> {
     }
 }
 
-fn mapped(columns: Vec<(String, String)>) -> RecordingOptions {
-    columns.into_iter().fold(RecordingOptions::default(), |options, (theirs, ours)| options.column(&theirs, &ours))
+/// The renamed columns, the rate and the span.
+type Reading = (Vec<(String, String)>, Option<f64>, Option<(f64, f64)>);
+
+fn reading((columns, rate, span): Reading) -> RecordingOptions {
+    let options = rate.into_iter().fold(RecordingOptions::default(), RecordingOptions::rate);
+    let options = span.into_iter().fold(options, |options, (from, to)| options.span(from, to));
+    columns.into_iter().fold(options, |options, (theirs, ours)| options.column(&theirs, &ours))
 }
 
 impl Recording {
     pub fn bound_to(&self, scene: &crate::Scene) -> Result<crate::Recording> {
-        let (name, times, lines, columns, settings, warnings) = self.0.clone();
+        let (name, times, lines, columns, settings, warnings) = self.parts.clone();
         let mut recording = crate::Recording::with_lines(&name, times, lines)?;
         for (name, values) in columns {
             recording = recording.column(Quantity::parse(&scene.model, &name)?, values)?;
@@ -63,7 +75,7 @@ impl Recording {
         for (name, value) in settings {
             recording.settings.push((Quantity::parse(&scene.model, &name)?, value));
         }
-        recording.warnings = warnings;
+        (recording.warnings, recording.has_bare_times) = (warnings, self.has_bare_times);
         Ok(recording)
     }
 }
@@ -71,21 +83,25 @@ impl Recording {
 #[pymethods]
 impl Recording {
     #[new]
-    fn new(parts: Parts<PyReadonlyArray1<f64>>) -> Self {
+    #[pyo3(signature = (parts, has_bare_times = false))]
+    fn new(parts: Parts<PyReadonlyArray1<f64>>, has_bare_times: bool) -> Self {
         let columns = parts.3.into_iter().map(|(name, values)| (name, values.as_array().to_vec())).collect();
-        Self((parts.0, parts.1.as_array().to_vec(), parts.2, columns, parts.4, parts.5))
+        Self { parts: (parts.0, parts.1.as_array().to_vec(), parts.2, columns, parts.4, parts.5), has_bare_times }
     }
 
-    fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Parts<Vector<'py>>,) {
-        let (name, times, lines, columns, settings, warnings) = &self.0;
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Parts<Vector<'py>>, bool) {
+        let (name, times, lines, columns, settings, warnings) = &self.parts;
         let columns = columns.iter().map(|(name, values)| (name.clone(), values.to_pyarray(py))).collect();
-        ((name.clone(), times.to_pyarray(py), lines.clone(), columns, settings.clone(), warnings.clone()),)
+        (
+            (name.clone(), times.to_pyarray(py), lines.clone(), columns, settings.clone(), warnings.clone()),
+            self.has_bare_times,
+        )
     }
 
     /// A file, or those of a folder.
     #[staticmethod]
-    fn load(py: Python, scene: &Scene, path: PathBuf, columns: Vec<(String, String)>) -> PyResult<Vec<Self>> {
-        let (model, options) = (&scene.scene.model, mapped(columns));
+    fn load(py: Python, scene: &Scene, path: PathBuf, options: Reading) -> PyResult<Vec<Self>> {
+        let (model, options) = (&scene.scene.model, reading(options));
         let all = jobs::run(py, |_| match path.is_dir() {
             true => crate::Recording::load_all_with(model, [path], &options),
             false => Ok(vec![crate::Recording::load_any(model, &path, &options)?]),
@@ -94,14 +110,9 @@ impl Recording {
     }
 
     #[staticmethod]
-    fn from_table(
-        scene: &Scene,
-        name: &str,
-        table: Vec<(String, Cells)>,
-        columns: Vec<(String, String)>,
-    ) -> PyResult<Self> {
+    fn from_table(scene: &Scene, name: &str, table: Vec<(String, Cells)>, options: Reading) -> PyResult<Self> {
         let table = Vec::from_iter(table.into_iter().map(|(header, values)| (header, values.into_text())));
-        Ok(super::guarded(|| crate::Recording::from_table(&scene.scene.model, name, &table, &mapped(columns)))?.into())
+        Ok(super::guarded(|| crate::Recording::from_table(&scene.scene.model, name, &table, &reading(options)))?.into())
     }
 }
 
@@ -160,12 +171,13 @@ pub(super) struct Request {
     noise: Vec<(String, f64)>,
     holdout: f64,
     use_velocities: bool,
+    read_before_command: bool,
     max_iterations: usize,
     farm: Option<Py<PyAny>>,
 }
 
 /// The command's JSON and text, the warnings, the names of the scene's own parameters, and the page.
-type Fitted = (String, String, Vec<String>, Vec<String>, Page);
+type Fitted = (String, String, Vec<Diagnostic>, Vec<String>, Page);
 
 #[pyfunction]
 pub(super) fn identify(
@@ -188,7 +200,10 @@ pub(super) fn identify(
             return Err(input_error!("`{name}` has a prior, but is not fitted; add it to `fit`").into());
         }
     }
-    let options = FitOptions::default().holdout(request.holdout).use_velocities(request.use_velocities);
+    let options = FitOptions::default()
+        .holdout(request.holdout)
+        .use_velocities(request.use_velocities)
+        .read_before_command(request.read_before_command);
     let mut options = candidates.into_iter().fold(options, FitOptions::candidate);
     for (name, deviation) in request.noise {
         options =
@@ -200,7 +215,7 @@ pub(super) fn identify(
         options.farm = function.clone().map(|function| Arc::new(Delegate { caller: caller.clone(), function }) as _);
         crate::identify(&scene, &recordings, &unknowns, &options)
     })?;
-    let warnings = [crate::Recording::all_warnings(&recordings), fit.warnings.clone()].concat();
+    let warnings = fit.diagnostics_with(&recordings);
     let own = fit.values().into_iter().map(|(quantity, _)| quantity.name).collect();
     let (json, text) = (fit_output::to_json(&fit).to_string(), fit_output::describe(&fit));
     Ok((json, text, warnings, own, Page::later(move || fit.to_html(&scene, &recordings))))

@@ -69,3 +69,14 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(fit::identify, fit::work, fit::save_fitted);
     Ok(())
 }
+
+/// As its code and its message.
+impl<'py> IntoPyObject<'py> for crate::Diagnostic {
+    type Target = pyo3::types::PyTuple;
+    type Output = Bound<'py, Self::Target>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        (self.code.to_string(), self.message).into_pyobject(py)
+    }
+}

@@ -105,7 +105,8 @@ pub(super) fn unpack(model: &Model, given: &[f64], words: &[i32], state: &mut St
     state.memory.constraints.clear();
     state.memory.kick.fill(0.0);
     refill(&mut state.memory.earlier, model.nv(), [0.0; 2]);
-    state.pair_impulses.clear();
+    state.impulses.clear();
+    state.recent.fill(0.0);
     if words.iter().any(|&word| word != 0) {
         let body = match *words {
             [FORMAT_VERSION, count, sum, ref rest @ ..] => {

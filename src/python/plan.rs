@@ -10,6 +10,7 @@ use super::jobs;
 use super::page::Page;
 use super::scene::Scene;
 use crate::cli::plan_output;
+use crate::diagnostic::Diagnostic;
 use crate::io::OutputFile;
 use crate::io::table::TableWriter;
 use crate::{Constraint, Cost, Decision, PlanOptions, When};
@@ -49,7 +50,7 @@ struct Request<'py> {
 
 /// The command's JSON and text, the warnings, the scene, the names of the controls, the header and rows of the plan's file, the cost and the
 /// violation at each iteration, and the page.
-type Solved = (String, String, Vec<String>, Scene, Vec<String>, Vec<String>, Vec<Vec<f64>>, Vec<[f64; 2]>, Page);
+type Solved = (String, String, Vec<Diagnostic>, Scene, Vec<String>, Vec<String>, Vec<Vec<f64>>, Vec<[f64; 2]>, Page);
 
 #[pymethods]
 impl Task {
@@ -121,7 +122,7 @@ impl Task {
         Ok((
             json,
             text,
-            plan.warnings.clone(),
+            plan.diagnostics.clone(),
             plan.scene.clone().into(),
             names,
             header,

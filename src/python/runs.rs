@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use super::batch::{Batch, Described, owned, part};
 use super::packed;
 use super::scene::parse;
+use crate::diagnostic::Diagnostic;
 use crate::diff::{Seeds, onto_positions};
 use crate::error::{Error, Result, input_error};
 use crate::model::quantity::Role;
@@ -32,7 +33,7 @@ fn shaped(rows: Vec<f64>, steps: usize, width: usize) -> Result<Array2<f64>> {
 
 /// The rows, which hold the state if `with_states` and then `of`; the final state, its memory, the times of the start
 /// and of a step; the steps that did not converge; and warnings.
-type Rolled<'py> = (Matrix<'py>, Vector<'py>, Bound<'py, PyArray1<i32>>, [f64; 2], usize, Vec<String>);
+type Rolled<'py> = (Matrix<'py>, Vector<'py>, Bound<'py, PyArray1<i32>>, [f64; 2], usize, Vec<Diagnostic>);
 
 #[pyfunction]
 pub(super) fn rollout<'py>(
@@ -57,7 +58,7 @@ pub(super) fn rollout<'py>(
         let end = &summary.end.state;
         let (numbers, memory) =
             (PyArray1::from_iter(py, packed::numbers(end)), packed::pack(model, end).into_pyarray(py));
-        (rows.into_pyarray(py), numbers, memory, times, summary.unconverged_steps, summary.warnings)
+        (rows.into_pyarray(py), numbers, memory, times, summary.unconverged_steps, summary.diagnostics)
     })))
 }
 
@@ -70,7 +71,7 @@ fn refuse_unless_held(batch: &Batch) -> Result<()> {
 
 /// The weighted sum; its derivatives by the start's numbers, by the start in the tangent space, by the controls and by
 /// `wrt`; and warnings.
-type Pulled<'py> = (f64, Vector<'py>, Vector<'py>, Matrix<'py>, Vector<'py>, Vec<String>);
+type Pulled<'py> = (f64, Vector<'py>, Vector<'py>, Matrix<'py>, Vector<'py>, Vec<Diagnostic>);
 
 /// `weights` are on the rows of [`rollout`]. With states, `wrt` are parameters that the batch sets.
 #[pyfunction]
@@ -102,7 +103,7 @@ pub(super) fn pull<'py>(
     Ok(Vec::from_iter(members.into_iter().map(|(by_numbers, own)| {
         let [by_numbers, by_state, by_quantity] =
             [Array1::from(by_numbers), own.by_state, own.by_quantity].map(|x| x.into_pyarray(py));
-        (own.value, by_numbers, by_state, own.by_control.into_pyarray(py), by_quantity, own.warnings)
+        (own.value, by_numbers, by_state, own.by_control.into_pyarray(py), by_quantity, own.diagnostics)
     })))
 }
 
@@ -166,7 +167,7 @@ pub(super) fn grad<'py>(
     of: Vec<String>,
     wrt: Vec<String>,
     is_reverse: Option<bool>,
-) -> PyResult<Vec<(Vector<'py>, Matrix<'py>, Vec<String>)>> {
+) -> PyResult<Vec<(Vector<'py>, Matrix<'py>, Vec<Diagnostic>)>> {
     let batch = Batch::new(&batch)?;
     let (of, wrt) = (parse(&batch.scene.model, &of)?, parse(&batch.scene.model, &wrt)?);
     let members = batch.each(py, false, |_, scene, run| match is_reverse {
@@ -175,7 +176,7 @@ pub(super) fn grad<'py>(
     })?;
     Ok(members
         .into_iter()
-        .map(|own| (own.values.into_pyarray(py), own.derivatives.into_pyarray(py), own.warnings))
+        .map(|own| (own.values.into_pyarray(py), own.derivatives.into_pyarray(py), own.diagnostics))
         .collect())
 }
 
@@ -203,7 +204,7 @@ pub(super) fn jacobians<'py>(
 type Entries = Vec<(String, String, f64, f64, f64, &'static str)>;
 
 /// Whether it passed, the largest error, the entries and the warnings.
-type Checked = (bool, f64, Entries, Vec<String>);
+type Checked = (bool, f64, Entries, Vec<Diagnostic>);
 
 #[pyfunction]
 pub(super) fn check(
@@ -221,6 +222,6 @@ pub(super) fn check(
             .entries
             .into_iter()
             .map(|own| (own.of, own.wrt, own.derivative, own.difference, own.error, own.verdict.word()));
-        Ok((report.passed, report.max_error, entries.collect(), report.warnings))
+        Ok((report.passed, report.max_error, entries.collect(), report.diagnostics))
     })
 }

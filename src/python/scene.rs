@@ -43,6 +43,9 @@ impl From<crate::Scene> for Scene {
     }
 }
 
+/// A contact's geoms, its distance, its normal, point and force, and whether it sticks.
+type Touching = ([String; 2], f64, [[f64; 3]; 3], bool);
+
 #[pymethods]
 impl Scene {
     /// From the JSON that it pickles to.
@@ -81,6 +84,11 @@ impl Scene {
 
     fn warnings(&self) -> Vec<String> {
         self.scene.warnings.clone()
+    }
+
+    fn contacts(&self) -> Vec<Touching> {
+        let parts = |own: crate::Contact| (own.geoms, own.distance, [own.normal, own.point, own.force], own.sticks);
+        self.scene.contacts().into_iter().map(parts).collect()
     }
 
     /// The names in a list with commas.

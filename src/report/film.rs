@@ -160,12 +160,13 @@ impl<'a> Film<'a> {
             (force != Vector3::zeros()).then_some(Load { geoms, point, force, behaviour })
         }));
         // An impact leaves no point behind, only the pair's impulse. It is shown where the pair is now closest.
-        let impacts = Vec::from_iter(state.pair_impulses.iter().filter_map(|pair| {
-            let own = loads[loads.partition_point(|load| load.geoms < pair.geoms)..].iter();
-            let carried: Vector3<f64> = own.take_while(|load| load.geoms == pair.geoms).map(|load| load.force).sum();
-            let (mean, [a, b]) = (pair.total / self.params.timestep, solids(pair.geoms));
+        let impacts = Vec::from_iter(state.impulses.iter().filter_map(|pair| {
+            let geoms = pair.geoms()?;
+            let own = loads[loads.partition_point(|load| load.geoms < geoms)..].iter();
+            let carried: Vector3<f64> = own.take_while(|load| load.geoms == geoms).map(|load| load.force).sum();
+            let (mean, [a, b]) = (pair.total / self.params.timestep, solids(geoms));
             let point = (mean.norm() > IMPACT_RATIO * carried.norm()).then(|| nearest(&a, &b))??.touch.point;
-            Some(Load { geoms: pair.geoms, point, force: mean - carried, behaviour: Behaviour::Strikes })
+            Some(Load { geoms, point, force: mean - carried, behaviour: Behaviour::Strikes })
         }));
         loads.extend(impacts);
         loads

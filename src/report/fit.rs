@@ -9,6 +9,7 @@ use super::page::{Page, Section, Table, View, shown};
 use super::plot::{Plot, Style, TIME, Thinner, grouped, points_for_each};
 use super::shapes::Shapes;
 use super::{FILM_BYTES, MOST_QUANTITIES, MOST_ROWS, friction};
+use crate::diagnostic::messages;
 use crate::identify::Comparison;
 use crate::{Estimate, Fit, Holdout, Misfit, Recording, Result, Scene};
 
@@ -43,8 +44,7 @@ pub(crate) fn fit_page(title: &str, fit: &Fit, scene: &Scene, recordings: &[Reco
     if compared.iter().any(|own| own.scene.params.geoms != drawn.params.geoms) {
         notes.push("The recordings set different sizes; all are drawn with those of the first in the list.".to_owned());
     }
-    let mut warnings = [scene.warnings.clone(), Recording::all_warnings(recordings)].concat();
-    warnings.extend(Vec::from_iter(fit.warnings.iter().filter(|warning| !warnings.contains(warning)).cloned()));
+    let warnings = [scene.warnings.clone(), messages(&fit.diagnostics_with(recordings))].concat();
 
     let kept_back = fit.recordings.iter().filter(|own| own.held_out).count();
     let undetermined = fit.parameters.iter().filter(|own| !own.identifiable).count();

@@ -6,6 +6,7 @@ use nalgebra::Vector3;
 
 use super::step::check_parts;
 use super::write::is_smooth;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::error::{Result, input_error};
 use crate::math::Real;
 use crate::math::rotation::Quat;
@@ -139,17 +140,17 @@ impl Series<f64> {
         mean
     }
 
-    /// As [`mean`](Self::mean), for values that come `delay` seconds late. A change on the step's boundary takes the
+    /// As [`mean`](Self::mean), for values that are multiplied by `factor` and come `delay` seconds late. A change on the step's boundary takes the
     /// slope of a longer delay.
-    fn late_mean<T: Real>(&self, tick: Tick, before: T, shift: T, delay: T) -> T {
+    fn late_mean<T: Real>(&self, tick: Tick, before: T, shift: T, [factor, delay]: [T; 2]) -> T {
         let late = delay / tick.timestep;
         let place = |time: f64| tick.place(time) + late.value();
         let next = self.0.partition_point(|(time, _)| place(*time) < 0.0);
-        let mut value = if next == 0 { before } else { shift + self.0[next - 1].1 };
+        let mut value = if next == 0 { before } else { (shift + self.0[next - 1].1) * factor };
         let mut mean = value;
         for &(time, new) in self.0[next..].iter().take_while(|(time, _)| place(*time) < 1.0) {
-            mean += (shift + new - value) * (-late + (1.0 - tick.place(time)));
-            value = shift + new;
+            mean += ((shift + new) * factor - value) * (-late + (1.0 - tick.place(time)));
+            value = (shift + new) * factor;
         }
         mean
     }
@@ -272,21 +273,26 @@ impl Controls {
         self.pose(state, tick, shifts);
     }
 
-    /// As [`drive`](Self::drive), with the controls and applied forces late by a delay (s). One that has a value
-    /// at the time that comes with the delay, the start of a recording, is taken to have had it before.
+    /// As [`drive`](Self::drive), with a factor and a delay (s) on some of the controls and applied forces. One that has a value
+    /// at `start`, the start of a recording, is taken to have had it before.
     pub(crate) fn drive_late<T: Real>(
         &self,
         model: &Model,
         state: &mut State<T>,
         tick: Tick,
         shifts: &[(Quantity, T)],
-        delay: Option<(T, f64)>,
+        lags: &[(Quantity, [T; 2])],
+        start: f64,
     ) {
-        let Some((delay, start)) = delay else { return self.drive(model, state, tick, shifts) };
         for (quantity, series) in &self.table.held {
             let (input, shift) = (state.input_mut(model, &quantity.target), shift_of(shifts, &quantity.target));
-            let before = if series.0[0].0 <= start { shift + series.0[0].1 } else { *input };
-            *input = series.late_mean(tick, before, shift, delay);
+            *input = match lags.iter().find(|own| own.0.target == quantity.target) {
+                Some(&(_, lag)) if series.0[0].0 <= start => {
+                    series.late_mean(tick, (shift + series.0[0].1) * lag[0], shift, lag)
+                }
+                Some(&(_, lag)) => series.late_mean(tick, *input, shift, lag),
+                None => series.mean(tick, *input, shift),
+            };
         }
         self.pose(state, tick, shifts);
     }
@@ -323,11 +329,11 @@ impl Controls {
     }
 
     /// What a user would want to know about these controls in a run that lasts until `end` (s).
-    pub(crate) fn warnings(&self, end: f64) -> Vec<String> {
+    pub(crate) fn diagnostics(&self, end: f64) -> Vec<Diagnostic> {
         let Table { name, fixed, .. } = &*self.table;
         let ignored =
             |quantity| format!("{name}: `{quantity}` is fixed during a run, so its column is ignored; set it.");
-        let mut warnings = Vec::from_iter(self.file_warnings.iter().cloned().chain(fixed.iter().map(ignored)));
+        let mut warnings = Vec::from_iter(fixed.iter().map(ignored));
         match self.first_time() {
             None if !name.is_empty() && self.settings.is_empty() => warnings.push(format!(
                 "{name}: no column holds a control, an applied force or a mocap body's pose, so nothing is driven."
@@ -337,7 +343,7 @@ impl Controls {
             )),
             _ => {}
         }
-        warnings
+        [Code::Recording.each(&*self.file_warnings), Code::UnusedInput.each(warnings)].concat()
     }
 }
 

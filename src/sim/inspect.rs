@@ -1,5 +1,6 @@
 //! Looks at a scene's start, and changes it by name.
 
+use nalgebra::Vector3;
 use ndarray::{Array1, Array2};
 
 use super::island::{Dynamics, Island};
@@ -9,7 +10,7 @@ use super::rows::{Duty, Purpose};
 use super::search::for_each_duty;
 use super::stage::{Stage, World};
 use super::{assign, masked_warning};
-use crate::collision::Touch;
+use crate::collision::{Point, Solid, Touch, collide};
 use crate::contact::{Momentum, MomentumJacobian};
 use crate::dynamics::{Composites, needs_row};
 use crate::error::Result;
@@ -17,6 +18,7 @@ use crate::math::block::WIDTH;
 use crate::model::layout::Kind;
 use crate::model::memory::Origin;
 use crate::model::{Model, Quantity, Scene};
+use crate::model::{Params, State};
 
 /// The gap (m) up to which a point is listed as a contact.
 const LISTED_GAP: f64 = 1e-6;
@@ -33,12 +35,23 @@ pub struct Contact {
     pub normal: [f64; 3],
     /// Halfway between the surfaces, in the world (m).
     pub point: [f64; 3],
+    /// The force that it put on the second geom in the last solve, in the world frame (N). Zero before any step.
+    pub force: [f64; 3],
+    /// Whether it carried that force without slipping.
+    pub sticks: bool,
 }
 
 impl Contact {
     fn new(model: &Model, geoms: [usize; 2], touch: &Touch<f64>) -> Self {
         let geoms = geoms.map(|geom| model.plain_name(Kind::Geom, geom));
-        Self { geoms, distance: touch.gap, normal: touch.normal.into(), point: touch.point.into() }
+        Self {
+            geoms,
+            distance: touch.gap,
+            normal: touch.normal.into(),
+            point: touch.point.into(),
+            force: [0.0; 3],
+            sticks: false,
+        }
     }
 
     /// The point on each geom's surface, in the world (m).
@@ -124,10 +137,50 @@ impl Scene {
         force
     }
 
-    /// The points at which geoms touch or overlap. Past the limit on pairs, which a step refuses, some are left out.
+    /// The points at which geoms touch, overlap or carry a force. Past the limit on pairs, which a step refuses, some are left out.
     pub fn contacts(&self) -> Vec<Contact> {
-        let contacts = Reader::new(self.world(), &mut Stage::new(&self.model)).contacts(LISTED_GAP);
-        contacts.iter().map(|(geoms, point)| Contact::new(&self.model, *geoms, &point.touch)).collect()
+        let (model, mut stage) = (&self.model, Stage::new(&self.model));
+        let mut reader = Reader::new(self.world(), &mut stage);
+        let mut points = reader.contacts(LISTED_GAP);
+        let loads = Vec::from_iter(self.state.memory.constraints.iter().filter_map(|entry| {
+            let Origin::Contact(a, b) = entry.origin else { return None };
+            let geoms = [a as usize, b as usize];
+            let frame = *Solid::smaller(&geoms.map(|geom| Solid::outline(model, &reader.stage.frames, geom))).frame;
+            (entry.impulse[..3] != [0.0; 3])
+                .then(|| (geoms, frame.pos + frame.rot * Vector3::from(entry.point.map(f64::from)), entry))
+        }));
+        // A point that is loaded may float a little, on a curved path or under smoothing.
+        let mut near = Vec::new();
+        for own in loads.chunk_by(|a, b| a.0 == b.0) {
+            let [a, b] = own[0].0.map(|geom| Solid::new(model, &self.params, geom, &reader.stage.frames[geom]));
+            collide(&a, &b, a.spin_radius().max(b.spin_radius()) + a.frame.radius + b.frame.radius, &mut near);
+            for (geoms, place, _) in own {
+                let nearest = near
+                    .iter()
+                    .min_by(|a, b| (a.touch.point - place).norm().total_cmp(&(b.touch.point - place).norm()));
+                let is_new = |new: &&Point| points.iter().all(|(known, point)| (known, point.id) != (geoms, new.id));
+                points.extend(nearest.filter(is_new).map(|point| (*geoms, *point)));
+            }
+            near.clear();
+        }
+        points.sort_by_key(|own| own.0);
+        let mut contacts =
+            Vec::from_iter(points.iter().map(|(geoms, point)| Contact::new(model, *geoms, &point.touch)));
+        for (geoms, place, entry) in loads {
+            let own = points.partition_point(|own| own.0 < geoms)..points.partition_point(|own| own.0 <= geoms);
+            let distance = |at: &usize| (points[*at].1.touch.point - place).norm();
+            let Some(contact) = own.min_by(|a, b| distance(a).total_cmp(&distance(b))).map(|at| &mut contacts[at])
+            else {
+                continue;
+            };
+            contact
+                .force
+                .iter_mut()
+                .zip(entry.impulse)
+                .for_each(|(force, impulse)| *force += impulse / self.params.timestep);
+            contact.sticks = !entry.slipping;
+        }
+        contacts
     }
 
     /// Where two geoms are closest, at any range. A body's name stands for all its geoms.
@@ -136,4 +189,18 @@ impl Scene {
         let (geoms, touch) = Reader::new(self.world(), &mut Stage::new(&self.model)).nearest(&first, &second)?;
         Ok(Contact::new(&self.model, geoms, &touch))
     }
+}
+
+/// The least distance (m) between a tree and what is fixed, if any of their geoms can touch.
+pub(crate) fn clearance(model: &Model, params: &Params, state: &State, tree: usize) -> Option<f64> {
+    let mut stage = Stage::new(model);
+    let mut reader = Reader::new(World { model, params, start: state }, &mut stage);
+    let is_between = |geoms: &[usize; 2]| {
+        [Some(tree), None].iter().all(|own| geoms.iter().any(|&geom| model.geom_tree(geom) == *own))
+    };
+    let gaps = model
+        .touching_pairs()
+        .filter(is_between)
+        .filter_map(|[a, b]| Some(reader.nearest(&(a..a + 1), &(b..b + 1)).ok()?.1.gap));
+    gaps.reduce(f64::min)
 }

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use super::rows::{Purpose, Row, Subject};
-use super::stage::{Stage, World, add_pair_impulse};
+use super::stage::{Stage, World};
 use crate::contact::{Momentum, MomentumJacobian, Problem, impact};
 use crate::dynamics::{Composites, Direct, Dry, Forces, Kinematics, Moving, Source, Transport, displace, drift};
 use crate::math::Real;
@@ -213,18 +213,7 @@ impl<T: Real> Stage<T> {
         if island.purpose == Purpose::Transport {
             self.finish_transport(world, island.trees[0]);
         }
-        let first = self.pair_impulses.len();
-        for (row, attachment) in island.rows.iter().zip(&self.attachments) {
-            let Subject::Contact { geoms, .. } = row.subject else { continue };
-            let normal = impulses[attachment.first_row];
-            if normal.value() > 0.0
-                || island.purpose == Purpose::Expand && self.compression[attachment.first_row].value() > 0.0
-            {
-                let [total, _] = attachment.wrench(impulses);
-                let (normal, total) = share.map_or((normal, total), |share| (normal * share, total * share));
-                add_pair_impulse(&mut self.pair_impulses, first, geoms, normal, &total);
-            }
-        }
+        self.put_out(world.model, island, impulses, share);
         share.is_some()
     }
 

@@ -28,39 +28,65 @@ pub fn read<T: Real>(
 ) -> Result<Vec<T>> {
     work.check(model, params, state)?;
     let mut reader = Reader::new(World { model, params, start: state }, &mut work.stage);
-    let mut values = quantities.iter().map(|quantity| reader.read(quantity)).collect::<Result<Vec<T>>>()?;
+    let mut values = reader.read_all(quantities)?;
     if reader.has_computed && TypeId::of::<T>() != TypeId::of::<f64>() {
         let (params, state) = (params.cast(), state.cast());
         let mut plain = Reader::new(World { model, params: &params, start: &state }, &mut work.shadow.stage);
-        for (value, quantity) in values.iter_mut().zip(quantities) {
-            *value = value.with_value(plain.read(quantity)?);
-        }
+        values.iter_mut().zip(plain.read_all(quantities)?).for_each(|(own, value)| *own = own.with_value(value));
     }
     Ok(values)
 }
 
-/// Reads from one state, placing its bodies at most once.
+/// When the bodies are placed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Instant {
+    Present,
+    /// Half-way through the last step, at its mean velocity.
+    Midpoint,
+}
+
+/// Reads from one state, placing its bodies only as needed.
 pub(super) struct Reader<'a, T: Real> {
-    world: World<'a, T>,
-    stage: &'a mut Stage<T>,
-    is_placed: bool,
+    pub world: World<'a, T>,
+    pub stage: &'a mut Stage<T>,
+    placed: Option<Instant>,
     /// Whether some value came from arithmetic, whose last bit may depend on the scalar.
     has_computed: bool,
+    /// The sensor that was read last, with all its components.
+    sensed: Option<(usize, [T; 4])>,
 }
 
 impl<'a, T: Real> Reader<'a, T> {
     pub fn new(world: World<'a, T>, stage: &'a mut Stage<T>) -> Self {
-        Self { world, stage, is_placed: false, has_computed: false }
+        Self { world, stage, placed: None, has_computed: false, sensed: None }
     }
 
     /// The stage, with every tree placed.
     pub fn placed(&mut self) -> &mut Stage<T> {
+        self.place(Instant::Present);
+        self.stage
+    }
+
+    pub fn place(&mut self, instant: Instant) {
         self.has_computed = true;
-        if !std::mem::replace(&mut self.is_placed, true) {
+        if self.placed.replace(instant) != Some(instant) {
             self.stage.begin(self.world);
+            if instant == Instant::Midpoint {
+                self.go_back_half_a_step();
+            }
             (0..self.world.model.trees.len()).for_each(|tree| self.stage.place_moving(self.world, tree));
         }
-        self.stage
+    }
+
+    /// Reads the means last, so that the bodies are placed at most twice.
+    fn read_all(&mut self, quantities: &[Quantity]) -> Result<Vec<T>> {
+        let mut values = vec![T::zero(); quantities.len()];
+        for are_means in [false, true] {
+            for (value, quantity) in values.iter_mut().zip(quantities).filter(|own| own.1.is_mean() == are_means) {
+                *value = self.read(quantity)?;
+            }
+        }
+        Ok(values)
     }
 
     pub fn read(&mut self, quantity: &Quantity) -> Result<T> {
@@ -126,6 +152,11 @@ impl<'a, T: Real> Reader<'a, T> {
                 self.nearest(first, second).map_err(|error| error.at(format_args!("`{quantity}`")))?.1.gap
             }
             Target::Between(first, second, field) => self.force(first, second, *field),
+            Target::Sensor(index, _, component) => {
+                let known = self.sensed.filter(|(known, _)| known == index);
+                let sensed = known.unwrap_or_else(|| (*index, self.sense(*index)));
+                self.sensed.insert(sensed).1[*component]
+            }
             Target::Gravity(axis) => params.gravity[*axis],
             Target::Timestep => T::constant(params.timestep),
             Target::SolverTolerance => T::constant(params.solver.tolerance),
@@ -191,8 +222,8 @@ impl<'a, T: Real> Reader<'a, T> {
 
     fn force(&mut self, first: &Range<usize>, second: &Range<usize>, field: PairField) -> T {
         let mut sum = T::zero();
-        for pair in &self.world.start.pair_impulses {
-            let [a, b] = &pair.geoms;
+        for pair in &self.world.start.impulses {
+            let Some([a, b]) = &pair.geoms() else { break };
             let forward = first.contains(a) && second.contains(b);
             if forward || first.contains(b) && second.contains(a) {
                 sum += match field {

@@ -87,12 +87,12 @@ struct Saved<T>(Vec<T>, Vec<T>, T, usize);
 
 impl<T: Real> Stage<T> {
     fn save(&self) -> Saved<T> {
-        Saved(self.qpos.clone(), self.qvel.clone(), self.remaining, self.pair_impulses.len())
+        Saved(self.qpos.clone(), self.qvel.clone(), self.remaining, self.impulses.len())
     }
 
     fn restore(&mut self, Saved(qpos, qvel, remaining, pairs): Saved<T>) {
         (self.qpos, self.qvel, self.remaining) = (qpos, qvel, remaining);
-        self.pair_impulses.truncate(pairs);
+        self.impulses.truncate(pairs);
     }
 }
 

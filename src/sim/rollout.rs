@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::start::clear_start;
 use super::{StepReport, Tally, Workspace, read, step};
+use crate::diagnostic::{Code, Diagnostic, messages};
 use crate::error::{Result, input_error};
 use crate::stop::Stop;
 use crate::{Controls, Quantity, Scene, State};
@@ -94,6 +95,8 @@ pub struct Summary {
     pub untimed_steps: usize,
     /// What went amiss in this run, as sentences. Those about the scene itself are in [`Scene::warnings`].
     pub warnings: Vec<String>,
+    /// The same warnings, each with its code.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 /// One instant of a run, as an observer sees it.
@@ -153,12 +156,12 @@ impl Scene {
         observe: &mut dyn FnMut(&mut Sample) -> Result<()>,
     ) -> Result<Summary> {
         Run::check_length(run.steps as f64)?;
-        let (mut end, mut work, mut warnings) = (self.clone(), Workspace::new(&self.model), Vec::new());
+        let (mut end, mut work, mut diagnostics) = (self.clone(), Workspace::new(&self.model), Vec::new());
         let controls = run.controls.starting_at(self.state.time);
         if run.steps > 0 {
-            warnings = controls.warnings(self.state.time + run.steps as f64 * self.params.timestep);
+            diagnostics = controls.diagnostics(self.state.time + run.steps as f64 * self.params.timestep);
             controls.apply(&self.model, &self.params, &mut end.state, 0)?;
-            warnings.extend(clear_start(&end.model, &end.params, &mut end.state, &mut work)?);
+            diagnostics.extend(Code::StartMoved.each(clear_start(&end.model, &end.params, &mut end.state, &mut work)?));
         }
         let energy = with_energy.then(|| self.quantities("energy")).transpose()?;
         let energy =
@@ -180,10 +183,19 @@ impl Scene {
             (totals.max_rise, totals.last) = (totals.max_rise.max(now - totals.last), now);
             tally.add(&report);
         }
-        warnings.extend(tally.warnings());
+        diagnostics.extend(tally.diagnostics());
         let Tally {
             penetration: max_penetration, impacts, unconverged: unconverged_steps, untimed: untimed_steps, ..
         } = tally;
-        Ok(Summary { end, energy: totals, max_penetration, impacts, unconverged_steps, untimed_steps, warnings })
+        Ok(Summary {
+            end,
+            energy: totals,
+            max_penetration,
+            impacts,
+            unconverged_steps,
+            untimed_steps,
+            warnings: messages(&diagnostics),
+            diagnostics,
+        })
     }
 }

@@ -2,8 +2,6 @@
 
 use std::any::TypeId;
 
-use nalgebra::Vector3;
-
 use super::rows::Attachment;
 use crate::collision::{Feature, Frame, Touch};
 use crate::contact::Problem;
@@ -11,7 +9,7 @@ use crate::dynamics::{Forces, Gauge, Kinematics, Transport, displace};
 use crate::math::Real;
 use crate::math::block::Part;
 use crate::math::wide::widely;
-use crate::model::memory::PairImpulse;
+use crate::model::outputs::Impulse;
 use crate::model::{Model, Params, State};
 
 /// What stays fixed during a step.
@@ -84,7 +82,7 @@ pub(crate) struct Stage<T: Real> {
     pub fade: T,
     pub speeds: [Vec<T>; 3],
     /// In the order of the solves, with repeats.
-    pub pair_impulses: Vec<PairImpulse<T>>,
+    pub impulses: Vec<Impulse<T>>,
 }
 
 impl<T: Real> Stage<T> {
@@ -110,7 +108,7 @@ impl<T: Real> Stage<T> {
             compression: Vec::new(),
             fade: T::zero(),
             speeds: Default::default(),
-            pair_impulses: Vec::new(),
+            impulses: Vec::new(),
         }
     }
 
@@ -128,7 +126,7 @@ impl<T: Real> Stage<T> {
         self.qpos.copy_from_slice(&world.start.qpos);
         self.qvel.copy_from_slice(&world.start.qvel);
         self.placed.fill(false);
-        self.pair_impulses.clear();
+        self.impulses.clear();
         (self.clock, self.forces.horizon, self.forces.is_transported) = (T::zero(), world.params.timestep, false);
         self.place_geoms(world, world.model.bodies[0].geoms.clone());
         world.model.fixed_bodies[1..].iter().for_each(|&body| self.place_fixed(world, body));
@@ -236,30 +234,24 @@ impl<T: Real> Stage<T> {
         trees.iter().for_each(|&tree| self.drift(world, tree, self.duration * 0.5));
     }
 
-    /// Writes the impulse of each pair of geoms, summed over the step, in the order of the pairs.
-    pub fn total_pair_impulses(&self, order: &mut Vec<usize>, out: &mut Vec<PairImpulse<T>>) {
+    /// Writes the impulse of each source, summed over the step, in the order of the sources.
+    pub fn total_impulses(&self, order: &mut Vec<usize>, out: &mut Vec<Impulse<T>>) {
         order.clear();
-        order.extend(0..self.pair_impulses.len());
-        order.sort_unstable_by_key(|&index| (self.pair_impulses[index].geoms, index));
+        order.extend(0..self.impulses.len());
+        order.sort_unstable_by_key(|&index| (self.impulses[index].source, index));
         out.clear();
-        for pair in order.iter().map(|&index| &self.pair_impulses[index]) {
-            add_pair_impulse(out, 0, pair.geoms, pair.normal, &pair.total);
-        }
+        order.iter().for_each(|&index| add_impulse(out, 0, &self.impulses[index]));
     }
 }
 
-/// Adds to the last entry of `list` if that is for the same pair and not before `first`, and else appends.
+/// Adds to the last entry of `list` if that has the same source and is not before `first`, and else appends.
 #[inline]
-pub(super) fn add_pair_impulse<T: Real>(
-    list: &mut Vec<PairImpulse<T>>,
-    first: usize,
-    geoms: [usize; 2],
-    normal: T,
-    total: &Vector3<T>,
-) {
+pub(super) fn add_impulse<T: Real>(list: &mut Vec<Impulse<T>>, first: usize, new: &Impulse<T>) {
     match list[first..].last_mut() {
-        Some(last) if last.geoms == geoms => (last.normal, last.total) = (last.normal + normal, last.total + total),
-        _ => list.push(PairImpulse { geoms, normal, total: *total }),
+        Some(last) if last.source == new.source => {
+            last.numbers_mut().into_iter().zip(new.numbers()).for_each(|(sum, own)| *sum += own)
+        }
+        _ => list.push(*new),
     }
 }
 

@@ -262,14 +262,15 @@ impl<T: Real> Stage<T> {
     /// Moves `state` to the end of a replayed step, with the values of `end`.
     fn conclude(&self, model: &Model, params: &Params<T>, end: State, state: &mut State<T>) -> Result<()> {
         check_finite(model, self, state.time, "derivative")?;
+        state.begin_recent(model, params.timestep);
         advance_inputs(model, params, state);
         state.qpos.copy_from_slice(&self.qpos);
         state.qvel.copy_from_slice(&self.qvel);
         state.take_values(&end);
-        self.total_pair_impulses(&mut Vec::new(), &mut state.pair_impulses);
-        for (pair, plain) in state.pair_impulses.iter_mut().zip(&end.pair_impulses) {
-            pair.normal = pair.normal.with_value(plain.normal);
-            pair.total = pair.total.zip_map(&plain.total, T::with_value);
+        self.total_impulses(&mut Vec::new(), &mut state.impulses);
+        state.end_recent();
+        for (own, plain) in state.impulses.iter_mut().zip(&end.impulses) {
+            own.numbers_mut().into_iter().zip(plain.numbers()).for_each(|(x, value)| *x = x.with_value(value));
         }
         state.memory = end.memory;
         Ok(())

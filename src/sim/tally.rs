@@ -1,6 +1,7 @@
 //! Counts what went amiss in the steps of a run, and says so.
 
 use super::StepReport;
+use crate::diagnostic::{Code, Diagnostic};
 
 /// The reports of some steps, summed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -45,7 +46,7 @@ impl Tally {
     }
 
     /// A sentence for each kind of trouble that there was.
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
         let Self { steps, unconverged, untimed, deep, yielded, residual, penetration, .. } = *self;
         let each = [
             (unconverged > 0).then(|| format!(
@@ -65,6 +66,7 @@ impl Tally {
                  keep its target within reach."
             )),
         ];
-        each.into_iter().flatten().collect()
+        let codes = [Code::UnconvergedStep, Code::UntimedImpact, Code::DeepOverlap, Code::EqualityYielded];
+        codes.into_iter().zip(each).filter_map(|(code, message)| Some(code.says(message?))).collect()
     }
 }

@@ -22,6 +22,14 @@ def block():
     return scene(FLOOR + body, **{"friction": 0.3, "block.vx": 2.0})
 
 
+def instrumented():
+    """The block, with an accelerometer and a touch sensor."""
+    site = '<site name="all" size="1"/>'
+    body = f'<body name="block" pos="0 0 .02"><freejoint/><geom type="box" size=".1 .1 .02" mass="1"/>{site}</body>'
+    sensors = '<sensor><accelerometer name="imu" site="all"/><touch name="skin" site="all"/></sensor>'
+    return scene(FLOOR + body, sensors, **{"friction": 0.3, "block.vx": 2.0})
+
+
 def ball():
     """It slides through a bounce after 0.02 s, and spins."""
     body = '<body name="ball" pos="0 0 .122"><freejoint/><geom size=".1" mass="1"/></body>'

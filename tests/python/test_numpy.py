@@ -166,7 +166,7 @@ def test_bad_input_says_what_was_expected(call, words):
         lambda: stiction.rollout(block(), 10**8, of=[]),
         lambda: stiction.grad(block(), "block.x", "friction", 10**9),
         lambda: stiction.optimize(ROOT / "examples/tasks/quadruped.toml", restarts=1000),
-        lambda: stiction.identify(block(), {"time": [0, 5000, 10000], "block.x": [0, 1, 2]}, "friction"),
+        lambda: stiction.identify(block(), {"time [s]": [0, 5000, 10000], "block.x": [0, 1, 2]}, "friction"),
     ],
 )
 def test_long_calls_let_other_threads_run_and_stop_on_ctrl_c(call, request):

@@ -183,7 +183,7 @@ fn the_command_replays_a_file_and_says_what_is_wrong_with_one() {
 
     for (line, controls, words) in [
         ("simulate", "time,bal.fx\n0,1\n", "did you mean"),
-        ("simulate", "time,ball.fx\n0,1\n0,2\n", "in.csv:3"),
+        ("simulate", "time,ball.fx\n1,1\n0,2\n", "in.csv:3"),
         ("simulate", "time,ball.fx\n0,strong\n", "in.csv:2"),
         ("simulate --out in.csv", push, "holds the controls"),
     ] {

@@ -192,7 +192,7 @@ fn what_is_ignored_is_named_once() {
 #[test]
 fn what_has_no_bearing_on_the_motion_is_quiet() {
     let scene = load(
-        r#"<visual><global fovy="3"/></visual><statistic extent="1"/><size memory="1M"/><actuator/><sensor><clock/></sensor>
+        r#"<visual><global fovy="3"/></visual><statistic extent="1"/><size memory="1M"/><actuator/><sensor/>
            <asset><texture name="t"/><material name="m"/></asset><option viscosity="0"><flag contact="enable"/></option>
            <default><default class="unused"><geom margin="1" friction="2"/></default></default>"#,
         r#"<light/><camera/><geom size="1" material="m" rgba="1 0 0 1" group="2" margin="0.1" gap="0.1"/><site size="1" type="box"/>"#,

@@ -190,11 +190,11 @@ fn bad_recordings_are_named_with_their_line() {
         ("time,block.x\n0,0\n1\n", "a.csv:3: the header has 2 cells"),
         ("time,block.x,note\n0,0,\n1,1,\"ok\n2,2,\n", "a.csv:3: a quote opens here"),
         ("time,block.x\n0,0\ntime,block.x\n1,1\n", "a.csv:3: `time` is not a time, and more data follows"),
-        ("time,block.x\n0,0\n1,1\n1,2\n", "a.csv:4: the time 1 does not come after 1"),
+        ("time,block.x\n0,0\n1,1\n0.5,2\n", "a.csv:4: the time 0.5 does not come after 1"),
         ("time,block.x\n0,0\n", "two rows"),
         ("time,block.x,Block.X\n0,0,0\n1,1,1\n", "a.csv:1: the columns `block.x` and `Block.X` are the same quantity"),
         ("time,block.fx\n0,0\n1,1\n", "nothing is measured"),
-        ("time,block.x,block.mass\n0,0,1\n1,1,1\n", "`block.mass` is fixed"),
+        ("time,block.x,timestep\n0,0,1\n1,1,1\n", "`timestep` is fixed"),
         ("time,block.qw,block.qx,block.qy,block.qz\n0,1,0,0,0\n1,0,0,0,0\n", "a.csv:3: `block.qw`"),
         ("time,block.x\n0,0\n1e12,1\n", "in seconds"),
     ] {

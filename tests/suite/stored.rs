@@ -37,3 +37,14 @@ fn a_serialised_scene_still_opens() {
     let end = scene.simulate(&Run::seconds(&scene, 1.0).unwrap()).unwrap().end;
     assert_near(&[end.get("block.x").unwrap()], &[2.0 / (0.3 * G)], 1e-3, 0.0);
 }
+
+/// That of `format-2` is the same block after five steps, with a static friction and two sensors.
+#[test]
+fn a_serialised_scene_with_richer_laws_and_sensors_still_opens() {
+    let text = std::fs::read_to_string(path("../format-2/scene.json")).unwrap();
+    let scene: Scene = serde_json::from_str(&text).unwrap();
+    let of = scene.quantities("imu.0,skin.0,static_friction").unwrap();
+    for own in [&scene, &scene.simulate(&Run::steps(5)).unwrap().end] {
+        assert_near(&own.values(&of).unwrap(), &[-0.3 * G, G, 0.5], 1e-5, 0.0);
+    }
+}

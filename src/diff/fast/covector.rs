@@ -2,6 +2,7 @@
 
 use crate::math::{Linear, Real};
 use crate::model::layout::Tree;
+use crate::model::outputs::{IMPULSE_NUMBERS, Recent, Source};
 use crate::model::quantity::Target;
 use crate::model::{Model, State};
 
@@ -22,8 +23,9 @@ pub(crate) struct Covector<L = f64> {
     pub mocaps: Vec<[L; MOCAP_NUMBERS]>,
     /// One for each column of the [`ParamTangents`](super::ParamTangents).
     pub parameters: Vec<L>,
-    /// On the normal and the total impulse between some pairs of geoms in the step that ends here.
-    pub pairs: Vec<([usize; 2], [L; 4])>,
+    /// On the outputs of the step that ends here: the impulses of some sources, and what else it keeps.
+    pub impulses: Vec<(Source, [L; IMPULSE_NUMBERS])>,
+    pub recent: Vec<L>,
     /// The rest is used within a step. On the length of the substep, on the time that remains, and on an impact's fade.
     pub(super) duration: L,
     pub(super) remaining: L,
@@ -95,7 +97,8 @@ impl<L: Linear> Covector<L> {
             applied: vec![[[L::zero(); 3]; 2]; model.bodies.len()],
             mocaps: vec![[L::zero(); MOCAP_NUMBERS]; model.mocaps.len()],
             parameters: zeros(parameters),
-            pairs: Vec::new(),
+            impulses: Vec::new(),
+            recent: zeros(Recent::count(model)),
             duration: L::zero(),
             remaining: L::zero(),
             fade: L::zero(),
@@ -155,17 +158,17 @@ impl<L: Linear> Covector<L> {
         self.at(Slot::of_input(model, target))
     }
 
-    /// The entries on a pair's impulse, which are added if they are new.
-    pub fn pair_mut(&mut self, geoms: [usize; 2]) -> &mut [L; 4] {
-        let at = self.pairs.binary_search_by_key(&geoms, |pair| pair.0).unwrap_or_else(|at| {
-            self.pairs.insert(at, (geoms, [L::zero(); 4]));
+    /// The entries on a source's impulse, which are added if they are new.
+    pub fn impulse_mut(&mut self, source: Source) -> &mut [L; IMPULSE_NUMBERS] {
+        let at = self.impulses.binary_search_by_key(&source, |own| own.0).unwrap_or_else(|at| {
+            self.impulses.insert(at, (source, [L::zero(); IMPULSE_NUMBERS]));
             at
         });
-        &mut self.pairs[at].1
+        &mut self.impulses[at].1
     }
 
     #[inline(always)]
-    pub fn pair(&self, geoms: [usize; 2]) -> Option<&[L; 4]> {
-        self.pairs.binary_search_by_key(&geoms, |pair| pair.0).ok().map(|at| &self.pairs[at].1)
+    pub fn impulse(&self, source: Source) -> Option<&[L; IMPULSE_NUMBERS]> {
+        self.impulses.binary_search_by_key(&source, |own| own.0).ok().map(|at| &self.impulses[at].1)
     }
 }

@@ -9,6 +9,7 @@ use crate::dynamics::{Forces, Push};
 use crate::math::spatial::Spatial;
 use crate::model::Model;
 use crate::model::layout::Tree;
+use crate::model::outputs::Source;
 use crate::sim::{Attachment, Island, Purpose, Subject};
 
 /// How displacing a link along an axis changes what it inherits: the slopes of its mean twist, its change of twist and
@@ -52,6 +53,8 @@ pub(super) struct Kick {
     /// For the contacts whose cones are elliptic or may become so, and for those a column with the slopes by it of the entries.
     pub ellipses: Vec<Ellipse>,
     pub stretches: Vec<(usize, [f64; 3])>,
+    /// The sources other than pairs, each with a row that counts for it.
+    pub taps: Vec<(Source, usize)>,
     pub terms: Terms,
     /// Scratch, for those of one line.
     pub pushes: Vec<Push<f64>>,
@@ -84,6 +87,7 @@ impl Kick {
             shapes: Vec::new(),
             ellipses: Vec::new(),
             stretches: Vec::new(),
+            taps: Vec::new(),
             terms: Terms::default(),
             pushes: Vec::new(),
             loads: vec![zero; model.links.len()],
@@ -109,6 +113,7 @@ impl Kick {
         self.shapes.clear();
         self.ellipses.clear();
         self.stretches.clear();
+        self.taps.clear();
         self.terms.clear();
         self.mounts.clear();
         for tree in trees() {
@@ -122,6 +127,10 @@ impl Kick {
             } else {
                 Attachment { first_row: index, rows: 1, ..*attachment }
             };
+            if !solution.world.model.taps.is_empty() && self.changes_velocities() {
+                let mut add = |source: Source| self.taps.push((source, attachment.first_row));
+                solution.stage.for_each_tap(solution.world.model, row, attachment, &mut add);
+            }
             match row.subject {
                 Subject::Contact { geoms, feature, .. } => self.add_contact(solution, row, attachment, geoms, &feature),
                 Subject::Line(line, duty) => self.add_line(solution, row, attachment, line, duty),

@@ -35,6 +35,7 @@ pub(super) use self::local::{activation_slopes, pull_inputs};
 pub(super) use self::rows::{Matrices, Output, Request, Rows};
 pub(super) use self::tangents::ParamTangents;
 use crate::model::Model;
+use crate::model::outputs::Source;
 use crate::sim::{Drift, Island, Shadow, Solved, Stepper, Trace, World};
 
 /// A step, linearised one operation at a time.
@@ -118,9 +119,9 @@ impl FastStep {
             .prepare(&Solution { world, stage, solver, tangents, purpose, reading, follows_mocaps, is_timed }, island);
     }
 
-    /// The pairs of geoms that carry load in the linearised island. The points of a pair are next to each other.
-    pub fn loaded_pairs(&self) -> impl Iterator<Item = [usize; 2]> {
-        self.kick.contacts.chunk_by(|a, b| a.geoms == b.geoms).map(|points| points[0].geoms)
+    /// The sources of the impulses in the linearised island, some of them more than once.
+    pub fn sources(&self) -> impl Iterator<Item = Source> {
+        self.kick.contacts.iter().map(|own| Source::Pair(own.geoms)).chain(self.kick.taps.iter().map(|own| own.0))
     }
 
     /// Pulls a covector on the ends of the covered groups back to their start, and adds to that on all else.

@@ -29,6 +29,7 @@ use crate::math::sparse::refill;
 use crate::math::spatial::Spatial;
 use crate::model::Model;
 use crate::model::layout::Tree;
+use crate::model::outputs::Source;
 use crate::sim::{Purpose, Stage, World};
 
 /// For one link: `Λ`, and the slopes of the weighted equations by its `V`, `C` and `V'`, and by its displacement.
@@ -138,12 +139,20 @@ impl<L: Linear> Pull<L> {
         if matches!(kick.purpose, Purpose::Rehearse | Purpose::Compress) {
             on_impulses.extend_from_slice(&covector.rows);
         }
-        for contact in if covector.pairs.is_empty() || !kick.changes_velocities() { &[] } else { &kick.contacts[..] } {
-            let Some(&[normal, x, y, z]) = covector.pair(contact.geoms) else { continue };
-            on_impulses.resize(stage.problem.rows, L::zero());
-            let along = times(&kick.row_axes(contact).map(<[f64; 3]>::from), &[x, y, z]);
-            on_impulses[contact.first_row..].iter_mut().zip(along).take(contact.rows).for_each(|(on, own)| *on += own);
+        if covector.impulses.is_empty() || !kick.changes_velocities() {
+            return;
+        }
+        on_impulses.resize(stage.problem.rows, L::zero());
+        for contact in &kick.contacts {
+            let Some((normal, [on_torque, on_force])) = covector.on_contact(contact) else { continue };
+            let along = times(&kick.row_axes(contact).map(<[f64; 3]>::from), &on_force);
+            let about = times(&contact.axes.map(<[f64; 3]>::from), &on_torque);
+            let rows = on_impulses[contact.first_row..].iter_mut().take(contact.rows);
+            rows.zip(along.into_iter().chain(about)).for_each(|(on, own)| *on += own);
             on_impulses[contact.first_row] += normal;
+        }
+        for &(source, row) in &kick.taps {
+            covector.impulse(source).into_iter().for_each(|own| on_impulses[row] += own[0]);
         }
     }
 
@@ -245,8 +254,8 @@ impl<L: Linear> Pull<L> {
         // By turning the contact frame and by shifting its point against the two bodies, and by displacing the second.
         let mut by_frame = turning(impulse, &between, &after.relative, &weight, *rows > 3);
         let mut by_second = turning(impulse, &own, &after.second, &weight, *rows > 3);
-        let on_pair = (!covector.pairs.is_empty())
-            .then(|| covector.pair(contact.geoms).filter(|_| kick.changes_velocities()).copied());
+        let on_pair = (!covector.impulses.is_empty())
+            .then(|| covector.on_contact(contact).filter(|_| kick.changes_velocities()).map(|own| own.1));
         let mut before = contact.before.as_ref().map(|(twists, by_speed)| {
             let mut weight = zero();
             add_along(&mut weight[1], &axes[0], weighted(multipliers, by_speed));
@@ -265,7 +274,8 @@ impl<L: Linear> Pull<L> {
         }
         let weight_before = before.map(|(_, weight)| weight);
         // The frame turns with the normal. How it spins about the normal is of no account to the motion.
-        let ([x, y, z], mut by_normal, mut against) = (by_frame[1], cross(&axes[0], &by_frame[0]), by_frame[0]);
+        let (mut by_point, mut by_normal, mut against) =
+            (minus(&[L::zero(); 3], &by_frame[1]), cross(&axes[0], &by_frame[0]), by_frame[0]);
         if let Some((Ellipse { axis, is_second, .. }, by_axis)) = &slid {
             // The geom's axis does not turn with the frame, and the second body's turns with that body.
             add_scaled(&mut by_normal, Minus, by_axis, axis.dot(&axes[0]));
@@ -275,10 +285,10 @@ impl<L: Linear> Pull<L> {
             }
         }
         if let Some(on_pair) = &on_pair {
-            self.turn_impulse(contact, on_pair.as_ref(), &against, &mut by_normal);
+            self.move_impulse(contact, &on_pair.unwrap_or(zero()), &against, [&mut by_point, &mut by_normal]);
         }
-        let ([i, j, k], multipliers) = (by_normal, &self.multipliers.rows[*first_row..][..*rows]);
-        let by_touch = [-x, -y, -z, i, j, k, weighted(multipliers, &contact.by_gap)];
+        let ([x, y, z], [i, j, k], multipliers) = (by_point, by_normal, &self.multipliers.rows[*first_row..][..*rows]);
+        let by_touch = [x, y, z, i, j, k, weighted(multipliers, &contact.by_gap)];
         for (column, slopes) in &kick.shapes[contact.shapes.clone()] {
             covector.parameters[*column] += weighted(&by_touch, slopes);
         }
@@ -308,25 +318,26 @@ impl<L: Linear> Pull<L> {
         }
     }
 
-    /// Adds what a covector on impulses makes of turning a contact's frame. A total impulse lies along the world's axes, and
-    /// the shares of stuck contacts that are redundant follow their frames, so turning both sides does change them.
+    /// Adds what a covector on impulses makes of moving a contact's point and frame. A total impulse lies along the world's axes,
+    /// and the shares of stuck contacts that are redundant follow their frames, so moving both sides does change them.
     #[inline(always)]
-    fn turn_impulse(
+    fn move_impulse(
         &mut self,
         contact: &Contact,
-        on_pair: Option<&[L; 4]>,
+        [on_torque, on_force]: &Screw<L>,
         against: &Triple<L>,
-        by_normal: &mut Triple<L>,
+        [by_point, by_normal]: [&mut Triple<L>; 2],
     ) {
-        let (normal, spin) = (&contact.axes[0], contact.spin_slopes());
-        let mut by_both =
-            if let Some(&[_, x, y, z]) = on_pair { cross(&contact.impulse.linear, &[x, y, z]) } else { [L::zero(); 3] };
+        let (normal, spin, Spatial { angular, linear }) = (&contact.axes[0], contact.spin_slopes(), &contact.impulse);
+        let (mut by_both, by_shift) =
+            (plus(&cross(linear, on_force), &cross(angular, on_torque)), cross(linear, on_torque));
+        *by_point = plus(by_point, &by_shift);
         let by_spin = weighted(&minus(&by_both, against), normal.as_slice());
         add_cross(by_normal, Minus, normal, &by_both);
         add_along(by_normal, &spin, by_spin);
         add_along(&mut by_both, &(normal.cross(&spin) - normal), by_spin);
-        if let Some((holder, _)) = contact.sides[0].holder() {
-            self.links[holder].by_place[0] = plus(&self.links[holder].by_place[0], &by_both);
+        if let Some((holder, arm)) = &contact.sides[0].holder() {
+            add_wrench(&mut self.links[*holder].by_place, Plus, &[by_both, by_shift], arm);
         }
     }
 
@@ -383,6 +394,15 @@ impl Kick {
     }
 }
 
+impl<L: Linear> Covector<L> {
+    /// Its entries on a contact's normal impulse, and on its wrench about its point.
+    #[inline(always)]
+    fn on_contact(&self, contact: &Contact) -> Option<(L, Screw<L>)> {
+        let &[normal, x, y, z, i, j, k] = self.impulse(Source::Pair(contact.geoms))?;
+        Some((normal, twist_at(&[[i, j, k], [x, y, z]], &contact.point)))
+    }
+}
+
 impl Ellipse {
     /// Adds the slopes by the parameters through the entries, and returns those by the slip and by the geom's axis. `between` is
     /// the relative velocity at the multipliers.
@@ -392,11 +412,11 @@ impl Ellipse {
         contact: &Contact,
         [weights, multipliers]: [&[L]; 2],
         between: &Triple<L>,
-        on_pair: Option<[L; 4]>,
+        on_pair: Option<Screw<L>>,
         kick: &Kick,
         covector: &mut Covector<L>,
     ) -> (L, Triple<L>) {
-        let on_impulse = minus(&on_pair.map_or([L::zero(); 3], |[_, x, y, z]| [x, y, z]), between);
+        let on_impulse = minus(&on_pair.map_or([L::zero(); 3], |[_, on_force]| on_force), between);
         // By the share of one tangent in one row.
         let by = |tangent: usize, row: usize| {
             let tangent = &contact.axes[tangent + 1];

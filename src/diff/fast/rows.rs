@@ -9,6 +9,7 @@ use crate::math::sparse::refill;
 use crate::math::wide::{has_avx2, has_avx512};
 use crate::model::Model;
 use crate::model::layout::JointLayout;
+use crate::model::outputs::Source;
 use crate::sim::{Trace, World};
 
 /// A result of a step.
@@ -16,8 +17,8 @@ use crate::sim::{Trace, World};
 pub(crate) enum Output {
     Position(usize),
     Velocity(usize),
-    /// One number of a pair's impulse: the normal one, and then the three of the total.
-    Pair([usize; 2], usize),
+    /// One of the numbers of an impulse.
+    Impulse(Source, usize),
 }
 
 impl Output {
@@ -25,10 +26,6 @@ impl Output {
     pub fn of_trees(model: &Model, trees: &[usize]) -> impl Iterator<Item = Self> {
         let each = trees.iter().map(|&tree| &model.trees[tree].dofs);
         each.flat_map(|dofs| dofs.clone().map(Self::Position).chain(dofs.clone().map(Self::Velocity)))
-    }
-
-    pub fn of_pair(geoms: [usize; 2]) -> [Self; 4] {
-        [0, 1, 2, 3].map(|number| Self::Pair(geoms, number))
     }
 }
 
@@ -143,14 +140,14 @@ impl<B: Batch> Covector<B> {
         }
         self.act.fill(B::zero());
         self.ctrl.fill(B::zero());
-        self.pairs.clear();
+        self.impulses.clear();
         refill(&mut self.parameters, parameters, B::zero());
         others.iter().for_each(|&slot| *self.at(slot) = B::zero());
         for (lane, (output, _)) in outputs.iter().enumerate() {
             match *output {
                 Output::Position(dof) => *self.position[dof].lane(lane) = 1.0,
                 Output::Velocity(dof) => *self.velocity[dof].lane(lane) = 1.0,
-                Output::Pair(geoms, number) => *self.pair_mut(geoms)[number].lane(lane) = 1.0,
+                Output::Impulse(source, number) => *self.impulse_mut(source)[number].lane(lane) = 1.0,
             }
         }
     }

@@ -9,6 +9,7 @@ use crate::diff::fast::Covector;
 use crate::math::rotation::Quat;
 use crate::math::tape::Taped;
 use crate::math::{Real, block};
+use crate::model::outputs::Recent;
 use crate::{Model, State};
 
 fn mocap_numbers(state: &State<Taped>) -> impl Iterator<Item = &Taped> {
@@ -55,9 +56,28 @@ impl Covector {
         sum(&self.position) + sum(&self.velocity) + sum(&self.act)
     }
 
+    /// At the end of a step: takes off the entries on what it kept, if there are any. Those on its change of velocity go to the
+    /// velocities.
+    #[inline]
+    pub fn take_recent(&mut self, model: &Model) -> Option<Vec<f64>> {
+        let is_felt = self.recent.iter().any(|weight| *weight != 0.0);
+        let recent = is_felt.then(|| Vec::from_iter(self.recent.iter_mut().map(take)))?;
+        self.velocity.iter_mut().zip(&recent[Recent::of(model).change]).for_each(|(own, weight)| *own += weight);
+        Some(recent)
+    }
+
+    /// At the start of that step: adds them to what it began with.
+    pub fn add_recent(&mut self, model: &Model, recent: &[f64]) {
+        let Recent { change, act, applied, .. } = Recent::of(model);
+        self.velocity.iter_mut().zip(&recent[change]).for_each(|(own, weight)| *own -= weight);
+        let inputs =
+            self.act.iter_mut().chain(&mut self.ctrl).chain(self.applied.as_flattened_mut().as_flattened_mut());
+        inputs.zip(&recent[act.start..applied.end]).for_each(|(own, weight)| *own += weight);
+    }
+
     /// Whether it has anything to pull back through a solve.
     pub fn is_felt(&self) -> bool {
-        !self.pairs.is_empty() || self.position.iter().chain(&self.velocity).any(|&x| x != 0.0)
+        !self.impulses.is_empty() || self.position.iter().chain(&self.velocity).any(|&x| x != 0.0)
     }
 
     /// Moves all but the parts on inputs and parameters onto the numbers of `state`, and leaves zeros.
@@ -76,11 +96,11 @@ impl Covector {
         }
         self.position.fill(0.0);
         self.for_each_plain(state, |slot, x| x.seed(take(slot)));
-        for pair in &state.pair_impulses {
-            let weights = self.pair(pair.geoms).into_iter().flatten();
+        for pair in &state.impulses {
+            let weights = self.impulse(pair.source).into_iter().flatten();
             pair.numbers().into_iter().zip(weights).for_each(|(x, &weight)| x.seed(weight));
         }
-        self.pairs.clear();
+        self.impulses.clear();
     }
 
     /// Adds the adjoints of `state`, whose numbers are variables of a tape that has been swept.
@@ -95,10 +115,10 @@ impl Covector {
                 on_turn.iter_mut().zip(&local.v).for_each(|(slot, weight)| *slot += 0.5 * weight);
             }
         }
-        for pair in &state.pair_impulses {
+        for pair in &state.impulses {
             let weights = pair.numbers().map(Taped::adjoint);
-            if weights != [0.0; 4] {
-                block::add(self.pair_mut(pair.geoms), &weights);
+            if weights.iter().any(|weight| *weight != 0.0) {
+                block::add(self.impulse_mut(pair.source), &weights);
             }
         }
         self.for_each_plain(state, |slot, x| *slot += x.adjoint());
@@ -108,8 +128,9 @@ impl Covector {
 
     /// Pairs each entry that needs no change of coordinates with its number in `state`.
     fn for_each_plain(&mut self, state: &State<Taped>, visit: impl Fn(&mut f64, Taped)) {
-        let slots = self.velocity.iter_mut().chain(&mut self.act).chain(self.mocaps.as_flattened_mut());
-        let numbers = state.qvel.iter().chain(&state.act).chain(mocap_numbers(state));
+        let slots =
+            self.velocity.iter_mut().chain(&mut self.act).chain(self.mocaps.as_flattened_mut()).chain(&mut self.recent);
+        let numbers = state.qvel.iter().chain(&state.act).chain(mocap_numbers(state)).chain(&state.recent);
         slots.zip(numbers).for_each(|(slot, &x)| visit(slot, x));
     }
 }

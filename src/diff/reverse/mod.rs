@@ -15,6 +15,7 @@ pub use self::cost::Term;
 pub(super) use self::cost::Terms;
 pub(super) use self::sweep::sweep;
 use super::gradient::doubts;
+use crate::diagnostic::{Diagnostic, messages};
 use crate::error::{Error, Result};
 use crate::{Quantity, Run, Scene};
 
@@ -36,6 +37,8 @@ pub struct Sensitivity {
     pub fast_steps: usize,
     /// What makes the derivatives doubtful, as sentences.
     pub warnings: Vec<String>,
+    /// The same warnings, each with its code.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Scene {
@@ -102,8 +105,8 @@ impl Scene {
             return Err(Error::Run(format!("a derivative of the cost is {bad}; try a shorter run")));
         }
         let end = self.state.time + run.steps as f64 * self.params.timestep;
-        let mut warnings = if run.steps > 0 { run.controls.warnings(end) } else { Vec::new() };
-        warnings.extend(swept.tally.warnings().into_iter().chain(doubts(swept.tally.unconverged, &swept.growth)));
+        let mut diagnostics = if run.steps > 0 { run.controls.diagnostics(end) } else { Vec::new() };
+        diagnostics.extend(swept.tally.diagnostics().into_iter().chain(doubts(swept.tally.unconverged, &swept.growth)));
         Ok(Sensitivity {
             value: swept.value,
             by_state: swept.by_state,
@@ -111,7 +114,8 @@ impl Scene {
             by_quantity: swept.by_quantity,
             unconverged_steps: swept.tally.unconverged,
             fast_steps: swept.fast_steps,
-            warnings,
+            warnings: messages(&diagnostics),
+            diagnostics,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::model::memory::PairImpulse;
+use crate::model::outputs::{Impulse, Recent};
 use crate::sim::{Tally, Trace, World, search};
 use crate::stop::Stop;
 use crate::{Controls, Real, Scene, State, StepReport, Workspace};
@@ -11,7 +11,7 @@ use crate::{Controls, Real, Scene, State, StepReport, Workspace};
 /// Shows each list of the numbers that a step starts from, always in the same order.
 #[inline]
 pub(super) fn each_list<T: Real>(state: &mut State<T>, mut visit: impl FnMut(&mut [T])) {
-    for list in [&mut state.qpos, &mut state.qvel, &mut state.act, &mut state.ctrl, &mut state.tau] {
+    for list in [&mut state.qpos, &mut state.qvel, &mut state.act, &mut state.ctrl, &mut state.tau, &mut state.recent] {
         visit(list);
     }
     for mocap in &mut state.mocaps {
@@ -33,7 +33,7 @@ struct Entry {
 pub(super) struct Record {
     pub trace: Trace,
     numbers: Vec<f64>,
-    pairs: Vec<PairImpulse<f64>>,
+    pairs: Vec<Impulse<f64>>,
     entries: Vec<Entry>,
 }
 
@@ -46,7 +46,7 @@ impl Record {
     fn bytes(&self) -> usize {
         self.trace.bytes()
             + self.numbers.capacity() * size_of::<f64>()
-            + self.pairs.capacity() * size_of::<PairImpulse<f64>>()
+            + self.pairs.capacity() * size_of::<Impulse<f64>>()
             + self.entries.capacity() * size_of::<Entry>()
     }
 
@@ -60,7 +60,7 @@ impl Record {
     fn push(&mut self, start: &mut State, trace: &Trace) {
         let (numbers, first_pair) = (self.numbers.len(), self.pairs.len());
         each_list(start, |list| self.numbers.extend_from_slice(list));
-        self.pairs.extend_from_slice(&start.pair_impulses);
+        self.pairs.extend_from_slice(&start.impulses);
         self.entries.push(Entry { numbers, pairs: first_pair..self.pairs.len(), operations: self.trace.extend(trace) });
     }
 
@@ -72,7 +72,7 @@ impl Record {
             list.copy_from_slice(&self.numbers[next..next + list.len()]);
             next += list.len();
         });
-        self.pairs[entry.pairs.clone()].clone_into(&mut state.pair_impulses);
+        self.pairs[entry.pairs.clone()].clone_into(&mut state.impulses);
         entry.operations.clone()
     }
 }
@@ -114,6 +114,8 @@ impl Recorder<'_> {
     /// checkpoints against that of one recorded stretch.
     pub fn run(&mut self, steps: usize, memory: usize) -> Result<History> {
         let (mut head, mut checkpoints, mut state) = (Record::default(), Vec::new(), self.scene.state.clone());
+        // Every state of a record has the same lengths.
+        state.recent.resize(Recent::count(&self.scene.model), 0.0);
         let mut tally = Tally::default();
         while head.steps() < steps && head.bytes() < memory {
             tally.add(&self.step(head.steps(), &mut state, Some(&mut head))?);

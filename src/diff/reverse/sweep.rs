@@ -172,9 +172,11 @@ impl Sweep<'_> {
 
     /// Pulls back through one step: what the fast path covers by that, and the rest on the tape.
     fn through_step(&mut self, trace: &Trace, operations: Range<usize>) {
-        let world = World { model: &self.scene.model, params: &self.scene.params, start: &self.state };
-        self.coverage.find(world.model, trace, operations, usize::MAX);
+        let model = &self.scene.model;
+        self.coverage.find(model, trace, operations, usize::MAX);
         self.fast_steps += usize::from(self.coverage.is_whole());
+        let recent = self.adjoint.take_recent(model);
+        let world = World { model, params: &self.scene.params, start: &self.state };
         pull_inputs(world, &self.fast.tangents, &mut self.adjoint);
         if self.adjoint.is_felt() {
             self.fast.pull_back(world, trace, &self.coverage, &mut self.pull, &mut self.adjoint);
@@ -182,7 +184,8 @@ impl Sweep<'_> {
                 self.by_tape(trace);
             }
         }
-        self.adjoint.pairs.clear();
+        self.adjoint.impulses.clear();
+        recent.into_iter().for_each(|recent| self.adjoint.add_recent(model, &recent));
     }
 
     /// The present state, with every number a variable of `tape`.
@@ -190,10 +193,7 @@ impl Sweep<'_> {
         let mut state = self.state.cast::<Taped>();
         let mut renew = |list: &mut [Taped]| list.iter_mut().for_each(|x| *x = tape.variable(x.value()));
         each_list(&mut state, &mut renew);
-        for pair in &mut state.pair_impulses {
-            renew(std::slice::from_mut(&mut pair.normal));
-            renew(pair.total.as_mut_slice());
-        }
+        state.impulses.iter_mut().for_each(|own| *own = own.map(|x| tape.variable(x.value())));
         state
     }
 
@@ -208,7 +208,7 @@ impl Sweep<'_> {
         let mut end = start.clone();
         end.qpos.copy_from_slice(&stage.qpos);
         end.qvel.copy_from_slice(&stage.qvel);
-        stage.total_pair_impulses(&mut Vec::new(), &mut end.pair_impulses);
+        stage.total_impulses(&mut Vec::new(), &mut end.impulses);
         self.adjoint.seed(model, &end);
         tape.sweep();
         self.adjoint.gather(model, &start);

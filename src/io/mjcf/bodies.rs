@@ -105,7 +105,9 @@ impl<'a> Reader<'a> {
             }
         }
         for Member { element, class, frame } in named(members, &["site"]) {
-            let pose = self.compiler.pose(&self.classes.apply(element, class)?, frame)?;
+            let source = self.classes.apply(element, class)?;
+            let pose = self.compiler.pose(&source, frame)?;
+            self.zones.insert(element.text("name"), site_shape(&source, pose.half_length));
             let site = Site::new(element.text("name"), pose.pos).quat(pose.quat);
             body.sites.push(Site { place: Some(element.place()), ..site });
         }
@@ -217,6 +219,13 @@ impl<'a> Reader<'a> {
             (None, ..) => Err(element.error(format_args!("of type `{word}` is not supported; use a mesh"))),
         }
     }
+}
+
+fn site_shape(source: &Layered, half_length: Option<f64>) -> Result<Shape> {
+    let make = source.attribute("type").map_or(Ok(SHAPES[1].1), |kind| kind.keyword(&SHAPES[1..6]))?;
+    let size = source.partial("size", [0.005; 3])?;
+    let shape = make.filter(|_| size.iter().all(|own| *own >= 0.0)).map(|make| make(size, half_length));
+    shape.ok_or_else(|| source.element.error("has a negative `size`; give zero or more"))
 }
 
 /// 32 bits, which may be written with a sign: -1 sets them all.

@@ -16,6 +16,7 @@ pub(super) mod numerics;
 mod options;
 mod rotors;
 mod schema;
+mod sensors;
 mod tendons;
 mod tuning;
 
@@ -29,7 +30,7 @@ pub(super) use self::defaults::Layered;
 use self::options::Disabled;
 use super::xml::{Element, Tree};
 use crate::error::Result;
-use crate::{Blueprint, Quantity, Scene, Transmission};
+use crate::{Blueprint, Quantity, Scene, Shape, Transmission};
 
 /// Where each part of a scene was written. The lists are indexed as the model's are.
 #[derive(Default)]
@@ -59,6 +60,8 @@ struct Reader<'a> {
     spring_dampers: Vec<(usize, [f64; 2])>,
     /// The index of each actuator with a `dampratio`, with that ratio.
     damping_ratios: Vec<(usize, f64)>,
+    /// The shape of each site, which only a touch sensor needs to be sound.
+    zones: BTreeMap<&'a str, Result<Shape>>,
     /// The damping that actuators add to what they drive.
     rotor_damping: Vec<(Transmission, [f64; 3])>,
 }
@@ -80,6 +83,7 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
         driven: BTreeMap::new(),
         spring_dampers: Vec::new(),
         damping_ratios: Vec::new(),
+        zones: BTreeMap::new(),
         rotor_damping: Vec::new(),
     };
     reader.read_options(root)?;
@@ -93,12 +97,14 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
     reader.tune_to_inertia()?;
     reader.add_rotor_damping();
     reader.apply_flags();
+    reader.read_sensors(root)?;
     reader.read_keyframes(root)?;
 
     let Reader { blueprint, mut origins, warnings, .. } = reader;
     let mut scene = blueprint.build()?;
     origins.numerics = numerics::apply(root, &mut scene)?;
     scene.warnings = [schema::report_unread(root), warnings, scene.warnings].concat();
+    scene.warnings.extend(sensors::unwritten_axes(&scene.model));
     Ok((scene, origins))
 }
 

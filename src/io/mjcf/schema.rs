@@ -98,6 +98,15 @@ const RULES: &[Rule] = &[
         quiet: "cranklength interp lengthrange nsample user",
         ..EMPTY
     },
+    Rule {
+        names: "touch accelerometer velocimeter gyro force torque magnetometer rangefinder jointpos jointvel jointactuatorfrc \
+                jointlimitpos jointlimitvel jointlimitfrc ballquat ballangvel tendonpos tendonvel tendonactuatorfrc \
+                tendonlimitpos tendonlimitvel tendonlimitfrc actuatorpos actuatorvel actuatorfrc framepos framequat framexaxis \
+                frameyaxis framezaxis framelinvel frameangvel framelinacc frameangacc subtreecom subtreelinvel subtreeangmom",
+        physical: "name site joint tendon actuator body objtype objname reftype refname camera data cutoff delay interval",
+        quiet: "noise interp nsample user",
+        ..EMPTY
+    },
     Rule { names: "tendon", children: "fixed spatial", ..EMPTY },
     Rule { names: "fixed", children: "joint", ..TENDON },
     Rule { names: "spatial", children: "site geom pulley", ..TENDON },
@@ -187,11 +196,11 @@ const RULES: &[Rule] = &[
     Rule { names: "numeric", physical: "name data size", ..EMPTY },
 ];
 
-/// Elements that concern only pictures, readings or MuJoCo's memory.
-const QUIET: &str = "camera light material texture skin visual statistic size sensor";
+/// Elements that concern only pictures or MuJoCo's memory.
+const QUIET: &str = "camera light material texture skin visual statistic size";
 
 /// Elements that only group others, which are judged one by one.
-const SECTIONS: &str = "asset deformable contact tendon equality actuator extension";
+const SECTIONS: &str = "asset deformable contact tendon equality actuator sensor extension";
 
 /// Elements that bring bodies with them. Without those the scene would be another one, so they are refused.
 const STRUCTURAL: &str = "replicate attach composite flexcomp";

@@ -65,7 +65,7 @@ impl<'a> Layout<'a> {
             for &separator in separators.iter().filter(|&&own| may_separate(bare, own) || bare.starts_with('"')) {
                 let header = wrapped(&text[start..], separator);
                 let mut headers = cells(header.unwrap_or(bare), separator);
-                let Some(time) = options.time_among(&headers) else { continue };
+                let Some(time) = options.time_among(model, &headers) else { continue };
                 let rank = [options.has_quantity(model, &headers), separator != SPACES, bare == line];
                 let is_data = starts_with_digit(&headers[time]);
                 // Where columns are given by number, every line has a time and a quantity.

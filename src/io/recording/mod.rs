@@ -7,6 +7,7 @@ mod names;
 mod numbers;
 mod options;
 mod rows;
+mod stamps;
 mod table;
 mod times;
 mod units;
@@ -44,7 +45,7 @@ impl Recording {
         let layout = Layout::find(model, &text, &file, options)?;
         let header = Header::new(model, &layout.headers, options);
         let header = header.map_err(|error| error.at(format_args!("{file}:{}", layout.header_line)))?;
-        rows::gather(model, &layout, header, &file)?.into_recording(model)
+        rows::gather(model, &layout, header, &file)?.into_recording(model, options.span)
     }
 
     /// Takes the headers and cells of a table that is in memory, and treats them as those of a file.
@@ -64,7 +65,7 @@ impl Recording {
             .iter()
             .map(|column| columns[column.index].1.iter().map(|cell| cell.trim().to_owned()).collect())
             .collect();
-        table.into_recording(model)
+        table.into_recording(model, options.span)
     }
 
     /// Its inputs, with what was assumed in reading it.

@@ -9,6 +9,10 @@ use crate::model::layout::Kind;
 use crate::{Model, Quantity};
 
 pub(super) const TIME: &str = "time";
+pub(super) const FRAME: &str = "frame";
+
+/// What programs put before a header, as in `%time`.
+pub(super) const SIGNS: [char; 6] = ['%', '#', '@', '$', '_', ' '];
 
 /// The similarity, from 0 to 1, from which a word is taken for a mistyped name.
 const MISTYPED: f64 = 0.6;
@@ -41,14 +45,18 @@ pub(super) fn readings(header: &str) -> Vec<(&str, Option<&str>)> {
 }
 
 pub(super) fn is_time(header: &str) -> bool {
-    readings(header).iter().any(|(name, _)| name.eq_ignore_ascii_case(TIME))
+    readings(header).iter().any(|(name, _)| is_word(name, TIME))
+}
+
+pub(super) fn is_word(name: &str, word: &str) -> bool {
+    name.trim_start_matches(SIGNS).eq_ignore_ascii_case(word)
 }
 
 /// What a header means, and its unit. Nothing, for a column that has no bearing on the model.
 pub(super) fn meaning<'a>(model: &Model, header: &'a str) -> Result<Option<(Meaning, Option<&'a str>)>> {
     let readings = readings(header);
     for &(name, unit) in &readings {
-        if name.eq_ignore_ascii_case(TIME) {
+        if is_word(name, TIME) {
             return Ok(Some((Meaning::Time, unit)));
         }
         if let Some(quantity) = in_any_case(model, name)? {

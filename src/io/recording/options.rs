@@ -10,10 +10,13 @@
 pub struct RecordingOptions {
     /// Each header, and what to read it as; nothing, for a column to skip.
     pub(super) columns: Vec<(String, String)>,
+    pub(super) rate: Option<f64>,
+    pub(super) span: Option<[f64; 2]>,
 }
 
 impl RecordingOptions {
-    /// Reads the column headed `theirs` as `ours`, which is `time` or a quantity, perhaps with a unit in brackets.
+    /// Reads the column headed `theirs` as `ours`, which is `time`, `frame` or a quantity, perhaps with a unit in
+    /// brackets. A minus before a quantity negates the column.
     ///
     /// `theirs` may be in any letter case and leave out the header's unit. `#3` is the third column.
     #[must_use]
@@ -26,5 +29,17 @@ impl RecordingOptions {
     #[must_use]
     pub fn skip(self, theirs: &str) -> Self {
         self.column(theirs, "")
+    }
+
+    /// Takes the times from a rate (Hz). A column `frame` numbers the rows, and without one they are evenly spaced.
+    #[must_use]
+    pub fn rate(self, hertz: f64) -> Self {
+        Self { rate: Some(hertz), ..self }
+    }
+
+    /// Keeps only the rows from one time to another (s). Either may be infinite.
+    #[must_use]
+    pub fn span(self, from: f64, to: f64) -> Self {
+        Self { span: Some([from, to]), ..self }
     }
 }

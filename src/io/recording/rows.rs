@@ -3,7 +3,7 @@
 use csv::StringRecord;
 
 use super::dialect::{Layout, SPACES, cells, comment};
-use super::header::Header;
+use super::header::{Clock, Header};
 use super::numbers::{is_missing, is_number, shown, starts_with_digit};
 use super::table::Table;
 use crate::Model;
@@ -25,7 +25,7 @@ enum Kind {
     Data,
 }
 
-fn kind(row: &StringRecord, header: &Header) -> Kind {
+fn kind(row: &StringRecord, header: &Header, has_begun: bool) -> Kind {
     let cell = |index| row.get(index).unwrap_or("").trim();
     let (time, mut used) = (header.columns[0].index, header.columns.iter().map(|column| cell(column.index)));
     let first = row.iter().map(str::trim).find(|cell| !cell.is_empty()).unwrap_or("");
@@ -37,6 +37,14 @@ fn kind(row: &StringRecord, header: &Header) -> Kind {
             (true, _) => Kind::Blank,
             (_, true) => Kind::Words,
             _ => Kind::Data,
+        };
+    }
+    // Where rows are counted, one in which nothing was measured still takes its time.
+    if matches!(header.clock, Clock::Rows(_)) && has_begun && comment(first).is_none() && used.clone().all(is_missing) {
+        return if row.len() >= header.columns.iter().map(|own| own.index + 1).max().unwrap_or(0) {
+            Kind::Data
+        } else {
+            Kind::Blank
         };
     }
     let is_rule = |cell: &str| is_missing(cell) || cell.chars().all(|letter| "-=_*:\u{1a}".contains(letter));
@@ -70,7 +78,7 @@ pub(super) fn gather(model: &Model, layout: &Layout, header: Header, file: &str)
         if row.as_slice().contains('\n') && row.iter().any(|cell| cell.lines().skip(1).any(is_data)) {
             return Err(input_error!("{file}:{line}: a quote opens here and takes in the rows below; close it"));
         }
-        match kind(row, &table.header) {
+        match kind(row, &table.header, !table.lines.is_empty()) {
             Kind::Blank => {}
             // `min` is a unit too.
             Kind::Words | Kind::Summary if table.lines.is_empty() && !has_units => {

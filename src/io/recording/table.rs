@@ -2,12 +2,12 @@
 
 use csv::StringRecord;
 
-use super::header::{Header, listed};
+use super::header::{Clock, Header, listed};
 use super::names::Meaning;
 use super::numbers::Habit;
-use super::times;
 use super::units::{Scale, is_unstated};
-use crate::error::{Error, Result};
+use super::{stamps, times};
+use crate::error::{Error, Result, input_error};
 use crate::{Model, Recording};
 
 pub(super) struct Table {
@@ -29,14 +29,28 @@ impl Table {
         Self { name: name.to_owned(), header, cells, lines, header_line, unit_line: header_line, warnings }
     }
 
-    pub fn into_recording(mut self, model: &Model) -> Result<Recording> {
+    /// `span` is the first and the last time to keep (s).
+    pub fn into_recording(mut self, model: &Model, span: Option<[f64; 2]>) -> Result<Recording> {
         let habits = Vec::from_iter(self.cells.iter().map(|cells| Habit::of(cells.iter())));
-        let times = self.times(model, habits[0].among(&habits))?;
-        let mut recording = Recording::with_lines(&self.name, times, self.lines.clone())?;
+        let (times, has_bare_times) = self.times(model, habits[0].among(&habits))?;
+        // Rows with one stamp become one, in which each column has its last value.
+        let starts = Vec::from_iter((0..times.len()).filter(|&row| row == 0 || times[row] != times[row - 1]));
+        let ends = Vec::from_iter(starts.iter().skip(1).copied().chain([times.len()]));
+        if let Some(row) = (1..times.len()).find(|&row| times[row] == times[row - 1]) {
+            self.warnings.push(format!(
+                "{}: rows that repeat a time are merged, and the last values count; if the stamps are coarse, give the --rate.",
+                self.place(self.lines.get(row).copied())
+            ));
+        }
+        let lines = starts.iter().filter_map(|&row| self.lines.get(row).copied()).collect();
+        let mut recording = Recording::with_lines(&self.name, starts.iter().map(|&row| times[row]).collect(), lines)?;
+        recording.has_bare_times = has_bare_times;
         for (index, column) in self.header.columns.iter().enumerate().skip(1) {
             let (habit, scale) = (habits[index].among(&habits), self.scale(model, index)?);
             let value = |(row, cell)| habit.value(cell, scale).map_err(|error| self.blame(index, row, error));
             let values = self.cells[index].iter().enumerate().map(value).collect::<Result<Vec<_>>>()?;
+            let last = |(&first, &end): (&usize, &usize)| values[first..end].iter().copied().rfind(|own| !own.is_nan());
+            let values = Vec::from_iter(starts.iter().zip(&ends).map(|rows| last(rows).unwrap_or(f64::NAN)));
             recording = match &column.meaning {
                 Meaning::Series(quantity) => recording.column(quantity.clone(), values)?,
                 Meaning::Setting(quantity) => recording.setting(model, quantity.clone(), &values)?,
@@ -52,29 +66,45 @@ impl Table {
         });
         recording.warnings.extend(absent.iter().map(|name| format!("{place}: there is no column `{name}` to rename.")));
         recording.warnings.append(&mut self.warnings);
-        Ok(recording)
+        let Some([from, to]) = span else { return Ok(recording) };
+        let times = recording.times();
+        let rows = times.partition_point(|&time| time < from)..times.partition_point(|&time| time <= to);
+        if rows.is_empty() || from.is_nan() {
+            let [first, last] = [times.first(), times.last()].map(|time| time.copied().unwrap_or(0.0));
+            return Err(input_error!(
+                "{}: no row lies from {from} to {to} s; give a span within {first} to {last} s",
+                self.name
+            ));
+        }
+        Ok(recording.part(model, rows))
     }
 
-    fn times(&mut self, model: &Model, habit: Habit) -> Result<Vec<f64>> {
+    /// In seconds, and whether only for want of a unit.
+    fn times(&mut self, model: &Model, habit: Habit) -> Result<(Vec<f64>, bool)> {
         let cells = Vec::from_iter(&self.cells[0]);
-        let times = if times::is_clock(&cells) {
-            times::from_clock(&cells)
-        } else {
-            let has_no_unit = self.header.columns[0].unit.as_deref().is_none_or(is_unstated);
-            let first = cells.first().and_then(|cell| habit.value(cell, Scale::ONE).ok());
-            let scale = match first.filter(|_| has_no_unit).and_then(times::unix_unit) {
-                Some((scale, unit)) => {
-                    let place = self.place(self.header_line);
-                    self.warnings.push(format!(
-                        "{place}: the times are taken as {unit} since 1970; state their unit, as in `time [ms]`."
-                    ));
-                    scale
+        let has_no_unit = self.header.columns[0].unit.as_deref().is_none_or(is_unstated);
+        let first = cells.first().and_then(|cell| habit.value(cell, Scale::ONE).ok());
+        let (times, is_bare) = match self.header.clock {
+            Clock::Rows(rate) => (Ok((0..cells.len()).map(|row| row as f64 / rate).collect()), false),
+            Clock::Frames(rate) => {
+                let frames = times::from_numbers(&cells, habit, Scale::ONE);
+                (frames.map(|all| all.iter().map(|frame| (frame - all[0]) / rate).collect()), false)
+            }
+            Clock::Column => {
+                match (stamps::read(&cells, has_no_unit), first.filter(|_| has_no_unit).and_then(times::unix_unit)) {
+                    (Some(times), _) => (times, false),
+                    (None, Some((scale, unit))) => {
+                        let place = self.place(self.header_line);
+                        self.warnings.push(format!(
+                            "{place}: the times are taken as {unit} since 1970; state their unit, as in `time [ms]`."
+                        ));
+                        (times::from_numbers(&cells, habit, scale), false)
+                    }
+                    (None, None) => (times::from_numbers(&cells, habit, self.scale(model, 0)?), has_no_unit),
                 }
-                None => self.scale(model, 0)?,
-            };
-            times::from_numbers(&cells, habit, scale)
+            }
         };
-        times.map_err(|(row, error)| self.blame(0, row, error))
+        Ok((times.map_err(|(row, error)| self.blame(0, row, error))?, is_bare))
     }
 
     fn scale(&self, model: &Model, column: usize) -> Result<Scale> {

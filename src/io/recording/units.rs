@@ -84,6 +84,10 @@ impl Scale {
         if is_unstated(given) {
             return Ok(Self::ONE);
         }
+        // To an accelerometer, `g` is no gram.
+        if let ("g" | "G" | "mg", "m/s²") = (given, wanted) {
+            return Ok(Self { power: if given == "mg" { -3 } else { 0 }, factor: STANDARD_GRAVITY });
+        }
         let dimension = parse(wanted, false).map(|(dimension, _)| dimension);
         let readings = [false, true].map(|any_case| parse(given, any_case));
         match readings.iter().flatten().find(|(own, _)| Some(*own) == dimension) {

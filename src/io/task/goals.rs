@@ -92,8 +92,9 @@ pub(super) fn add_cost(task: &mut Task, node: &Node, folder: &Path) -> Result<Op
             }
             let path = folder.join(reference.text()?);
             let recording = reference.blame(Recording::load_with(&task.scene().model, path, &options))?;
-            let news = Vec::from_iter(recording.warnings.iter().filter(|own| !task.warnings.contains(own)).cloned());
-            task.warnings.extend(news);
+            let mut news = recording.diagnostics();
+            news.retain(|own| !task.diagnostics.contains(own));
+            task.diagnostics.extend(news);
             let all = || Ok(recording.columns.iter().map(|(quantity, _)| quantity.clone()).collect());
             let mut costs = Vec::new();
             for quantity in of.as_ref().map_or_else(all, |of| quantities(task, of))? {

@@ -9,14 +9,17 @@
 
 from ._core import InputError, RunError, __version__, set_threads
 from ._derivatives import Check, CheckEntry, Gradient, Jacobians, Sensitivity, check, grad, jacobians, reverse
+from ._diagnostics import Diagnostic, StictionWarning
 from ._identify import Estimate, Fit, identify
 from ._optimize import Plan, Task, optimize
 from ._rollout import Rollout, rollout, step
-from ._scene import Scene, State, StictionWarning, from_xml, load
+from ._scene import Contact, Scene, State, from_xml, load
 
 __all__ = [
     "Check",
     "CheckEntry",
+    "Contact",
+    "Diagnostic",
     "Estimate",
     "Fit",
     "Gradient",

@@ -54,13 +54,15 @@ class Batch:
         """One result for each member, as an array with a batch axis if the user gave a batch."""
         return parts[0] if self.first is None else np.stack(parts)
 
-    def warnings(self, lists: Sequence[Sequence[str]]) -> list[str]:
-        """The members' warnings. Each stands once, with the first member that has it."""
-        found: dict[str, list[int]] = {}
-        for member, sentences in enumerate(lists):
-            for sentence in sentences:
-                found.setdefault(sentence, []).append(member)
-        return [text if len(own) == self.size else f"member {own[0]}: {text}" for text, own in found.items()]
+    def warnings(self, lists: Sequence[Sequence[tuple[str, str]]]) -> list[tuple[str, str]]:
+        """The members' warnings with their codes. Each stands once, with the first member that has it."""
+        found: dict[tuple[str, str], list[int]] = {}
+        for member, warnings in enumerate(lists):
+            for warning in warnings:
+                found.setdefault(warning, []).append(member)
+        return [
+            (code, text if len(own) == self.size else f"member {own[0]}: {text}") for (code, text), own in found.items()
+        ]
 
 
 def _rows(array: Any, members: range) -> Any:

@@ -14,11 +14,12 @@ from . import _core
 from ._arrays import Floats, Names, check_shape, floats
 from ._batch import describe, run
 from ._core import InputError
-from ._scene import Scene, State, warn
+from ._diagnostics import Diagnosed, warn
+from ._scene import Scene, State
 
 
 @dataclass(frozen=True, eq=False)
-class Gradient:
+class Gradient(Diagnosed):
     """Values at the end of a run, with their derivatives. `gradient["block.x", "friction"]` is one of them."""
 
     of: tuple[str, ...]
@@ -61,12 +62,12 @@ def grad(
     members = run(_core.grad, batch, executor, of, wrt, None if mode is None else mode == "reverse")
     values, derivatives, sentences = zip(*members, strict=True)
     return Gradient(
-        tuple(of), tuple(wrt), batch.joined(values), batch.joined(derivatives), warn(batch.warnings(sentences))
+        tuple(of), tuple(wrt), batch.joined(values), batch.joined(derivatives), **warn(batch.warnings(sentences))
     )
 
 
 @dataclass(frozen=True, eq=False)
-class Sensitivity:
+class Sensitivity(Diagnosed):
     """A weighted sum over a run, with its derivatives."""
 
     value: Any
@@ -111,7 +112,7 @@ def reverse(
     members = run(_core.pull, batch, executor, list(weights), False, scene._names(wrt), table)
     value, _, by_state, by_control, by_quantity, sentences = zip(*members, strict=True)
     parts = [batch.joined(part) for part in (value, by_state, by_control, by_quantity)]
-    return Sensitivity(parts[0], parts[1], parts[2], parts[3], warn(batch.warnings(sentences)))
+    return Sensitivity(parts[0], parts[1], parts[2], parts[3], **warn(batch.warnings(sentences)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +144,11 @@ def jacobians(
     batch = describe(scene, 1, None, None if rows is None else rows[..., None, :], None, set, state)
     members = run(_core.jacobians, batch, executor, scene._names(wrt))
     result = Jacobians(*(batch.joined(part) for part in zip(*members, strict=True)))
-    warn([] if np.all(result.converged) else ["The solve did not converge, so the Jacobians may be wrong."])
+    warn(
+        []
+        if np.all(result.converged)
+        else [("unconverged_step", "The solve did not converge, so the Jacobians may be wrong.")]
+    )
     return result
 
 
@@ -161,7 +166,7 @@ class CheckEntry:
 
 
 @dataclass(frozen=True)
-class Check:
+class Check(Diagnosed):
     """The outcome of `check`. It is true if it passed."""
 
     passed: bool
@@ -191,4 +196,4 @@ def check(
     if batch.first is not None:
         raise InputError("check takes one run, not a batch; leave out the leading axis")
     passed, error, entries, sentences = _core.check(batch, scene._names(of), scene._names(wrt), tolerance)[0]
-    return Check(passed, error, tuple(CheckEntry(*entry) for entry in entries), warn(sentences))
+    return Check(passed, error, tuple(CheckEntry(*entry) for entry in entries), **warn(sentences))

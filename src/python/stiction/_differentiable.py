@@ -14,7 +14,8 @@ from . import _core
 from ._arrays import Floats, Names, Words, count, floats, padded
 from ._batch import Batch
 from ._core import InputError, RunError
-from ._scene import Array, Scene, State, warn
+from ._diagnostics import warn
+from ._scene import Array, Scene, State
 
 
 @dataclass(frozen=True, eq=False)

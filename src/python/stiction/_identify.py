@@ -17,8 +17,9 @@ from . import _core
 from ._arrays import Floats, Path, count
 from ._batch import spread
 from ._core import InputError
+from ._diagnostics import Diagnosed, warn
 from ._page import HasPage
-from ._scene import Scene, warn
+from ._scene import Scene
 from ._tables import is_table, recordings
 
 Unknowns: TypeAlias = str | Sequence[str] | Mapping[str, Any]
@@ -37,7 +38,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(HasPage):
+class Fit(HasPage, Diagnosed):
     """What `identify` found. `fit["friction"]` is an `Estimate`; the dicts are as in the command's JSON."""
 
     converged: bool
@@ -96,6 +97,7 @@ class Request:
     noise: list[tuple[str, float]]
     holdout: float
     use_velocities: bool
+    read_before_command: bool
     max_iterations: int
     farm: Callable[[list[tuple[int, str]]], list[Any]] | None
 
@@ -135,7 +137,10 @@ def identify(
     noise: Mapping[str, float] | None = None,
     holdout: float = 0.0,
     columns: Mapping[str, str] | None = None,
+    rate: float | None = None,
+    span: tuple[float | None, float | None] | None = None,
     use_velocities: bool = False,
+    read_before_command: bool = False,
     max_iterations: int = 100,
     executor: Executor | None = None,
 ) -> Fit:
@@ -151,15 +156,18 @@ def identify(
         prior: A mean and a standard deviation for some of them.
         noise: The standard deviation of some columns' noise.
         holdout: The share of the recordings to keep back and test on.
-        columns: A lab's own headers, with the quantities that they stand for.
+        columns: A lab's own headers, with the quantities that they stand for. A minus negates one.
+        rate: The rate (Hz) of a column `frame`, or else of the rows, in place of times.
+        span: The first and the last time to use (s).
         use_velocities: Whether to fit a velocity even where its position is recorded.
+        read_before_command: Whether each row was measured before its command was sent.
         executor: Where the runs are made. The result has the same bits as without one.
     """
     if not isinstance(scene, Scene):
         raise InputError(f"expected a stiction.Scene, from stiction.load, but got {type(scene).__name__}")
     is_one = isinstance(data, str | os.PathLike | np.ndarray) or is_table(data) or not hasattr(data, "__iter__")
     given = enumerate([data] if is_one else data)
-    logs = [log for index, own in given for log in recordings(scene, own, f"recording {index}", columns)]
+    logs = [log for index, own in given for log in recordings(scene, own, f"recording {index}", columns, rate, span)]
     fitted = scene.copy()
 
     def farm(jobs: list[tuple[int, str]]) -> list[Any]:
@@ -175,6 +183,7 @@ def identify(
         noise=list((noise or {}).items()),
         holdout=holdout,
         use_velocities=use_velocities,
+        read_before_command=read_before_command,
         max_iterations=count(max_iterations, "max_iterations"),
         farm=None if executor is None else farm,
     )
@@ -191,7 +200,7 @@ def identify(
         **found,
         parameters=parameters,
         correlations=correlations,
-        warnings=warn(sentences),
+        **warn(sentences),
         scene=fitted,
         _own=own,
         _text=description,

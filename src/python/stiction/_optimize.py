@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arrays import Floats, Names, Path, check_shape, count, floats
 from ._core import InputError
+from ._diagnostics import Diagnosed, warn
 from ._page import HasPage
-from ._scene import Scene, warn
+from ._scene import Scene
 from ._tables import recordings
 
 When: TypeAlias = Literal["end", "running", "always"] | float | tuple[float, float]
@@ -113,7 +114,7 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan(HasPage):
+class Plan(HasPage, Diagnosed):
     """The best plan of `optimize`. `stiction.rollout(plan.scene, plan.steps, controls=plan.controls)` replays it.
 
     Its figures come from the exact physics, and its lists are as in the command's JSON.
@@ -200,7 +201,9 @@ def optimize(
         controls={name: values[:-1].copy() for name, values in zip(names, columns[1:], strict=False)} or None,
         scene=Scene(scene, task._scene._source if isinstance(task, Task) else None),
         history=np.array(history).reshape(-1, 2),
-        warnings=warn([*sentences, *([] if found["converged"] else [f"Not converged: {found['reason']}."])]),
+        **warn(
+            [*sentences, *([] if found["converged"] else [("not_converged", f"Not converged: {found['reason']}.")])]
+        ),
         _table=dict(zip(header, columns, strict=True)),
         _text=description,
         _page=page,

@@ -14,12 +14,13 @@ from . import _core
 from ._arrays import Floats, Names, floats, padded
 from ._batch import Batch, describe, run
 from ._core import InputError
+from ._diagnostics import Diagnosed, warn
 from ._page import HasPage
-from ._scene import Scene, State, warn
+from ._scene import Scene, State
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rollout(HasPage):
+class Rollout(HasPage, Diagnosed):
     """A run, or a batch of them, with a row for the start and for each step.
 
     `rollout["block.x"]` is one column, and `pandas.DataFrame(rollout.to_dict())` a frame.
@@ -113,7 +114,7 @@ def rollout(
         values=table[..., table.shape[-1] - len(names) :],
         final=scene._split(batch.joined(numbers), batch.joined(list(padded(memories)))),
         unconverged_steps=batch.joined(unconverged),
-        warnings=warn(batch.warnings(sentences)),
+        **warn(batch.warnings(sentences)),
         _states=scene._split(table, None) if of is None else None,
         _batch=batch,
     )

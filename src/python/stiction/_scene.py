@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -14,20 +13,26 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arrays import Floats, Names, Path, check_shape, count, floats
 from ._core import InputError
+from ._diagnostics import Diagnostic, warn
+from ._diagnostics import StictionWarning as StictionWarning  # Pickles of format 1 name it here.
 
 Array = TypeVar("Array")
 
 
-class StictionWarning(UserWarning):
-    """A reason to doubt a result. The result's `warnings` has the same sentences."""
+@dataclass(frozen=True, eq=False)
+class Contact:
+    """A point at which two geoms touch. Vectors are in the world frame."""
 
-
-def warn(sentences: Iterable[str]) -> tuple[str, ...]:
-    """Issue each sentence once, from the caller of the public function, and return them."""
-    unique = tuple(dict.fromkeys(sentences))
-    for sentence in unique:
-        warnings.warn(sentence, StictionWarning, stacklevel=3)
-    return unique
+    geoms: tuple[str, str]
+    #: The gap, which is negative in an overlap (m).
+    distance: float
+    #: From the first geom to the second.
+    normal: Floats
+    point: Floats
+    #: On the second geom, in the last solve (N). Zero before any step.
+    force: Floats
+    #: Whether it carried that force without slipping.
+    sticks: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +127,7 @@ class Scene:
         numbers = [floats(value, f"`{name}`") for name, value in values.items()]
         for name, number in zip(values, numbers, strict=True):
             check_shape(number.shape, f"`{name}`", (), batch=False)
-        warn(self._core.set(list(values), [float(number) for number in numbers]))
+        warn(("scene", own) for own in self._core.set(list(values), [float(number) for number in numbers]))
 
     def set_keyframe(self, key: str | int) -> None:
         """Move to a keyframe, by its name or index."""
@@ -137,7 +142,7 @@ class Scene:
         if ctrl is not None and not self._core.try_ctrl(ctrl):
             self.ctrl = floats(ctrl, "ctrl")
         if self._core.step(1 if steps == 1 else count(steps, "steps")):
-            warn(["The solve did not converge in a step; try a shorter timestep."])
+            warn([("unconverged_step", "The solve did not converge in a step; try a shorter timestep.")])
 
     @property
     def state(self) -> State[Any]:
@@ -213,6 +218,18 @@ class Scene:
         """What was ignored or mended in loading it."""
         return self._core.warnings()
 
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """Each of `warnings`, with its code."""
+        return [Diagnostic("scene", own) for own in self.warnings]
+
+    def contacts(self) -> list[Contact]:
+        """The points at which geoms touch, overlap or carry a force."""
+        return [
+            Contact((first, second), distance, np.array(normal), np.array(point), np.array(force), sticks)
+            for (first, second), distance, (normal, point, force), sticks in self._core.contacts()
+        ]
+
     def _names(self, names: Names) -> list[str]:
         if isinstance(names, str):
             return self._core.split(names)
@@ -274,7 +291,7 @@ def load(
     scene = Scene(_core.Scene.load(path, options), Source(os.path.abspath(path), None, options))
     if key is not None:
         scene.set_keyframe(key)
-    warn(scene.warnings)
+    warn(scene.diagnostics)
     return scene
 
 
@@ -291,5 +308,5 @@ def from_xml(
     scene = Scene(_core.Scene.from_xml(text, options), Source(None, text, options))
     if key is not None:
         scene.set_keyframe(key)
-    warn(scene.warnings)
+    warn(scene.diagnostics)
     return scene

@@ -47,11 +47,21 @@ def _cells(values: Any) -> Floats | list[str]:
     return ["" if cell is None or str(cell) == "<NA>" else str(cell) for cell in array.tolist()]
 
 
-def recordings(scene: Scene, data: Any, name: str, columns: Mapping[str, str] | None = None) -> list[_core.Recording]:
+def recordings(
+    scene: Scene,
+    data: Any,
+    name: str,
+    columns: Mapping[str, str] | None = None,
+    rate: float | None = None,
+    span: tuple[float | None, float | None] | None = None,
+) -> list[_core.Recording]:
     """What a path to a file or folder holds, or a table that messages call `name`."""
-    renamed = list((columns or {}).items())
+    if span is not None and np.array(span, dtype=object).shape != (2,):
+        raise InputError(f"the span is {span!r}; give the first and the last time in seconds, or None for either")
+    ends = None if span is None else (-np.inf if span[0] is None else span[0], np.inf if span[1] is None else span[1])
+    options = (list((columns or {}).items()), rate, ends)
     if isinstance(data, str | os.PathLike):
-        return _core.Recording.load(scene._core, data, renamed)
+        return _core.Recording.load(scene._core, data, options)
     if not is_table(data):
         raise InputError(f"{name} is a {type(data).__name__}; give a path, a dict of arrays or a data frame")
     table = columns_of(data)
@@ -59,4 +69,4 @@ def recordings(scene: Scene, data: Any, name: str, columns: Mapping[str, str] | 
     if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
         raise InputError(f"{name} needs columns of one length, but their shapes are {shapes}")
     cells = [(header, _cells(values)) for header, values in table.items()]
-    return [_core.Recording.from_table(scene._core, name, cells, renamed)]
+    return [_core.Recording.from_table(scene._core, name, cells, options)]

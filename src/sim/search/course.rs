@@ -18,7 +18,7 @@ pub(super) struct Checkpoint {
     pub motion: Snapshot,
     pub remaining: f64,
     mark: Mark,
-    pair_impulses: usize,
+    impulses: usize,
     report: StepReport,
 }
 
@@ -60,7 +60,7 @@ impl Snapshot {
 impl Course {
     pub fn new(model: &Model) -> Self {
         let (motion, report) = (Snapshot::new(model), StepReport::default());
-        let start = Checkpoint { motion, remaining: 0.0, mark: Mark::default(), pair_impulses: 0, report };
+        let start = Checkpoint { motion, remaining: 0.0, mark: Mark::default(), impulses: 0, report };
         Self { stage: Stage::new(model), trace: Trace::default(), records: false, report, start }
     }
 
@@ -81,7 +81,7 @@ impl Course {
     pub fn begin_substep(&mut self, model: &Model, trees: &[usize]) {
         let Self { stage, start, .. } = self;
         start.motion.take(model, trees, stage);
-        (start.remaining, start.pair_impulses) = (stage.remaining, stage.pair_impulses.len());
+        (start.remaining, start.impulses) = (stage.remaining, stage.impulses.len());
         (start.mark, start.report) = (self.trace.mark(), self.report);
     }
 
@@ -91,7 +91,7 @@ impl Course {
         debug_assert!(duration > 0.0 && duration <= start.remaining);
         start.motion.restore(world.model, trees, stage);
         stage.remaining = start.remaining;
-        stage.pair_impulses.truncate(start.pair_impulses);
+        stage.impulses.truncate(start.impulses);
         self.trace.rewind(start.mark);
         self.report = start.report.with_work_of(&self.report);
         stage.lead(world, trees, duration, drift);

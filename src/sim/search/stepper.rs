@@ -194,7 +194,7 @@ impl Stepper {
         for count in 1..=MOST_TRIES {
             let course = &mut self.runner.course;
             self.start.restore(world.model, &self.trees, &mut course.stage);
-            course.stage.pair_impulses.clear();
+            course.stage.impulses.clear();
             course.trace.rewind(mark);
             course.report = report.with_work_of(&course.report);
             self.runner.warm.remembered.clear();
@@ -231,7 +231,7 @@ impl Stepper {
         for (thread, helper) in self.helpers.iter().enumerate() {
             share(thread).for_each(|group| runner.take_trees(world.model, helper, group.trees));
             runner.warm.remembered.extend_from_slice(&helper.warm.remembered);
-            runner.course.stage.pair_impulses.extend_from_slice(&helper.course.stage.pair_impulses);
+            runner.course.stage.impulses.extend_from_slice(&helper.course.stage.impulses);
             runner.course.report.absorb(&helper.course.report);
         }
     }
@@ -282,10 +282,12 @@ impl Stepper {
     /// Moves `state`, which the last step started from, to that step's end.
     pub fn commit(&mut self, model: &Model, params: &Params, state: &mut State) {
         let Runner { course, warm, .. } = &self.runner;
+        state.begin_recent(model, params.timestep);
         advance_inputs(model, params, state);
         state.qpos.copy_from_slice(&course.stage.qpos);
         state.qvel.copy_from_slice(&course.stage.qvel);
-        course.stage.total_pair_impulses(&mut self.order, &mut state.pair_impulses);
+        state.end_recent();
+        course.stage.total_impulses(&mut self.order, &mut state.impulses);
         state.memory.settled = true;
         state.memory.add_kicks(&warm.kick);
         state.memory.constraints.clone_from(&warm.remembered);

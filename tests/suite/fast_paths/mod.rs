@@ -119,11 +119,12 @@ impl Case {
         findings.fast_states += usize::from(got.is_fast);
     }
 
-    /// The forces between the floor and each body, and between the first bodies, after some steps.
+    /// The forces between the floor and each body, and between the first bodies, and the sensors, after some steps.
     fn forces(&self, steps: usize) -> Vec<(usize, Quantity)> {
         let pairs = (0..9).map(|body| format!("floor+gb{body}")).chain((1..3).map(|body| format!("gb0+gb{body}")));
         let names = pairs.flat_map(|pair| ["force", "fx", "fz"].map(|part| format!("{pair}.{part}")));
-        names.filter_map(|name| Some((steps, Quantity::parse(&self.scene.model, &name).ok()?))).collect()
+        let all = names.chain(["*.*".to_owned()]).flat_map(|name| self.scene.quantities(&name).unwrap_or_default());
+        all.map(|quantity| (steps, quantity)).collect()
     }
 
     /// Holds a short run's sensitivities of the state and the contact forces, by everything, to the dual step.

@@ -176,7 +176,7 @@ impl Maker {
             r#"<body name="{name}" pos="{pos}" euler="{euler}"{gravcomp}>
             <inertial mass="{mass}" pos="{center}" fullinertia="0.004 0.005 0.006 {products}"/>
             <geom name="g{name}" {shape} condim="{condim}" contype="{side}" conaffinity="{}"/>
-            <site name="s{name}" pos="0.03 -0.02 0.04" euler="0.3 0.2 0.1"/>"#,
+            <site name="s{name}" size="0.1" pos="0.03 -0.02 0.04" euler="0.3 0.2 0.1"/>"#,
             3 - side
         );
         self.note(
@@ -199,7 +199,21 @@ impl Maker {
         self.tree(&format!("0 0 {height}"), &["free"], shape, 1, depth)
     }
 
+    /// In every other scene, a sensor of each kind that takes its own way through the step's outputs.
+    fn sensors(&self) -> String {
+        let bodies = (0..self.bodies).flat_map(|body| {
+            ["force", "torque", "accelerometer", "touch", "gyro"]
+                .map(|kind| format!(r#"<{kind} name="{kind}{body}" site="sb{body}"/>"#))
+        });
+        let joints = self.joints.iter().flat_map(|joint| {
+            ["jointlimitfrc", "jointactuatorfrc"]
+                .map(|kind| format!(r#"<{kind} name="{kind}{joint}" joint="{joint}"/>"#))
+        });
+        format!("<sensor>{}</sensor>", String::from_iter(bodies.chain(joints).filter(|_| self.seed % 2 == 1)))
+    }
+
     pub fn finish(mut self, world: &str) -> Case {
+        self.sections += &self.sensors();
         let xml = format!(
             r#"<mujoco><compiler angle="radian"/>{ASSETS}<worldbody>{world}</worldbody><actuator>{}</actuator>{}</mujoco>"#,
             self.actuators, self.sections

@@ -34,6 +34,7 @@ pub(in crate::diff::fast) struct Contact {
     pub geoms: [usize; 2],
     pub first_row: usize,
     pub rows: usize,
+    pub point: Vector3<f64>,
     pub axes: [Vector3<f64>; 3],
     /// Its entry in [`Kick::ellipses`], if its friction depends on more than its load.
     pub ellipse: Option<usize>,
@@ -177,6 +178,7 @@ impl Kick {
             geoms,
             first_row,
             rows,
+            point,
             axes,
             ellipse,
             downward: matches!(row.subject, Subject::Contact { downward: true, .. }),
