@@ -197,7 +197,10 @@ impl Linear<'_> {
             let (slope, curvature) = parabolas.iter().fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
             let least = -slope / curvature;
             let error = parabolas.iter().map(|own| (own.0 + own.1 * least).powi(2)).sum::<f64>().sqrt() / curvature;
-            let half = student_reach(held.len() as f64 - 1.0) * error;
+            // The curvature may be that of a bump too. By Fieller's theorem there is no interval unless it is clearly positive.
+            let (reach, mean) = (student_reach(held.len() as f64 - 1.0), curvature / held.len() as f64);
+            let doubt = reach * parabolas.iter().map(|own| (own.1 - mean).powi(2)).sum::<f64>().sqrt() / curvature;
+            let half = reach * error / (1.0 - doubt * doubt).sqrt();
             let ends = if half >= 0.0 { [least - half, least + half] } else { [f64::NEG_INFINITY, f64::INFINITY] };
             let ((min, max), value) = (objective.setup.parameters[index].bounds, center.shared[index]);
             let ends = ends.map(|end| end.clamp(min - value, max - value));

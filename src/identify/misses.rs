@@ -61,7 +61,9 @@ impl<'a> Miss<'a> {
             motion: range(&measured).max(sensors.range[track.unit as usize]),
             is_cut: chain.len() > 1,
             excess: median / noise,
-            cause: cause(log, track, &measured, range(&predicted), noise).filter(|_| error > UNEXPLAINED * noise),
+            cause: (error > UNEXPLAINED * noise)
+                .then(|| cause(log, track, &measured, range(&predicted), noise))
+                .flatten(),
         }
     }
 
@@ -109,13 +111,25 @@ fn cause(log: &Log, track: &Track, path: &[Vector3<f64>], predicted: f64, noise:
     {
         return Some("It moves on another scale than the scene, so check its unit; state one as in `block.x [mm]` or `knee.q [deg]`".to_owned());
     }
-    let still = path.iter().position(|own| own.norm() > (STILL.0 * motion).max(ABSURD_RATIO * noise))?;
-    (is_pose && log.inputs.inputs().is_empty() && still > HEAD.max((STILL.1 * path.len() as f64) as usize)).then(|| {
-        format!(
-            "It stands still until {0} s, so the first rows may be from before the motion; try --span {0}:",
-            time(still)
-        )
-    })
+    let moves = moves_from(log)
+        .filter(|&row| is_pose && row - log.rows.start > HEAD.max((STILL.1 * log.rows.len() as f64) as usize))?;
+    Some(format!(
+        "Nothing moves until {0} s, so the first rows may be from before the motion; try --span {0}:",
+        log.time(moves)
+    ))
+}
+
+/// The first row in which any pose has left its place, in a recording without inputs.
+fn moves_from(log: &Log) -> Option<usize> {
+    let poses =
+        log.tracks.iter().filter(|track| track.motion.is_some() && !track.is_rate() && log.inputs.inputs().is_empty());
+    let each = poses.filter_map(|track| {
+        let path = path(&track.samples);
+        let least = (STILL.0 * range(&path))
+            .max(ABSURD_RATIO * quantile(&mut Vec::from_iter(roughness(log, track, &path)), 0.5));
+        Some(track.samples[path.iter().position(|own| own.norm() > least)?].row)
+    });
+    each.min()
 }
 
 /// The errors of each track of a recording, row by row.
