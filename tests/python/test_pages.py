@@ -185,7 +185,9 @@ def test_a_fit_shows_each_recording_as_a_ghost(open_page: Opener, tmp_path: Path
         subprocess.run([STICTION, "simulate", SLIDE, *options, "--out", folder / f"{name}.csv"], check=True)
     page = open_page("identify", SLIDE, folder, "--fit", "friction=0.5")
     assert float(page.locator("tbody td").nth(1).inner_text()) == pytest.approx(0.3, abs=1e-3)
-    expect(page.locator("figcaption")).to_have_text(["Measured and fitted: block.x", "Residuals: block.x", "friction"])
+    fitted = ["Measured and fitted: block.x", "Residuals: block.x", "friction"]
+    laws = ["floor+block: coefficient against slip", "floor+block: against one point's load, at rest"]
+    expect(page.locator("figcaption")).to_have_text(fitted + laws)
     expect(page.locator("img")).to_have_count(0)
 
     for name, end in [("slow.csv", "0.300 s"), ("<img src=x onerror=alert(1)>.csv", "0.600 s")]:
