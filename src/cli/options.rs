@@ -176,9 +176,7 @@ impl ColumnOptions {
     }
 
     pub fn resolve(&self) -> Result<RecordingOptions> {
-        let options = self.rate.into_iter().fold(RecordingOptions::default(), RecordingOptions::rate);
-        let options = self.span.into_iter().fold(options, |options, [from, to]| options.span(from, to));
-        self.column.iter().try_fold(options, |options, text| {
+        self.column.iter().try_fold(RecordingOptions::timed(self.rate, self.span), |options, text| {
             // Their header may hold an equals sign anywhere, and a quantity only within quotes.
             let is_outside = |&(at, _): &(usize, &str)| text[at..].matches('"').count().is_multiple_of(2);
             match text.rmatch_indices('=').find(is_outside) {

@@ -7,6 +7,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::locate::independent;
+use super::loss::UNEXPLAINED;
 use super::segment::{Segment, Setup};
 use super::stages::{Course, Reached};
 use super::start::{Coordinate, Start};
@@ -23,8 +24,6 @@ const CLEAR_GAIN: f64 = 0.1;
 const LEAST_SIGNAL: f64 = 10.0;
 /// A gap (m) that is as good as touching, and the nudge that finds which coordinate closes it.
 const TOUCHING: f64 = 1e-6;
-/// A fit whose error is this many times the noise has something left to explain.
-pub(super) const UNEXPLAINED: f64 = 3.0;
 
 /// The opening of a recording, from this start.
 fn opening<'a>(whole: &Segment<'a>, start: Start) -> Segment<'a> {

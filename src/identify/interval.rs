@@ -4,7 +4,7 @@ use nalgebra::{DMatrix, DVector};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::hidden::UNEXPLAINED;
+use super::loss::UNEXPLAINED;
 use super::objective::Objective;
 use super::scatter::{NORMAL_REACH, student_reach};
 use super::segment::{Pace, Segment};
@@ -166,8 +166,9 @@ impl Linear<'_> {
         amounts.find(has_risen).unwrap_or(amount * f64::INFINITY)
     }
 
-    /// For runs with impacts that stray, whose cost has slopes that describe its bumps: the ends of the interval around the minimum of its trend, from
-    /// the fitted value. The starts are held as first estimated, since fitted ones suit the fitted values alone.
+    /// For runs with impacts that stray, whose cost has slopes that describe its bumps: the ends of the interval around the
+    /// minimum of its trend, from the fitted value. The starts are held as first estimated, since fitted ones suit the fitted
+    /// values alone.
     fn trends(&self, tested: &[usize], limits: &DVector<f64>) -> Vec<[f64; 2]> {
         let Reached { objective, point, .. } = self.reached;
         let held = Vec::from_iter(objective.segments.iter().map(Segment::alone).map(Segment::held));
@@ -208,11 +209,9 @@ impl Linear<'_> {
         };
         // A parabola says nothing far beyond its points, so they move out until they show the cost rising.
         let widened = |&index: &usize| {
-            let mut tries =
-                (0..=TREND_DOUBLINGS).map(|doublings| (doublings, ends(index, TREND_SPAN * 2.0_f64.powi(doublings))));
-            tries
-                .find(|(doublings, (_, is_near))| *is_near || *doublings == TREND_DOUBLINGS)
-                .map_or([0.0; 2], |own| own.1.0)
+            let within = |doublings: i32| ends(index, TREND_SPAN * 2.0_f64.powi(doublings));
+            let near = (0..TREND_DOUBLINGS).map(within).find(|(_, is_near)| *is_near);
+            near.unwrap_or_else(|| within(TREND_DOUBLINGS)).0
         };
         tested.iter().map(widened).collect()
     }

@@ -108,9 +108,7 @@ impl<'a> Locator<'a> {
                 new
             };
             let anywhere = shaken(candidates);
-            let measured =
-                independent(&Self::new(self.log, self.targets.clone()).jacobian(&anywhere, candidates), LEAST_EFFECT);
-            let measured = Vec::from_iter(measured.into_iter().map(|index| candidates[index]));
+            let measured = Self::new(self.log, self.targets.clone()).measured(&anywhere, candidates);
             let mut trial = shaken(&measured);
             let reached = self.descend(&mut trial, &measured);
             // One that is only a little better may be another elbow, which the scene's pose should decide.

@@ -21,6 +21,8 @@ const LEAST_HEIGHT_SHARE: f64 = 0.5;
 const HELD_DRIFT: f64 = 1.0 / 3.0;
 /// Where every residual is far out, the loss is a line, whose curvature says nothing.
 pub(super) const LEAST_FIRMNESS: f64 = 0.25;
+/// A fit whose error is this many times the noise has something left to explain.
+pub(super) const UNEXPLAINED: f64 = 3.0;
 
 #[derive(Clone)]
 pub(super) struct Loss<'a> {

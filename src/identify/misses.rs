@@ -5,7 +5,7 @@
 
 use nalgebra::Vector3;
 
-use super::hidden::UNEXPLAINED;
+use super::loss::UNEXPLAINED;
 use super::run::Prediction;
 use super::segment::{Segment, Setup, chains};
 use super::signal::{HEAD, path, quantile, range, roughness};
@@ -44,12 +44,12 @@ struct Miss<'a> {
 }
 
 impl<'a> Miss<'a> {
-    /// `errors` are those of the track's last samples.
-    fn new(setup: Setup, chain: &[Segment<'a>], track: &'a Track, errors: &[Vector3<f64>]) -> Self {
+    /// `errors` are those of the track's last samples, and `rest` is its recording's [`rest_until`].
+    fn new(setup: Setup, chain: &[Segment<'a>], track: &'a Track, errors: &[Vector3<f64>], rest: Option<f64>) -> Self {
         let log = chain[0].log;
         let (measured, sensors) = (path(&track.samples), setup.sensors);
         let mut sizes = Vec::from_iter(errors.iter().map(|own| own.norm() / (track.width() as f64).sqrt()));
-        let noise = quantile(&mut Vec::from_iter(roughness(log, track, &measured)), 0.5).max(sensors.noise_of(track));
+        let noise = own_noise(log, track, &measured).max(sensors.noise_of(track));
         let [error, median] = [MOST_ROWS, 0.5].map(|share| quantile(&mut sizes, share));
         let predicted =
             Vec::from_iter(measured[measured.len() - errors.len()..].iter().zip(errors).map(|(a, b)| a + b));
@@ -62,7 +62,7 @@ impl<'a> Miss<'a> {
             is_cut: chain.len() > 1,
             excess: median / noise,
             cause: (error > UNEXPLAINED * noise)
-                .then(|| cause(log, track, &measured, range(&predicted), noise))
+                .then(|| cause(log, track, &measured, range(&predicted), noise, rest))
                 .flatten(),
         }
     }
@@ -86,12 +86,18 @@ impl<'a> Miss<'a> {
 }
 
 /// What a column's own path shows to be wrong with it. `predicted` is how far its prediction moves.
-fn cause(log: &Log, track: &Track, path: &[Vector3<f64>], predicted: f64, noise: f64) -> Option<String> {
+fn cause(
+    log: &Log,
+    track: &Track,
+    path: &[Vector3<f64>],
+    predicted: f64,
+    noise: f64,
+    rest: Option<f64>,
+) -> Option<String> {
     let (motion, time) = (range(path), |sample: usize| log.time(track.samples[sample].row));
     let steps = Vec::from_iter(path.windows(2).map(|pair| (pair[1] - pair[0]).norm()));
     let usual = quantile(&mut steps.clone(), 0.9);
-    let is_pose = track.motion.is_some() && !track.is_rate();
-    let jump = steps.iter().position(|&step| is_pose && step > (JUMP.0 * motion).max(JUMP.1 * usual));
+    let jump = steps.iter().position(|&step| track.is_pose() && step > (JUMP.0 * motion).max(JUMP.1 * usual));
     if let Some(sample) = jump {
         let place = log.recording.place(track.samples[sample + 1].row);
         return Some(format!("It jumps at {place}, as when tracking is lost; empty those cells, or choose a --span"));
@@ -111,25 +117,24 @@ fn cause(log: &Log, track: &Track, path: &[Vector3<f64>], predicted: f64, noise:
     {
         return Some("It moves on another scale than the scene, so check its unit; state one as in `block.x [mm]` or `knee.q [deg]`".to_owned());
     }
-    let moves = moves_from(log)
-        .filter(|&row| is_pose && row - log.rows.start > HEAD.max((STILL.1 * log.rows.len() as f64) as usize))?;
-    Some(format!(
-        "Nothing moves until {0} s, so the first rows may be from before the motion; try --span {0}:",
-        log.time(moves)
-    ))
+    let time = rest.filter(|_| track.is_pose())?;
+    Some(format!("Nothing moves until {time} s, so the first rows may be from before the motion; try --span {time}:"))
 }
 
-/// The first row in which any pose has left its place, in a recording without inputs.
-fn moves_from(log: &Log) -> Option<usize> {
-    let poses =
-        log.tracks.iter().filter(|track| track.motion.is_some() && !track.is_rate() && log.inputs.inputs().is_empty());
+/// The time until which every pose keeps its place, if a recording without inputs begins so.
+fn rest_until(log: &Log) -> Option<f64> {
+    let poses = log.tracks.iter().filter(|track| track.is_pose() && log.inputs.inputs().is_empty());
     let each = poses.filter_map(|track| {
         let path = path(&track.samples);
-        let least = (STILL.0 * range(&path))
-            .max(ABSURD_RATIO * quantile(&mut Vec::from_iter(roughness(log, track, &path)), 0.5));
+        let least = (STILL.0 * range(&path)).max(ABSURD_RATIO * own_noise(log, track, &path));
         Some(track.samples[path.iter().position(|own| own.norm() > least)?].row)
     });
-    each.min()
+    let row = each.min()?;
+    (row - log.rows.start > HEAD.max((STILL.1 * log.rows.len() as f64) as usize)).then(|| log.time(row))
+}
+
+fn own_noise(log: &Log, track: &Track, path: &[Vector3<f64>]) -> f64 {
+    quantile(&mut Vec::from_iter(roughness(log, track, path)), 0.5)
 }
 
 /// The errors of each track of a recording, row by row.
@@ -153,8 +158,9 @@ pub(super) fn diagnose(setup: Setup, segments: &[Segment], mut runs: &[Predictio
     let mut columns: Vec<Vec<Miss>> = Vec::new();
     for chain in chains(segments) {
         let (log, errors) = (chain[0].log, errors(chain, runs.split_off(..chain.len())?));
+        let rest = rest_until(log);
         for (track, errors) in log.tracks.iter().zip(errors).filter(|(_, errors)| !errors.is_empty()) {
-            let miss = Miss::new(setup, chain, track, &errors);
+            let miss = Miss::new(setup, chain, track, &errors, rest);
             match columns.iter_mut().find(|own| own[0].column().target == miss.column().target) {
                 Some(own) => own.push(miss),
                 None => columns.push(vec![miss]),

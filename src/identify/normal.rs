@@ -2,8 +2,7 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::hidden::UNEXPLAINED;
-use super::loss::{LEAST_FIRMNESS, Loss, firmness};
+use super::loss::{LEAST_FIRMNESS, Loss, UNEXPLAINED, firmness};
 use super::run::Sloped;
 use super::scatter::{NORMAL_REACH, Series, student_reach};
 use super::segment::{Segment, with_places};

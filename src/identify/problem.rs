@@ -6,6 +6,7 @@ use super::objective::Objective;
 use super::segment::Segment;
 use super::signal::MEDIAN_OF_NORMAL;
 use super::stages::uncorrected;
+use super::start::Start;
 use super::study::Study;
 use super::unknown::assignments;
 use super::{FitOptions, Recording, Unknown};
@@ -23,6 +24,8 @@ use crate::{Result, Scene, assign};
 /// has those.
 pub struct FitProblem<'a> {
     study: Study<'a>,
+    /// Of each recording that is fitted. Finding one may take runs of its own.
+    starts: Vec<(usize, Start)>,
     has_free_starts: bool,
     /// The factor on all the residuals.
     scale: f64,
@@ -36,8 +39,9 @@ impl<'a> FitProblem<'a> {
         unknowns: &[Unknown],
         options: &'a FitOptions,
     ) -> Result<Self> {
-        let problem =
-            Self { study: Study::new(scene, recordings, unknowns, options)?, has_free_starts: false, scale: 1.0 };
+        let study = Study::new(scene, recordings, unknowns, options)?;
+        let starts = study.wholes(false).into_iter().map(|whole| (whole.log.index, whole.start)).collect();
+        let problem = Self { study, starts, has_free_starts: false, scale: 1.0 };
         let size = DVector::from_vec(problem.residuals(&problem.guess())?).norm();
         Ok(Self { scale: size.max(1.0).recip(), ..problem })
     }
@@ -66,7 +70,10 @@ impl<'a> FitProblem<'a> {
     }
 
     fn segments(&self) -> Vec<Segment<'_>> {
-        let wholes = self.study.wholes(false).into_iter();
+        let wholes = self.starts.iter().map(|(index, start)| {
+            let log = &self.study.logs[*index];
+            Segment::new(log, log.rows.clone(), start.clone())
+        });
         wholes.map(|whole| if self.has_free_starts { whole } else { whole.held() }).collect()
     }
 

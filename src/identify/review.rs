@@ -139,7 +139,7 @@ fn compare(
             seen.push((index, Onset { reading, rate: nalgebra::Vector3::zeros(), spacing: 1.0, is_smooth: false }));
         }
         if (row - log.rows.start).is_multiple_of(stride) {
-            seen.retain(|(index, _)| log.tracks[*index].motion.is_some() && !log.tracks[*index].is_rate());
+            seen.retain(|(index, _)| log.tracks[*index].is_pose());
             let mut ghost = state.clone();
             ghost.qpos = Start::near(state, log, seen, setup.sensors).state::<f64>(log, &[], &[])?.qpos;
             states.push((log.time(row), state.clone(), ghost));

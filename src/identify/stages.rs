@@ -9,6 +9,7 @@ use nalgebra::DVector;
 use rayon::prelude::*;
 
 use super::cut;
+use super::loss::UNEXPLAINED;
 use super::objective::Objective;
 use super::options::Listener;
 use super::run::Prediction;
@@ -40,9 +41,9 @@ const UNCUT_ITERATIONS: usize = 6;
 const CUT_ITERATIONS: usize = 20;
 /// Recordings stay cut only if that leaves less than this share of the error. If not, the errors do not come from growth.
 const CUT_GAIN: f64 = 0.1;
-/// A fit may be in a local minimum, and is tried from another guess, if its median error is this many times the noise and
-/// this share of the motion. On real data the first alone holds for the best of fits.
-const SUSPECT: (f64, f64) = (3.0, 0.04);
+/// A fit may be in a local minimum, and is tried from another guess, if its median error is [`UNEXPLAINED`] and this share of
+/// the motion. On real data the first alone holds for the best of fits.
+const SUSPECT: f64 = 0.04;
 /// The share of the cost that it must then get below.
 const CLEAR_GAIN: f64 = 0.9;
 /// The iterations for the starts of recordings that were kept back.
@@ -105,7 +106,7 @@ pub(super) fn uncorrected(shared: DVector<f64>, segments: &[Segment]) -> Point {
 
 impl Reached<'_> {
     fn is_suspect(&self) -> bool {
-        self.objective.loss.excess() > SUSPECT.0 && self.objective.loss.share_of_motion() > SUSPECT.1
+        self.objective.loss.excess() > UNEXPLAINED && self.objective.loss.share_of_motion() > SUSPECT
     }
 
     pub fn is_cut(&self) -> bool {
@@ -162,7 +163,7 @@ impl<'a> Course<'a> {
         };
         let mut best = None;
         for next in starts.filter_map(|start| self.run_from(start).ok().filter(|next| next.converged)) {
-            if next.objective.loss.excess() <= SUSPECT.0 && !next.is_cut() {
+            if next.objective.loss.excess() <= UNEXPLAINED && !next.is_cut() {
                 return Ok(next);
             }
             let (own, bar) = (cost(&next), best.as_ref().map_or_else(|| CLEAR_GAIN * cost(&first), |(cost, _)| *cost));

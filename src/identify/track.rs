@@ -208,6 +208,10 @@ impl Track {
         matches!(self.motion, Some((_, Motion::Velocity(_) | Motion::Spin(_))))
     }
 
+    pub fn is_pose(&self) -> bool {
+        self.motion.is_some() && !self.is_rate()
+    }
+
     /// The samples within these rows.
     pub fn within(&self, rows: &Range<usize>) -> &[Sample] {
         let place = |row: usize| self.samples.partition_point(|sample| sample.row < row);

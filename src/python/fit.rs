@@ -60,8 +60,7 @@ impl Cells<'_> {
 type Reading = (Vec<(String, String)>, Option<f64>, Option<(f64, f64)>);
 
 fn reading((columns, rate, span): Reading) -> RecordingOptions {
-    let options = rate.into_iter().fold(RecordingOptions::default(), RecordingOptions::rate);
-    let options = span.into_iter().fold(options, |options, (from, to)| options.span(from, to));
+    let options = RecordingOptions::timed(rate, span.map(<[f64; 2]>::from));
     columns.into_iter().fold(options, |options, (theirs, ours)| options.column(&theirs, &ours))
 }
 

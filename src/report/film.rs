@@ -6,9 +6,7 @@ use serde::Serialize;
 use super::page::Packed;
 use super::shapes::Cast;
 use crate::collision::{Solid, nearest};
-use crate::model::memory::Origin;
-use crate::sim::Stage;
-use crate::sim::World;
+use crate::sim::{Stage, World, loads};
 use crate::{Model, Params, Scene, State};
 
 /// The frames of one replay: over a minute at the rate of a screen.
@@ -150,14 +148,10 @@ impl<'a> Film<'a> {
     /// What the step that led to `state` solved for. The stage is in that state.
     fn loads(&self, state: &State) -> Vec<Load> {
         let solids = |geoms: [usize; 2]| geoms.map(|geom| Solid::outline(self.model, &self.stage.frames, geom));
-        let mut loads = Vec::from_iter(state.memory.constraints.iter().filter_map(|entry| {
-            let Origin::Contact(a, b) = entry.origin else { return None };
-            let geoms = [a as usize, b as usize];
-            let frame = Solid::smaller(&solids(geoms)).frame;
-            let point = frame.pos + frame.rot * Vector3::from(entry.point.map(f64::from));
-            let force = Vector3::from_column_slice(&entry.impulse[..3]) / self.params.timestep;
-            let behaviour = if entry.slipping { Behaviour::Slips } else { Behaviour::Sticks };
-            (force != Vector3::zeros()).then_some(Load { geoms, point, force, behaviour })
+        let world = World { model: self.model, params: self.params, start: state };
+        let mut loads = Vec::from_iter(loads(world, &self.stage.frames).map(|own| {
+            let behaviour = if own.sticks { Behaviour::Sticks } else { Behaviour::Slips };
+            Load { geoms: own.geoms, point: own.point, force: own.force, behaviour }
         }));
         // An impact leaves no point behind, only the pair's impulse. It is shown where the pair is now closest.
         let impacts = Vec::from_iter(state.impulses.iter().filter_map(|pair| {

@@ -10,7 +10,7 @@ use super::rows::{Duty, Purpose};
 use super::search::for_each_duty;
 use super::stage::{Stage, World};
 use super::{assign, masked_warning};
-use crate::collision::{Point, Solid, Touch, collide};
+use crate::collision::{Frame, Point, Solid, Touch, collide};
 use crate::contact::{Momentum, MomentumJacobian};
 use crate::dynamics::{Composites, needs_row};
 use crate::error::Result;
@@ -142,19 +142,13 @@ impl Scene {
         let (model, mut stage) = (&self.model, Stage::new(&self.model));
         let mut reader = Reader::new(self.world(), &mut stage);
         let mut points = reader.contacts(LISTED_GAP);
-        let loads = Vec::from_iter(self.state.memory.constraints.iter().filter_map(|entry| {
-            let Origin::Contact(a, b) = entry.origin else { return None };
-            let geoms = [a as usize, b as usize];
-            let frame = *Solid::smaller(&geoms.map(|geom| Solid::outline(model, &reader.stage.frames, geom))).frame;
-            (entry.impulse[..3] != [0.0; 3])
-                .then(|| (geoms, frame.pos + frame.rot * Vector3::from(entry.point.map(f64::from)), entry))
-        }));
+        let loads = Vec::from_iter(loads(self.world(), &reader.stage.frames));
         // A point that is loaded may float a little, on a curved path or under smoothing.
         let mut near = Vec::new();
-        for own in loads.chunk_by(|a, b| a.0 == b.0) {
-            let [a, b] = own[0].0.map(|geom| Solid::new(model, &self.params, geom, &reader.stage.frames[geom]));
+        for own in loads.chunk_by(|a, b| a.geoms == b.geoms) {
+            let [a, b] = own[0].geoms.map(|geom| Solid::new(model, &self.params, geom, &reader.stage.frames[geom]));
             collide(&a, &b, a.spin_radius().max(b.spin_radius()) + a.frame.radius + b.frame.radius, &mut near);
-            for (geoms, place, _) in own {
+            for Load { geoms, point: place, .. } in own {
                 let nearest = near
                     .iter()
                     .min_by(|a, b| (a.touch.point - place).norm().total_cmp(&(b.touch.point - place).norm()));
@@ -166,19 +160,14 @@ impl Scene {
         points.sort_by_key(|own| own.0);
         let mut contacts =
             Vec::from_iter(points.iter().map(|(geoms, point)| Contact::new(model, *geoms, &point.touch)));
-        for (geoms, place, entry) in loads {
+        for Load { geoms, point: place, force, sticks } in loads {
             let own = points.partition_point(|own| own.0 < geoms)..points.partition_point(|own| own.0 <= geoms);
             let distance = |at: &usize| (points[*at].1.touch.point - place).norm();
             let Some(contact) = own.min_by(|a, b| distance(a).total_cmp(&distance(b))).map(|at| &mut contacts[at])
             else {
                 continue;
             };
-            contact
-                .force
-                .iter_mut()
-                .zip(entry.impulse)
-                .for_each(|(force, impulse)| *force += impulse / self.params.timestep);
-            contact.sticks = !entry.slipping;
+            (contact.force, contact.sticks) = ((Vector3::from(contact.force) + force).into(), sticks);
         }
         contacts
     }
@@ -189,6 +178,27 @@ impl Scene {
         let (geoms, touch) = Reader::new(self.world(), &mut Stage::new(&self.model)).nearest(&first, &second)?;
         Ok(Contact::new(&self.model, geoms, &touch))
     }
+}
+
+/// What one point of contact carried in the last solve.
+pub(crate) struct Load {
+    pub geoms: [usize; 2],
+    /// In the world frame, the force being on the second geom.
+    pub point: Vector3<f64>,
+    pub force: Vector3<f64>,
+    pub sticks: bool,
+}
+
+/// The loads that a state remembers, in the order of their pairs. `frames` are those of its geoms.
+pub(crate) fn loads(world: World<f64>, frames: &[Frame<f64>]) -> impl Iterator<Item = Load> {
+    world.start.memory.constraints.iter().filter_map(move |entry| {
+        let Origin::Contact(a, b) = entry.origin else { return None };
+        let geoms = [a as usize, b as usize];
+        let frame = Solid::smaller(&geoms.map(|geom| Solid::outline(world.model, frames, geom))).frame;
+        let point = frame.pos + frame.rot * Vector3::from(entry.point.map(f64::from));
+        let force = Vector3::from_column_slice(&entry.impulse[..3]) / world.params.timestep;
+        (force != Vector3::zeros()).then_some(Load { geoms, point, force, sticks: !entry.slipping })
+    })
 }
 
 /// The least distance (m) between a tree and what is fixed, if any of their geoms can touch.

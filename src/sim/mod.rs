@@ -23,7 +23,7 @@ mod trace;
 mod write;
 
 pub use inspect::Contact;
-pub(crate) use inspect::clearance;
+pub(crate) use inspect::{clearance, loads};
 pub use read::read;
 pub use step::{StepReport, Workspace, remove_overlap, step};
 pub use write::{assign, perturb};

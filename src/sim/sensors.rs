@@ -8,6 +8,7 @@ use nalgebra::Vector3;
 use super::laws::Owner;
 use super::read::{Instant, Reader};
 use super::rows::{Duty, Stop};
+use super::search::TOUCHING;
 use super::stage::World;
 use crate::collision::{Frame, Solid, cast};
 use crate::dynamics::{Command, PlacedBody, Placement, Pose, Push, drift};
@@ -19,9 +20,6 @@ use crate::model::layout::Kind;
 use crate::model::mechanism::{Line, Mount};
 use crate::model::outputs::{Recent, Source};
 use crate::model::sensor::{Object, Sense};
-
-/// The gap (m or rad) within which a limit counts as reached.
-const REACHED: f64 = 1e-9;
 
 impl<T: Real> Reader<'_, T> {
     /// The length of the last step (s), if there was one.
@@ -204,7 +202,7 @@ impl<T: Real> Reader<'_, T> {
         };
         let stops = Stop::BOTH.into_iter().filter(has_stop);
         let mut each = stops.map(|stop| [owner.gap(model, Duty::Limit(stop), length), speed * stop.sign()]);
-        each.find(|[gap, _]| gap.value() <= REACHED).unwrap_or([T::zero(); 2])
+        each.find(|[gap, _]| gap.value() <= TOUCHING).unwrap_or([T::zero(); 2])
     }
 
     /// The centre of mass of a body and its descendants, its velocity, and their angular momentum about it.

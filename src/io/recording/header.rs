@@ -177,6 +177,11 @@ impl Header {
         Ok(Self { clock, columns, extras, absent })
     }
 
+    /// How many cells a row needs to reach every column that is read.
+    pub fn reach(&self) -> usize {
+        self.columns.iter().map(|column| column.index + 1).max().unwrap_or(0)
+    }
+
     /// Takes the units of a row below the header.
     pub fn add_units<'a>(&mut self, cell: impl Fn(usize) -> &'a str, model: &Model) -> Result<()> {
         for column in self.columns.iter_mut().filter(|column| !column.unit_is_given) {

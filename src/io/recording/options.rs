@@ -31,6 +31,11 @@ impl RecordingOptions {
         self.column(theirs, "")
     }
 
+    /// With whichever of a rate and a span is given.
+    pub(crate) fn timed(rate: Option<f64>, span: Option<[f64; 2]>) -> Self {
+        Self { rate, span, ..Self::default() }
+    }
+
     /// Takes the times from a rate (Hz). A column `frame` numbers the rows, and without one they are evenly spaced.
     #[must_use]
     pub fn rate(self, hertz: f64) -> Self {

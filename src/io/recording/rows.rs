@@ -41,11 +41,7 @@ fn kind(row: &StringRecord, header: &Header, has_begun: bool) -> Kind {
     }
     // Where rows are counted, one in which nothing was measured still takes its time.
     if matches!(header.clock, Clock::Rows(_)) && has_begun && comment(first).is_none() && used.clone().all(is_missing) {
-        return if row.len() >= header.columns.iter().map(|own| own.index + 1).max().unwrap_or(0) {
-            Kind::Data
-        } else {
-            Kind::Blank
-        };
+        return if row.len() >= header.reach() { Kind::Data } else { Kind::Blank };
     }
     let is_rule = |cell: &str| is_missing(cell) || cell.chars().all(|letter| "-=_*:\u{1a}".contains(letter));
     if comment(first).is_some() || used.clone().all(is_rule) {
@@ -64,8 +60,7 @@ fn kind(row: &StringRecord, header: &Header, has_begun: bool) -> Kind {
 pub(super) fn gather(model: &Model, layout: &Layout, header: Header, file: &str) -> Result<Table> {
     let mut table = Table::new(file, header, Some(layout.header_line));
     let (width, time) = (layout.headers.len(), table.header.columns[0].index);
-    let needed = table.header.columns.iter().map(|column| column.index + 1).max().unwrap_or(0);
-    let needed = if layout.separator == SPACES { width } else { needed };
+    let needed = if layout.separator == SPACES { width } else { table.header.reach() };
     let mut unnamed =
         Vec::from_iter(table.header.extras.iter().map(|own| own.0).filter(|&own| layout.headers[own].is_empty()));
     let (mut footer, mut has_units) = (None, false);
