@@ -59,6 +59,12 @@ pub enum Code {
     NoInfluence,
     /// One of the attempts at a plan was given up.
     AttemptFailed,
+    /// A plan misses the target of a cost.
+    GoalMissed,
+    /// No pose of the first guess meets a waypoint.
+    WaypointMissed,
+    /// A member of a batch failed where no error can be raised, and gave NaN.
+    MemberFailed,
 }
 
 /// A warning, with its code.

@@ -59,7 +59,7 @@ pub use contact::cone;
 pub use diagnostic::{Code, Diagnostic};
 pub use diff::Member;
 pub use diff::{CheckEntry, CheckReport, Gradient, GradientCheck, Linearizer, StepJacobians, Variable, Verdict};
-pub use diff::{Mode, Sensitivity, Term};
+pub use diff::{Mode, RunCost, Sensitivity, Term};
 pub use error::{Error, Result};
 pub use identify::{
     Candidate, Estimate, Fit, FitOptions, FitProblem, FitProgress, FitStage, Holdout, Misfit, Recording, RecordingFit,
@@ -75,9 +75,9 @@ pub use model::{
 pub use optim::DenseMatrix;
 pub use plan::{
     Constraint, Cost, Decision, Ending, Function, Measure, Method, Plan, PlanOptions, PlanProgress, PlannedControl,
-    Standing, Task, TaskProblem, When,
+    Scenario, Standing, Task, TaskProblem, When,
 };
 pub use sim::controls::Controls;
 pub use sim::rollout::{Energy, Run, Sample, Summary};
-pub use sim::{Contact, StepReport, Workspace, assign, perturb, read, remove_overlap, step};
+pub use sim::{Contact, Gains, StepReport, Workspace, assign, perturb, read, remove_overlap, step};
 pub use {argmin, argmin_math, nalgebra, ndarray, num_dual};

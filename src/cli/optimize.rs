@@ -3,19 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::options::{ColumnOptions, SceneChanges, refuse_input};
+use super::options::{self, ColumnOptions, SceneChanges, refuse_input};
 use super::outcome::Outcome;
 use super::plan_output::{describe, to_json};
 use super::text::number;
 use super::{interrupt, page, progress};
-use crate::diagnostic::Code;
-use crate::error::Result;
-use crate::io::{OutputFile, Overrides, TaskFile};
+use crate::error::{Result, input_error};
+use crate::io::{OutputFile, TaskFile};
+use crate::plan::placed_weights;
 use crate::report::plan_page;
-use crate::{Controls, Method, Plan, PlanOptions, PlanProgress, Scene};
+use crate::{Method, Plan, PlanOptions, PlanProgress, Quantity};
 
 #[derive(clap::Args)]
-#[command(mut_arg("smoothing", |arg| arg.help("The smoothing to start from; 0 keeps to the exact physics [default: 1e-3]")))]
+#[command(mut_arg("smoothing", |arg| arg.help("The smoothing to start from; 0 keeps to the exact physics [default: by the scene, up to 1e-3]")))]
 pub(super) struct Args {
     /// The task: a scene, a duration, what may be chosen, and the costs and constraints
     #[arg(value_name = "TASK.toml")]
@@ -24,6 +24,14 @@ pub(super) struct Args {
     /// Write the best plan, as controls that `simulate --controls` replays
     #[arg(long, value_name = "FILE.csv")]
     out: Option<PathBuf>,
+
+    /// Write the plan with feedback, which `simulate --gains` follows
+    #[arg(long, value_name = "FILE.json")]
+    gains: Option<PathBuf>,
+
+    /// Weigh the error of a part of the state, or the change of a control, in the gains; may be repeated
+    #[arg(long, value_name = "NAME=WEIGHT", requires = "gains")]
+    gain_weight: Vec<String>,
 
     /// Write a page that works offline, with a 3D replay of the best plan, its controls and its cost by iteration
     #[arg(long, value_name = "FILE")]
@@ -44,7 +52,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", conflicts_with = "time")]
     steps: Option<usize>,
 
-    /// auto, ilqr or lbfgs [default: the task's, or auto]
+    /// auto, ilqr, lbfgs or sampling [default: the task's, or auto]
     #[arg(long, help_heading = "Solver")]
     method: Option<Method>,
 
@@ -60,7 +68,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", help_heading = "Solver")]
     restarts: Option<usize>,
 
-    /// The seed of the restarts [default: 0]
+    /// The most choices that sampling tries; 0 turns it off [default: 2000]
+    #[arg(long, value_name = "N", help_heading = "Solver")]
+    samples: Option<usize>,
+
+    /// The seed of the restarts and the samples [default: 0]
     #[arg(long, value_name = "N", help_heading = "Solver")]
     seed: Option<u64>,
 
@@ -70,22 +82,21 @@ pub(super) struct Args {
 
 impl Args {
     fn load(&self) -> Result<TaskFile> {
-        let change = |scene: &mut Scene| self.scene.apply(scene);
-        let duration = |scene: &Scene| self.time.or(self.steps.map(|steps| steps as f64 * scene.params.timestep()));
-        let overrides =
-            Overrides { load_options: self.scene.load_options(), change: Some(&change), duration: Some(&duration) };
-        let mut file = TaskFile::load(&self.task, overrides)?;
-        let columns = self.columns.resolve_for("--start-from", self.start_from.as_deref())?;
-        if let Some(path) = &self.start_from {
-            let earlier = Controls::load_with(&file.task.scene().model, path, &columns)
-                .map_err(|error| error.at("--start-from"))?;
-            file.task.diagnostics.extend(Code::Recording.each(&*earlier.file_warnings));
-            file.task.start_from(&earlier, earlier.settings());
+        let guess = ("--start-from", self.start_from.as_deref());
+        let mut file = self.scene.task(&self.task, (self.time, self.steps), guess, &self.columns)?;
+        for text in &self.gain_weight {
+            let (name, weight) = Quantity::split_assignment(text);
+            let weight = options::number(weight.unwrap_or(""))
+                .map_err(|error| error.at(format_args!("--gain-weight: `{name}`")))?;
+            file.task.gain_weights.push((name.to_owned(), weight));
         }
-        let PlanOptions { method, max_iterations, tolerance, smoothing, restarts, seed, .. } = &mut file.options;
+        file.options = self.scene.smoothing.into_iter().fold(file.options, PlanOptions::smoothing);
+        let PlanOptions { method, max_iterations, tolerance, gradient_smoothing, samples, restarts, seed, .. } =
+            &mut file.options;
         (*method, *max_iterations) = (self.method.unwrap_or(*method), self.max_iterations.unwrap_or(*max_iterations));
-        (*tolerance, *smoothing) = (self.tolerance.unwrap_or(*tolerance), self.scene.smoothing.unwrap_or(*smoothing));
+        (*tolerance, *samples) = (self.tolerance.unwrap_or(*tolerance), self.samples.unwrap_or(*samples));
         (*restarts, *seed) = (self.restarts.unwrap_or(*restarts), self.seed.unwrap_or(*seed));
+        *gradient_smoothing = self.scene.gradient_smoothing.unwrap_or(*gradient_smoothing);
         Ok(file)
     }
 
@@ -93,7 +104,7 @@ impl Args {
     fn protect_from(&self, file: &TaskFile, option: &str, path: &Path) -> Result<()> {
         refuse_input(option, path, &self.task, "is the task itself")?;
         refuse_input(option, path, &file.scene_path, "is the scene itself")?;
-        file.references.iter().try_for_each(|input| refuse_input(option, path, input, "is a reference of the task"))
+        file.references.iter().try_for_each(|input| refuse_input(option, path, input, "is read by the task"))
     }
 
     /// Opens `--out` before the solve, so that a bad path costs no time.
@@ -109,15 +120,29 @@ impl Args {
         page::create(path, self.out.as_deref())
     }
 
-    /// The command that replays a saved plan.
-    fn replay(&self, file: &TaskFile, plan: &Plan, path: &Path) -> String {
+    /// Opens `--gains` likewise, and checks its weights.
+    fn create_gains(&self, file: &TaskFile, path: &Path) -> Result<OutputFile> {
+        self.protect_from(file, "--gains", path)?;
+        self.start_from.iter().try_for_each(|input| refuse_input("--gains", path, input, "holds the first guess"))?;
+        let whole = |path: &Path| std::path::absolute(path).ok();
+        if self.out.iter().chain(&self.html).any(|other| whole(other) == whole(path)) {
+            return Err(input_error!("--gains: {} is another output too; choose another file", path.display()));
+        }
+        let weights = Vec::from_iter(file.task.gain_weights.iter().map(|(name, weight)| (name.as_str(), *weight)));
+        let checked = placed_weights(&file.task.scene().model, &file.task.controlled(), &weights);
+        checked.and_then(|_| OutputFile::create(path)).map_err(|error| error.at("--gains"))
+    }
+
+    /// What to say of a file that was written, with the command that replays it through an option.
+    fn replay(&self, file: &TaskFile, plan: &Plan, option: &str, path: &Path) -> String {
         let mut words = vec![format!("stiction simulate {}", file.scene_path.display())];
         words.extend(file.load_options.floating.then(|| "--floating".to_owned()));
         words.extend(file.load_options.floor.then(|| "--floor".to_owned()));
         words.extend(file.load_options.package_paths.iter().map(|own| format!("--package-path {}", own.display())));
         words.extend(self.scene.key.as_ref().or(file.key.as_ref()).map(|key| format!("--key {key}")));
         words.extend(self.scene.lists().map(|(option, list)| format!("{option}={list}")));
-        format!("{} --steps {} --controls {}", words.join(" "), plan.run.steps, path.display())
+        let (command, path) = (words.join(" "), path.display());
+        format!("\nWrote {path}. To replay it:\n  {command} --steps {} {option} {path}\n", plan.run.steps)
     }
 }
 
@@ -125,6 +150,7 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     let (file, stop) = (args.load()?, interrupt::catch());
     let out = args.out.as_ref().map(|path| args.create_out(&file, path)).transpose()?;
     let html = args.html.as_ref().map(|path| args.create_html(&file, path)).transpose()?;
+    let gains = args.gains.as_ref().map(|path| args.create_gains(&file, path)).transpose()?;
     let (began, spinner) = (Instant::now(), progress::spinner("optimising"));
     let plan = file
         .task
@@ -135,10 +161,14 @@ pub(super) fn run(args: &Args) -> Result<Outcome> {
     if let (Some(out), Some(path)) = (out, &args.out) {
         // The result is worth showing even if it cannot be saved.
         match plan.write(out) {
-            Ok(()) => {
-                text += &format!("\nWrote {}. To replay it:\n  {}\n", path.display(), args.replay(&file, &plan, path))
-            }
+            Ok(()) => text += &args.replay(&file, &plan, "--controls", path),
             Err(error) => failure = Some(format!("--out: {error}")),
+        }
+    }
+    if let (Some(out), Some(path)) = (gains, &args.gains) {
+        match plan.gains(&[]).and_then(|gains| gains.write(out)) {
+            Ok(()) => text += &args.replay(&file, &plan, "--gains", path),
+            Err(error) => failure = Some(format!("--gains: {error}")),
         }
     }
     if let (Some(html), Some(path)) = (html, &args.html) {

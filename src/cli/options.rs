@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::diagnostic::Code;
 use crate::error::{Result, input_error};
+use crate::io::{Overrides, TaskFile};
 use crate::sim::masked_warning;
-use crate::{Controls, Model, Quantity, RecordingOptions, Run, Scene, assign};
+use crate::{Controls, Gains, Model, Quantity, RecordingOptions, Run, Scene, assign};
 
 /// The duration (s) of a run for which none is given.
 const DEFAULT_SECONDS: f64 = 1.0;
@@ -47,6 +49,16 @@ pub(super) struct SceneChanges {
     #[arg(long, value_name = "METRES", allow_hyphen_values = true, help_heading = "Scene")]
     pub smoothing: Option<f64>,
 
+    /// Smooth the derivatives alone by this much, and keep the motion exact [default: 0]
+    #[arg(
+        long,
+        value_name = "METRES",
+        allow_hyphen_values = true,
+        help_heading = "Scene",
+        conflicts_with = "smoothing"
+    )]
+    pub gradient_smoothing: Option<f64>,
+
     /// Make the root link a free body
     #[arg(long, help_heading = "URDF")]
     floating: bool,
@@ -70,6 +82,11 @@ impl SceneOptions {
 
     pub fn load_options(&self) -> crate::LoadOptions {
         self.changes.load_options()
+    }
+
+    /// Whether either smoothing is asked for.
+    pub fn is_smoothed(&self) -> bool {
+        self.changes.smoothing.or(self.changes.gradient_smoothing).is_some_and(|metres| metres != 0.0)
     }
 
     /// Refuses an output file that is the scene itself.
@@ -109,6 +126,9 @@ impl SceneChanges {
         self.smoothing
             .map_or(Ok(()), |metres| params.set_smoothing(metres))
             .map_err(|error| error.at("--smoothing"))?;
+        self.gradient_smoothing
+            .map_or(Ok(()), |metres| params.set_gradient_smoothing(metres))
+            .map_err(|error| error.at("--gradient-smoothing"))?;
         Ok(values)
     }
 
@@ -121,6 +141,28 @@ impl SceneChanges {
             Ok(Vec::from_iter(quantities.into_iter().map(|quantity| (quantity, value))))
         };
         Ok(self.set.iter().map(assignment).collect::<Result<Vec<_>>>().map_err(|error| error.at("--set"))?.concat())
+    }
+
+    /// Loads a task with these changes, a time or a number of steps in place of its own, and the first guess of an option.
+    pub fn task(
+        &self,
+        path: &Path,
+        (time, steps): (Option<f64>, Option<usize>),
+        (option, guess): (&str, Option<&Path>),
+        columns: &ColumnOptions,
+    ) -> Result<TaskFile> {
+        let change = |scene: &mut Scene| self.apply(scene);
+        let duration = |scene: &Scene| time.or(steps.map(|steps| steps as f64 * scene.params.timestep()));
+        let overrides =
+            Overrides { load_options: self.load_options(), change: Some(&change), duration: Some(&duration) };
+        let (mut file, columns) = (TaskFile::load(path, overrides)?, columns.resolve_for(option, guess)?);
+        if let Some(path) = guess {
+            let earlier =
+                Controls::load_with(&file.task.scene().model, path, &columns).map_err(|error| error.at(option))?;
+            file.task.diagnostics.extend(Code::Recording.each(&*earlier.file_warnings));
+            file.task.start_from(&earlier, earlier.settings());
+        }
+        Ok(file)
     }
 
     /// The options that give whole lists, with their text.
@@ -219,15 +261,27 @@ impl RunOptions {
     ///
     /// The `set` columns of the controls change the scene, except where `options` sets the same quantity.
     pub fn resolve(&self, options: &SceneOptions, scene: &mut Scene) -> Result<Run> {
+        self.resolve_under(None, options, scene)
+    }
+
+    /// The same under any gains, which set values likewise, and whose plan gives the duration unless an option does.
+    pub fn resolve_under(&self, gains: Option<Gains>, options: &SceneOptions, scene: &mut Scene) -> Result<Run> {
         let columns = self.columns.resolve_for("--controls", self.controls.as_deref())?;
         let controls = self.controls.as_ref().map(|path| Controls::load_with(&scene.model, path, &columns)).transpose();
         let controls = controls.map_err(|error| error.at("--controls"))?.unwrap_or_default();
-        if !controls.settings().is_empty() {
-            let values = [controls.settings(), &options.changes.assignments(&scene.model)?].concat();
-            assign(&scene.model, &mut scene.params, &mut scene.state, &values)
-                .map_err(|error| error.at("--controls"))?;
+        let files = [("--controls", controls.settings()), ("--gains", gains.as_ref().map_or(&[], |own| &own.settings))];
+        for (option, settings) in files.into_iter().filter(|(_, settings)| !settings.is_empty()) {
+            let values = [settings, &options.changes.assignments(&scene.model)?].concat();
+            assign(&scene.model, &mut scene.params, &mut scene.state, &values).map_err(|error| error.at(option))?;
         }
-        Ok(self.length(scene)?.controls(controls))
+        let seconds = gains.as_ref().map_or(DEFAULT_SECONDS, |own| own.time.len() as f64 * own.timestep);
+        Ok(gains.into_iter().fold(self.length(scene, seconds)?.controls(controls), Run::gains))
+    }
+
+    /// Loads a task with these options: its duration, its first guess, and the changes to its scene.
+    pub fn task(&self, options: &SceneOptions) -> Result<TaskFile> {
+        let guess = ("--controls", self.controls.as_deref());
+        options.changes.task(&options.path, (self.time, self.steps), guess, &self.columns)
     }
 
     /// Refuses an output file that holds the controls.
@@ -235,12 +289,12 @@ impl RunOptions {
         self.controls.iter().try_for_each(|input| refuse_input(option, output, input, "holds the controls"))
     }
 
-    fn length(&self, scene: &mut Scene) -> Result<Run> {
+    fn length(&self, scene: &mut Scene, default: f64) -> Result<Run> {
         if let Some(steps) = self.steps {
             Run::check_length(steps as f64).map_err(|error| error.at("--steps"))?;
             return Ok(Run::steps(steps));
         }
-        let seconds = self.time.unwrap_or(DEFAULT_SECONDS);
+        let seconds = self.time.unwrap_or(default);
         let run = Run::seconds(scene, seconds).map_err(|error| error.at("--time"))?;
         if run.steps == 0 && seconds > 0.0 {
             let timestep = scene.params.timestep();
@@ -263,6 +317,11 @@ pub(super) struct DerivativeOptions {
 }
 
 impl DerivativeOptions {
+    /// Whether each of `--of` and `--wrt` was given.
+    pub fn are_given(&self) -> [bool; 2] {
+        [!self.of.is_empty(), !self.wrt.is_empty()]
+    }
+
     /// The quantities of `--of` and of `--wrt`.
     pub fn resolve(&self, scene: &Scene) -> Result<(Vec<Quantity>, Vec<Quantity>)> {
         let (of, wrt) = (quantities("--of", &self.of, scene)?, quantities("--wrt", &self.wrt, scene)?);

@@ -1,17 +1,17 @@
 //! `stiction simulate`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::options::{RunOptions, SceneOptions, quantities};
+use super::options::{RunOptions, SceneOptions, quantities, refuse_input};
 use super::outcome::Outcome;
 use super::text::{counted, number, table};
 use super::{interrupt, page, progress};
 use crate::error::Result;
 use crate::io::table::TableWriter;
 use crate::report::RunRecorder;
-use crate::{Energy, Quantity, Run, Summary};
+use crate::{Energy, Gains, Quantity, Run, Summary};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -27,28 +27,40 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
+    /// Follow a plan with feedback, as `optimize --gains` wrote it; the duration is then the plan's unless given
+    #[arg(long, value_name = "FILE.json", help_heading = "Run")]
+    gains: Option<PathBuf>,
+
     #[command(flatten)]
     scene: SceneOptions,
     #[command(flatten)]
     run: RunOptions,
 }
 
+impl Args {
+    /// Refuses an output that is one of the inputs.
+    fn protect_from(&self, option: &str, path: &Path) -> Result<()> {
+        self.scene.protect_from(option, path)?;
+        self.run.protect_from(option, path)?;
+        self.gains.iter().try_for_each(|input| refuse_input(option, path, input, "holds the gains"))
+    }
+}
+
 pub(super) fn run(args: &Args) -> Result<Outcome> {
     let mut scene = args.scene.load()?;
-    let run = args.run.resolve(&args.scene, &mut scene)?;
+    let gains = args.gains.as_ref().map(|path| Gains::load(&scene.model, path).map_err(|error| error.at("--gains")));
+    let run = args.run.resolve_under(gains.transpose()?, &args.scene, &mut scene)?;
     let of =
         if args.of.is_empty() { Quantity::whole_state(&scene.model) } else { quantities("--of", &args.of, &scene)? };
     let mut file = None;
     if let Some(path) = &args.out {
-        args.scene.protect_from("--out", path)?;
-        args.run.protect_from("--out", path)?;
+        args.protect_from("--out", path)?;
         file = Some(TableWriter::create(path, &of).map_err(|error| error.at("--out"))?);
     }
 
     let mut html = None;
     if let Some(path) = &args.html {
-        args.scene.protect_from("--html", path)?;
-        args.run.protect_from("--html", path)?;
+        args.protect_from("--html", path)?;
         html = Some((page::create(path, args.out.as_deref())?, RunRecorder::new(&scene, &run, &of)?));
     }
 

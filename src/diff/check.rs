@@ -15,7 +15,7 @@ use crate::model::quantity::{BodyField, Target};
 use crate::{Quantity, Run, Scene};
 
 /// The derivatives of the outputs by one input, with that input moved by an amount; none if the run fails.
-type Slopes<'a> = &'a (dyn Fn(usize, f64) -> Vec<f64> + Sync);
+pub(crate) type Slopes<'a> = &'a (dyn Fn(usize, f64) -> Vec<f64> + Sync);
 
 /// Compares derivatives with central differences, at the best of several step sizes.
 ///
@@ -120,6 +120,7 @@ impl GradientCheck {
 
     /// Checks what [`Scene::grad`] gives for the same arguments.
     pub fn scene(&self, scene: &Scene, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<CheckReport> {
+        scene.params.require_true_gradients("a check")?;
         let gradient = scene.grad(run, of, wrt)?;
         let changes: Vec<Variable> = wrt.iter().zip(scene.values(wrt)?).map(|(q, x)| change_in(scene, q, x)).collect();
         let rollout = Rollout { scene, run, of, wrt };
@@ -147,7 +148,7 @@ impl GradientCheck {
         self.compare(&function, None, at, claimed, |row| format!("output {row}"))
     }
 
-    fn compare(
+    pub(crate) fn compare(
         &self,
         function: &(dyn Fn(&[f64]) -> Vec<f64> + Sync),
         slopes: Option<Slopes>,
@@ -226,7 +227,7 @@ fn slopes_on(slopes: Slopes, column: usize, side: &[(f64, Vec<f64>)]) -> Vec<Vec
 }
 
 /// The change in a quantity from `value`, as a variable that keeps it within its domain.
-fn change_in(scene: &Scene, quantity: &Quantity, value: f64) -> Variable {
+pub(super) fn change_in(scene: &Scene, quantity: &Quantity, value: f64) -> Variable {
     let (mut least, mut most, mut scale) = (value, value, natural_scale(quantity, value));
     match &quantity.target {
         // The change shifts several pairs, and each must stay within the domain.

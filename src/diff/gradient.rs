@@ -141,6 +141,7 @@ impl Scene {
 
     /// As [`grad`](Self::grad), in a given mode.
     pub fn grad_in(&self, mode: Mode, run: &Run, of: &[Quantity], wrt: &[Quantity]) -> Result<Gradient> {
+        run.check_differentiable()?;
         for quantity in wrt {
             quantity.check_model(&self.model)?;
             quantity.check_variable(&self.model)?;

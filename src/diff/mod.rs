@@ -2,6 +2,7 @@
 
 mod batch;
 mod check;
+mod check_cost;
 mod difference;
 mod fast;
 mod forward;
@@ -15,11 +16,15 @@ mod zeros;
 
 pub use batch::Member;
 pub use check::{CheckEntry, CheckReport, GradientCheck, Variable};
+pub use check_cost::RunCost;
 pub use difference::Verdict;
 pub use gradient::{Gradient, Mode};
 pub use jacobian::{Linearizer, StepJacobians};
 pub use reverse::{Sensitivity, Term};
 pub(crate) use sensitivity::{Pass, Sensitivities};
-pub(crate) use tangent::{reading_jacobian, start_jacobian, state_change};
+pub(crate) use tangent::{reading_jacobian, start_jacobian};
 #[cfg(feature = "python")]
-pub(crate) use {reverse::Seeds, tangent::onto_positions};
+pub(crate) use {
+    reverse::{History, Question, Seeds, Sweeper},
+    tangent::onto_positions,
+};

@@ -7,6 +7,7 @@ use super::forward::{self, Differentiable};
 use crate::error::Result;
 use crate::math::rotation::Quat;
 use crate::model::layout::JointLayout;
+use crate::model::state::state_change;
 use crate::sim::{Stepper, Taken, World, search};
 use crate::{Model, Params, Quantity, Real, Scene, State, Workspace, perturb, read};
 
@@ -92,18 +93,6 @@ pub(crate) fn reading_jacobian(
 pub(crate) fn start_jacobian(Scene { model, params, state, .. }: &Scene, wrt: &[Quantity]) -> Result<Array2<f64>> {
     Local { world: World { model, params, start: state }, components: &[], controls: 0, wrt, step: None, of: None }
         .jacobian()
-}
-
-/// Appends the change that leads from one state to another.
-pub(crate) fn state_change<T: Real>(model: &Model, from: &State<T>, to: &State<T>, out: &mut Vec<T>) {
-    for joint in &model.joints {
-        let turn = joint.qpos.start + joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start;
-        out.extend((joint.qpos.start..turn).map(|at| to.qpos[at] - from.qpos[at]));
-        if turn < joint.qpos.end {
-            out.extend(Quat::read(&from.qpos[turn..]).inverse().times(&Quat::read(&to.qpos[turn..])).log().iter());
-        }
-    }
-    out.extend(to.qvel.iter().chain(&to.act).zip(from.qvel.iter().chain(&from.act)).map(|(&new, &old)| new - old));
 }
 
 /// Appends the derivatives of the positions of some joints in their tangent space. Their values mean nothing.

@@ -159,7 +159,11 @@ impl<'a> Case<'a> {
     }
 
     fn stuck(&self) -> String {
-        let remedy = if self.rollout.scene.params.smoothing() > 0.0 { "a larger --smoothing" } else { "--smoothing" };
+        let remedy = match &self.rollout.scene.params {
+            params if params.smoothing() > 0.0 => "a larger --smoothing",
+            params if params.smooths_gradients() => "a larger --gradient-smoothing",
+            _ => "--smoothing",
+        };
         format!("{} is stuck; try {remedy}", self.subject())
     }
 

@@ -5,6 +5,7 @@ mod choice;
 mod clock;
 mod cut;
 mod doubts;
+pub(crate) mod draw;
 pub(crate) mod farm;
 mod hidden;
 mod interval;
@@ -77,6 +78,7 @@ use verdict::{Verdict, judge};
 /// # Ok::<(), stiction::Error>(())
 /// ```
 pub fn identify(scene: &Scene, recordings: &[Recording], unknowns: &[Unknown], options: &FitOptions) -> Result<Fit> {
+    scene.params.require_true_gradients("a fit")?;
     let candidates = choice::choose(scene, recordings, unknowns, options)?;
     let supported =
         options.candidates.iter().zip(&candidates).filter(|(_, own)| own.supported).map(|(unknown, _)| unknown);

@@ -1,7 +1,9 @@
 //! Files: scenes and recordings in, results out.
 
+mod draws;
 mod elevation;
 mod fitted;
+mod gains;
 mod mesh;
 mod mjcf;
 mod output;
@@ -14,6 +16,7 @@ mod text;
 mod urdf;
 mod xml;
 
+pub(crate) use draws::draw_from_json;
 pub(crate) use fitted::write_fitted;
 pub use fitted::{save_fitted, save_fitted_with};
 pub(crate) use output::OutputFile;

@@ -25,12 +25,7 @@ impl Plan {
 
     /// The names of the file's columns after the time, and the time and the values of each row.
     pub(crate) fn table(&self) -> (Vec<String>, impl Iterator<Item = (f64, Vec<f64>)>) {
-        let mut settings = Vec::from_iter(self.settings.iter().chain(&self.variables));
-        // A later value of a quantity replaces an earlier one.
-        let all = settings.clone();
-        settings.retain(|own| {
-            all.iter().rfind(|other| other.0.target == own.0.target).is_some_and(|last| std::ptr::eq(*last, *own))
-        });
+        let settings = self.fixed_values();
         let controls = self.controls.iter().map(|control| control.quantity.name().to_owned());
         let names = controls.chain(settings.iter().map(|(quantity, _)| format!("{}{quantity}", super::recording::SET)));
         let (names, steps) = (names.collect(), self.run.steps);

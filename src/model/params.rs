@@ -15,6 +15,9 @@ use crate::error::{Result, input_error};
 use crate::math::Real;
 use crate::math::rotation::Quat;
 
+/// How far smoothing reaches, as a multiple of its length.
+pub(crate) const SMOOTHING_RANGE: f64 = 1000.0;
+
 /// Masses, sizes, friction, gravity and every other number that stays fixed during a run.
 ///
 /// Change them by name, with [`assign`](crate::assign).
@@ -25,6 +28,15 @@ pub struct Params<T: Real = f64> {
     pub(crate) timestep: f64,
     /// About how high a resting body floats (m); zero for the exact physics.
     pub(crate) smoothing: f64,
+    /// The same for derivatives alone.
+    #[serde(default)]
+    pub(crate) gradient_smoothing: f64,
+    /// How far either reaches (m), where a plan has fitted that to its scene.
+    #[serde(skip)]
+    pub(crate) reach: Option<f64>,
+    /// The gap (m) up to which a step has rows for pairs that cannot meet in it. Only a search for smoothed derivatives sets it.
+    #[serde(skip)]
+    pub(crate) lookout: f64,
     #[serde(default)]
     pub(crate) solver: SolverSettings,
     /// In the world frame (m/s²).
@@ -189,6 +201,13 @@ impl<T: Real> ActuatorParams<T> {
     }
 }
 
+fn smoothing_length(metres: f64) -> Result<f64> {
+    match metres >= 0.0 && metres.is_finite() {
+        true => Ok(metres),
+        false => Err(input_error!("smoothing is {metres}; give a length of zero or more, such as 1e-4")),
+    }
+}
+
 impl<T: Real> Params<T> {
     /// The length of a step (s).
     pub fn timestep(&self) -> f64 {
@@ -202,11 +221,48 @@ impl<T: Real> Params<T> {
 
     /// Smooths contact, so that stuck and nearly touching bodies have a useful gradient.
     pub fn set_smoothing(&mut self, metres: f64) -> Result<()> {
-        if !(metres >= 0.0 && metres.is_finite()) {
-            return Err(input_error!("smoothing is {metres}; give a length of zero or more, such as 1e-4"));
-        }
-        self.smoothing = metres;
+        self.smoothing = smoothing_length(metres)?;
         Ok(())
+    }
+
+    /// The smoothing of derivatives alone (m). Zero gives those of the motion.
+    pub fn gradient_smoothing(&self) -> f64 {
+        self.gradient_smoothing
+    }
+
+    /// Keeps the motion exact, and differentiates it as if contact were smoothed by this much. It has no effect while
+    /// the motion is [smoothed](Self::set_smoothing) too.
+    pub fn set_gradient_smoothing(&mut self, metres: f64) -> Result<()> {
+        self.gradient_smoothing = smoothing_length(metres)?;
+        Ok(())
+    }
+
+    /// Whether derivatives are other than those of the motion.
+    #[inline]
+    pub(crate) fn smooths_gradients(&self) -> bool {
+        self.gradient_smoothing > 0.0 && self.smoothing == 0.0
+    }
+
+    /// Refuses smoothed derivatives, for a job that rests on the true ones.
+    pub(crate) fn require_true_gradients(&self, job: &str) -> Result<()> {
+        match self.smooths_gradients() {
+            true => {
+                Err(input_error!("{job} needs the derivatives of the motion itself; leave out the gradient smoothing"))
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// The gap (m) up to which a smoothing of this length acts.
+    #[inline]
+    pub(crate) fn reach_of(&self, smoothing: f64) -> f64 {
+        self.reach.map_or(SMOOTHING_RANGE * smoothing, |most| most.min(SMOOTHING_RANGE * smoothing))
+    }
+
+    /// The gap (m) up to which a pair has rows, however slowly it moves.
+    #[inline]
+    pub(crate) fn least_margin(&self) -> f64 {
+        self.reach_of(self.smoothing) + self.lookout
     }
 
     /// The same parameters as constants of another scalar.
@@ -221,6 +277,9 @@ impl<T: Real> Params<T> {
             format_version: FormatVersion,
             timestep: self.timestep,
             smoothing: self.smoothing,
+            gradient_smoothing: self.gradient_smoothing,
+            reach: self.reach,
+            lookout: self.lookout,
             solver: self.solver,
             gravity: self.gravity.map(&mut *f),
             bodies: self.bodies.iter().map(|own| own.map(&mut *f)).collect(),
@@ -300,6 +359,9 @@ impl Params<f64> {
             format_version: FormatVersion,
             timestep: blueprint.timestep,
             smoothing: 0.0,
+            gradient_smoothing: 0.0,
+            reach: None,
+            lookout: 0.0,
             solver: SolverSettings::DEFAULT,
             gravity: blueprint.gravity.into(),
             bodies: bodies.collect(),

@@ -30,6 +30,8 @@ pub(crate) enum Target {
     /// On a body: the force (0) or the torque (1), and the axis.
     Applied(usize, usize, usize),
     Body(usize, BodyField),
+    /// The centre of mass of a body with all that it carries, in the world.
+    Centroid(usize, usize),
     Joint(usize, JointField),
     Actuator(usize, ActuatorField),
     TendonLength(usize),
@@ -227,7 +229,8 @@ impl Quantity {
             Target::Actuator(_, ActuatorField::Activation) => Role::State,
             Target::Actuator(_, ActuatorField::Force) | Target::TendonLength(_) | Target::Sensor(..) => Role::Output,
             Target::Actuator(..) | Target::Tendon(..) => Role::Parameter,
-            Target::Frame(..) | Target::Between(..) | Target::Energy | Target::KineticEnergy => Role::Output,
+            Target::Frame(..) | Target::Centroid(..) | Target::Between(..) => Role::Output,
+            Target::Energy | Target::KineticEnergy => Role::Output,
             Target::Joint(_, JointField::Position | JointField::Rotation(_) | JointField::Velocity(_)) => Role::State,
             Target::Applied(..) | Target::Joint(_, JointField::Tau) => Role::Input,
             Target::Timestep | Target::SolverTolerance | Target::SolverIterations => Role::Setting,

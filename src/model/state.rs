@@ -157,6 +157,23 @@ impl State<f64> {
     }
 }
 
+/// Appends the change that leads from one state to another, in the tangent space.
+pub(crate) fn state_change<T: Real>(model: &Model, from: &State<T>, to: &State<T>, out: &mut Vec<T>) {
+    position_change(model, &from.qpos, &to.qpos, out);
+    out.extend(to.qvel.iter().chain(&to.act).zip(from.qvel.iter().chain(&from.act)).map(|(&new, &old)| new - old));
+}
+
+/// The same for positions alone.
+pub(crate) fn position_change<T: Real>(model: &Model, from: &[T], to: &[T], out: &mut Vec<T>) {
+    for joint in &model.joints {
+        let turn = joint.qpos.start + joint.turning_dofs().unwrap_or(joint.dofs.end) - joint.dofs.start;
+        out.extend((joint.qpos.start..turn).map(|at| to[at] - from[at]));
+        if turn < joint.qpos.end {
+            out.extend(Quat::read(&from[turn..]).inverse().times(&Quat::read(&to[turn..])).log().iter());
+        }
+    }
+}
+
 /// Refuses a list of the wrong length, or one that is not finite.
 fn check_list<T: Real>(name: &str, values: &[T], length: usize) -> Result<()> {
     if values.len() != length {

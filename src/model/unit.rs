@@ -14,7 +14,7 @@ impl Quantity {
             _ => turning,
         };
         match self.target {
-            Target::Frame(_, Motion::Position(_)) | Target::TendonLength(_) => "m",
+            Target::Frame(_, Motion::Position(_)) | Target::Centroid(..) | Target::TendonLength(_) => "m",
             Target::Frame(_, Motion::Rotation(_)) | Target::Body(_, BodyField::Turn(_)) => "rad",
             Target::Frame(_, Motion::Velocity(_)) => "m/s",
             Target::Frame(_, Motion::Spin(_)) => "rad/s",

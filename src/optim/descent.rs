@@ -84,6 +84,11 @@ impl Stall {
     }
 }
 
+/// None for work that failed because the caller wants what there is now.
+pub(super) fn unless_stopped<T>(problem: &impl Descent, result: Result<T>) -> Result<Option<T>> {
+    if problem.is_stopped() { Ok(None) } else { result.map(Some) }
+}
+
 /// The problem and the point that argmin's executor holds.
 pub(super) fn unpack<'a, O, P: Clone>(
     problem: &'a mut argmin::core::Problem<O>,

@@ -8,7 +8,7 @@ use nalgebra::{DMatrix, DVector};
 use ndarray::{Array1, Array2, s};
 
 use super::box_qp::{BoxSolution, minimize_in_box};
-use super::descent::{Descent, Position, Stall, unpack};
+use super::descent::{Descent, Position, Stall, unless_stopped, unpack};
 use crate::error::Result;
 
 /// The damping at the start, as a share of the cost for a move of length one, and the range that it keeps to.
@@ -159,7 +159,8 @@ impl<O: Staged> Solver<O, Position<O::Point>> for Ilqr {
         state: Position<O::Point>,
     ) -> Result<(Position<O::Point>, Option<KV>), Error> {
         let (problem, point) = unpack(problem, &state)?;
-        let Some((point, merit)) = self.search(problem, &point, &problem.linearize(&point)?) else {
+        let stages = unless_stopped(problem, problem.linearize(&point))?;
+        let Some((point, merit)) = stages.and_then(|stages| self.search(problem, &point, &stages)) else {
             self.stall.give_up(problem);
             return Ok((state.cost(problem.merit(&point)), None));
         };

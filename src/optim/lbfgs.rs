@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use argmin::core::{Error, KV, Problem, Solver, TerminationStatus};
 
-use super::descent::{Descent, Position, Stall, unpack};
+use super::descent::{Descent, Position, Stall, unless_stopped, unpack};
 
 /// The pairs that are remembered.
 const MEMORY: usize = 30;
@@ -122,7 +122,10 @@ impl<O: Descent> Solver<O, Position<O::Point>> for BoundedLbfgs {
     ) -> Result<(Position<O::Point>, Option<KV>), Error> {
         let (problem, point) = unpack(problem, &state)?;
         let (problem, x, merit) = (&*problem, problem.place(&point), problem.merit(&point));
-        let gradient = problem.gradient(&point)?;
+        let Some(gradient) = unless_stopped(problem, problem.gradient(&point))? else {
+            self.stall.give_up(problem);
+            return Ok((state.cost(merit), None));
+        };
         self.remember(x, &gradient);
         let found = self.search(problem, x, merit, &gradient).or_else(|| {
             // Curvature from the other side of a kink may mislead, so the gradient gets the last word.

@@ -10,6 +10,7 @@ mod lbfgs;
 mod levenberg;
 mod race;
 mod region;
+mod sampling;
 mod shared;
 
 pub use adapter::DenseMatrix;
@@ -20,6 +21,7 @@ pub(crate) use lagrangian::{AugmentedLagrangian, Constrained, Penalty};
 pub(crate) use lbfgs::BoundedLbfgs;
 pub(crate) use levenberg::{Iterate, LevenbergMarquardt};
 pub(crate) use region::{Wall, admit};
+pub(crate) use sampling::{CrossEntropy, POPULATION, Sampled};
 pub(crate) use shared::NO_INFLUENCE;
 
 use crate::Error;

@@ -7,14 +7,16 @@ use argmin::core::{Executor, KV, Solver, State, TerminationReason};
 
 use super::goal::Demand;
 use super::options::Listener;
-use super::problem::{Problem, Setting, Trajectory};
+use super::problem::{Problem, Setting};
+use super::trajectory::Trajectory;
 use super::{Ending, Method, PlanProgress};
 use crate::error::Result;
 use crate::optim::{
-    AugmentedLagrangian, BoundedLbfgs, Constrained, Descent, Ilqr, Penalty, Policy, Position, Staged, from_argmin,
+    AugmentedLagrangian, BoundedLbfgs, Constrained, Descent, Ilqr, Penalty, Policy, Position, Space, Staged,
+    from_argmin,
 };
 
-type Path = Arc<Trajectory>;
+pub(super) type Path = Arc<Trajectory>;
 
 /// The factor from one level of smoothing to the next, and the least before none (m). A jump straight to zero leaves
 /// bodies stuck.
@@ -30,15 +32,13 @@ const STALLS: [f64; 2] = [3e-4, 1e-5];
 /// The updates of the multipliers at a level of smoothing, and on the exact physics.
 const ROUNDS: [u64; 2] = [4, 60];
 
-/// How often a converged plan is blurred and solved again.
-const MOST_BLURS: usize = 6;
-
 /// Where an attempt ended.
 pub(super) struct Finish {
     /// The best run on the exact physics.
     pub best: Path,
     pub ending: Ending,
     pub history: Vec<PlanProgress>,
+    pub penalties: Vec<Option<Penalty>>,
 }
 
 /// Whether one exact run is better than another: by its cost if both meet the constraints, and else by its violation.
@@ -49,10 +49,21 @@ pub(super) fn is_better(new: &Trajectory, old: &Trajectory, tolerance: f64) -> b
 
 /// Notes each iteration, and passes it on.
 #[derive(Clone)]
-struct Reporter {
+pub(super) struct Reporter {
     attempt: usize,
     history: Arc<Mutex<Vec<PlanProgress>>>,
     listener: Option<Listener>,
+}
+
+impl Reporter {
+    /// For an attempt that has had these iterations.
+    pub fn new(setting: &Setting, attempt: usize, history: &[PlanProgress]) -> Self {
+        Self { attempt, history: Arc::new(history.to_vec().into()), listener: setting.options.listener.clone() }
+    }
+
+    pub fn into_history(self) -> Vec<PlanProgress> {
+        std::mem::take(&mut *self.history.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 impl Observe<Position<Path>> for Reporter {
@@ -62,7 +73,7 @@ impl Observe<Position<Path>> for Reporter {
         let progress = PlanProgress {
             attempt: self.attempt,
             iterations: history.len() + 1,
-            smoothing: path.scene.params.smoothing,
+            smoothing: path.smoothing,
             cost: path.cost,
             max_violation: path.max_violation,
         };
@@ -74,6 +85,7 @@ impl Observe<Position<Path>> for Reporter {
 
 struct Attempt<'a> {
     setting: &'a Setting<'a>,
+    space: &'a Space,
     reporter: Reporter,
     smoothing: f64,
     /// The iterations that this level has left, and whether a solve was cut short for lack of them.
@@ -85,12 +97,8 @@ struct Attempt<'a> {
 }
 
 /// Solves from `guess`, whose exact run is given, starting at this smoothing.
-pub(super) fn attempt(setting: &Setting, index: usize, guess: Path, smoothing: f64) -> Result<Finish> {
-    let options = setting.options;
-    let reporter = Reporter { attempt: index, history: Arc::default(), listener: options.listener.clone() };
-    let best = guess.clone();
-    let mut attempt =
-        Attempt { setting, reporter, smoothing, budget: 0, is_cut_short: false, policy: Vec::new(), best };
+pub(super) fn attempt(setting: &Setting, reporter: Reporter, guess: Path, smoothing: f64) -> Result<Finish> {
+    let (options, mut attempt) = (setting.options, Attempt::new(setting, reporter, guess.clone()));
     let mut penalties = first_penalties(setting, &guess);
     let shrinking = std::iter::successors(Some(smoothing), |level| Some(level / SHRINK));
     let mut levels =
@@ -110,15 +118,26 @@ pub(super) fn attempt(setting: &Setting, index: usize, guess: Path, smoothing: f
             setting.run(&path.x, 0.0).into_iter().for_each(|exact| attempt.offer(exact));
         }
     }
-    attempt.cross_ridges(&mut penalties)?;
     let ending = match () {
         () if options.is_stopped() => Ending::Interrupted,
         () if attempt.is_cut_short => Ending::IterationLimit,
         () if attempt.best.max_violation > options.tolerance => Ending::Infeasible,
         () => Ending::Converged,
     };
-    let history = std::mem::take(&mut *attempt.reporter.history.lock().unwrap_or_else(PoisonError::into_inner));
-    Ok(Finish { best: attempt.best, ending, history })
+    Ok(Finish { best: attempt.best, ending, history: attempt.reporter.into_history(), penalties })
+}
+
+/// Goes on from a finish on the exact physics, with other decisions: first within `held`, and then with all of them
+/// free. Each of those has at most so many iterations.
+pub(super) fn resume(setting: &Setting, from: &Finish, x: &[f64], held: &Space, budget: usize) -> Option<Finish> {
+    let mut path = setting.try_run(x.to_vec(), 0.0, &mut |_, _, _| ())?;
+    let reporter = Reporter::new(setting, from.history.last().map_or(0, |last| last.attempt), &from.history);
+    let (mut attempt, mut penalties) = (Attempt::new(setting, reporter, path.clone()), from.penalties.clone());
+    for space in [held, &setting.schedule.space] {
+        (attempt.space, attempt.budget) = (space, budget);
+        path = attempt.solve_level(path, &mut penalties).ok()?;
+    }
+    Some(Finish { best: attempt.best, ending: from.ending, history: attempt.reporter.into_history(), penalties })
 }
 
 /// Penalties under which the guess's misses weigh well above its cost.
@@ -127,14 +146,20 @@ pub(super) fn first_penalties(setting: &Setting, guess: &Trajectory) -> Vec<Opti
     let penalties = setting.task.goals.iter().map(|goal| match goal.demand {
         // One that lasts is missed at many instants together.
         Demand::Within { min, max } => {
-            Some(Penalty::new([min, max], goal.instants.len(), weight / (goal.instants.len() as f64).sqrt()))
+            let count = goal.instants.len() * guess.runs.len();
+            Some(Penalty::new([min, max], count, weight / (count as f64).sqrt()))
         }
         Demand::Cost { .. } => None,
     });
     penalties.collect()
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    fn new(setting: &'a Setting<'a>, reporter: Reporter, best: Path) -> Self {
+        let (space, policy) = (&setting.schedule.space, Vec::new());
+        Self { setting, space, reporter, smoothing: 0.0, budget: 0, is_cut_short: false, policy, best }
+    }
+
     fn offer(&mut self, exact: Path) {
         if is_better(&exact, &self.best, self.setting.options.tolerance) {
             self.best = exact;
@@ -152,32 +177,12 @@ impl Attempt<'_> {
         Ok(result.state.take_param().unwrap_or(start))
     }
 
-    /// Blurs a converged plan in time and solves again, for as long as that pays.
-    ///
-    /// A control that is free at every step jumps at an impact. That pins the impact to its step, with a small ridge
-    /// of cost on either side.
-    fn cross_ridges(&mut self, penalties: &mut Vec<Option<Penalty>>) -> Result<()> {
-        let setting = self.setting;
-        let is_solved = !self.is_cut_short && self.best.max_violation <= setting.options.tolerance;
-        for _ in 0..if is_solved && self.best.tally.impacts > 0 { MOST_BLURS } else { 0 } {
-            let (before, x) = (self.best.cost, setting.schedule.blurred(&self.best.x));
-            let is_worth_it = x != self.best.x && self.budget > 0 && !setting.options.is_stopped();
-            let Some(start) = is_worth_it.then(|| setting.run(&x, 0.0).ok()).flatten() else { break };
-            self.solve_level(start, penalties)?;
-            self.is_cut_short = false;
-            if before - self.best.cost <= STALLS[1] * before.abs() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
     /// The run at the present level that is nearest in worth to one from the level before.
     fn transfer(&self, path: &Path, penalties: &[Option<Penalty>]) -> Option<Path> {
-        if path.scene.params.smoothing == self.smoothing {
+        if path.smoothing == self.smoothing {
             return Some(path.clone());
         }
-        let problem = Problem { setting: self.setting, smoothing: self.smoothing, penalties };
+        let problem = Problem { setting: self.setting, space: self.space, smoothing: self.smoothing, penalties };
         let steered = if self.policy.is_empty() { None } else { problem.follow(path, &self.policy, 0.0) };
         let both = problem.evaluate(&path.x).into_iter().chain(steered);
         both.min_by(|a, b| problem.merit(a).total_cmp(&problem.merit(b)))
@@ -201,7 +206,7 @@ impl Constrained for &mut Attempt<'_> {
     type Point = Path;
 
     fn minimize(&mut self, start: &Path, penalties: &[Option<Penalty>]) -> Result<(Path, bool)> {
-        let problem = Problem { setting: self.setting, smoothing: self.smoothing, penalties };
+        let problem = Problem { setting: self.setting, space: self.space, smoothing: self.smoothing, penalties };
         let stall = STALLS[usize::from(self.smoothing == 0.0)];
         // The multipliers need their turns too.
         let most =

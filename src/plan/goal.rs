@@ -1,76 +1,12 @@
-//! Costs and constraints: what is measured, when, and what is asked of it.
+//! Costs and constraints: when a measure is taken, and what is asked of it.
 
-use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 
 use num_dual::Dual64;
 
+use super::measure::{Argument, Lag, Measure, Resolved};
 use crate::error::{Result, input_error};
-use crate::{Quantity, Real, Scene};
-
-/// A function of some quantities, written once for any scalar. See [`Measure::function`].
-pub trait Function: Send + Sync + 'static {
-    /// Its value at `time` (s, on the scene's clock). `values` are in the order in which they were named.
-    fn evaluate<T: Real>(&self, time: f64, values: &[T]) -> T;
-}
-
-/// A [`Function`] behind a pointer.
-trait Erased: Send + Sync {
-    fn value(&self, time: f64, values: &[f64]) -> f64;
-    fn dual(&self, time: f64, values: &[Dual64]) -> Dual64;
-}
-
-impl<F: Function> Erased for F {
-    fn value(&self, time: f64, values: &[f64]) -> f64 {
-        self.evaluate(time, values)
-    }
-    fn dual(&self, time: f64, values: &[Dual64]) -> Dual64 {
-        self.evaluate(time, values)
-    }
-}
-
-/// A number that a cost or constraint is about: the name of a quantity, or a function of several.
-#[derive(Clone)]
-pub struct Measure {
-    name: String,
-    function: Option<(Vec<String>, Arc<dyn Erased>)>,
-}
-
-impl Measure {
-    /// A function of the quantities `of`. Results and messages call it `name`.
-    pub fn function<'a>(name: &str, of: impl IntoIterator<Item = &'a str>, function: impl Function) -> Self {
-        Self {
-            name: name.to_owned(),
-            function: Some((of.into_iter().map(str::to_owned).collect(), Arc::new(function))),
-        }
-    }
-
-    fn quantities(&self, scene: &Scene) -> Result<Vec<Quantity>> {
-        let names = self.function.as_ref().map_or(std::slice::from_ref(&self.name), |(names, _)| names);
-        Ok(names.iter().map(|name| Quantity::parse_all(&scene.model, name)).collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    /// One for each match of a pattern. A function takes all the matches at once.
-    fn each(self, scene: &Scene) -> Result<Vec<Self>> {
-        if self.function.is_some() {
-            return Ok(vec![self]);
-        }
-        Ok(self.quantities(scene)?.iter().map(|quantity| quantity.name().into()).collect())
-    }
-}
-
-impl From<&str> for Measure {
-    fn from(name: &str) -> Self {
-        Self { name: name.to_owned(), function: None }
-    }
-}
-
-impl fmt::Debug for Measure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Measure").field(&self.name).finish()
-    }
-}
+use crate::{Quantity, Scene};
 
 /// When a cost or constraint applies. Times are seconds from the start of the task, rounded to whole steps.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,6 +49,7 @@ pub struct Cost {
     is_squared: bool,
     target: Aim,
     weight: f64,
+    tolerance: Option<f64>,
     at: When,
 }
 
@@ -145,7 +82,7 @@ impl Aim {
 impl Cost {
     /// `weight * (of - target)²`, with a weight of 1 and a target of 0, at the end.
     pub fn squared(of: impl Into<Measure>) -> Self {
-        Self { of: of.into(), is_squared: true, target: Aim::Fixed(0.0), weight: 1.0, at: When::End }
+        Self { of: of.into(), is_squared: true, target: Aim::Fixed(0.0), weight: 1.0, tolerance: None, at: When::End }
     }
 
     /// `weight * (of - target)`, not squared. A negative weight asks for as much of it as can be had.
@@ -174,6 +111,12 @@ impl Cost {
         Self { weight, ..self }
     }
 
+    /// Sets by how much it may miss its target and still count as [met](crate::Standing::met). It does not change the cost.
+    #[must_use]
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        Self { tolerance: Some(tolerance), ..self }
+    }
+
     /// Sets when it is charged.
     #[must_use]
     pub fn at(self, at: When) -> Self {
@@ -181,8 +124,11 @@ impl Cost {
     }
 
     pub(super) fn resolve(self, scene: &Scene, steps: usize) -> Result<Vec<Goal>> {
-        let Self { of, is_squared, target, weight, at } = self;
+        let Self { of, is_squared, target, weight, tolerance, at } = self;
         let name = of.name.clone();
+        if tolerance.is_some_and(|own| !(own > 0.0 && own.is_finite() && is_squared)) {
+            return Err(input_error!("the tolerance of `{name}` needs a squared cost, and a number above zero"));
+        }
         if !weight.is_finite() || is_squared && weight < 0.0 {
             return Err(input_error!("the weight of `{name}` is {weight}; give a finite number, zero or more"));
         }
@@ -195,7 +141,8 @@ impl Cost {
         if !is_sound {
             return Err(input_error!("the target of `{name}` must be finite, and the times of a reference must rise"));
         }
-        let goals = Goal::list(scene, steps, of, at, Demand::Cost { is_squared, target: target.clone(), weight })?;
+        let demand = Demand::Cost { is_squared, target: target.clone(), weight, tolerance };
+        let goals = Goal::list(scene, steps, of, at, demand)?;
         let time = |instant: usize| scene.state.time + instant as f64 * scene.params.timestep;
         if goals[0].instants.clone().all(|instant| target.at(time(instant)).is_none()) {
             return Err(input_error!("the reference of `{name}` has no value while the cost applies; check its times"));
@@ -252,16 +199,17 @@ impl Constraint {
 
 #[derive(Clone, Debug)]
 pub(super) enum Demand {
-    Cost { is_squared: bool, target: Aim, weight: f64 },
+    Cost { is_squared: bool, target: Aim, weight: f64, tolerance: Option<f64> },
     Within { min: f64, max: f64 },
 }
 
 /// A cost or constraint that has been checked against its scene.
 #[derive(Clone, Debug)]
 pub(super) struct Goal {
-    of: Measure,
-    pub quantities: Vec<Quantity>,
+    of: Resolved,
     pub demand: Demand,
+    /// Whether it was asked to apply from the start to the end.
+    pub is_running: bool,
     /// Instant `k` comes after `k` steps. It has the inputs of the next step, and the contact forces of the last.
     pub instants: Range<usize>,
     /// The share of each instant in an integral (s), and that of the two at its ends. One for a single time.
@@ -270,12 +218,13 @@ pub(super) struct Goal {
 
 impl Goal {
     fn list(scene: &Scene, steps: usize, of: Measure, at: When, demand: Demand) -> Result<Vec<Self>> {
-        of.each(scene)?.into_iter().map(|of| Self::new(scene, steps, of, at, demand.clone())).collect()
+        of.resolve(scene)?.into_iter().map(|of| Self::new(scene, steps, of, at, demand.clone())).collect()
     }
 
-    fn new(scene: &Scene, steps: usize, of: Measure, at: When, demand: Demand) -> Result<Self> {
-        let (quantities, h) = (of.quantities(scene)?, scene.params.timestep);
-        scene.values(&quantities)?;
+    fn new(scene: &Scene, steps: usize, of: Resolved, at: When, demand: Demand) -> Result<Self> {
+        scene.values(&Vec::from_iter(of.arguments.iter().map(|own| own.quantity.clone())))?;
+        let present = of.arguments.iter().filter(|own| own.lag != Lag::Start).map(|own| own.quantity.clone());
+        let (quantities, h) = (Vec::from_iter(present), scene.params.timestep);
         let [first, last] = at.instants(h, steps)?;
         // Inputs and contact forces hold over a step, so their sum is exact. The rest takes the trapezoidal rule.
         let (instants, shares) = match quantities.iter().any(Quantity::is_mean) {
@@ -290,15 +239,44 @@ impl Goal {
             false if quantities.iter().all(Quantity::is_held_input) => (first..last, [h; 2]),
             false => (first..last + 1, [h, 0.5 * h]),
         };
-        Ok(Self { of, quantities, demand, instants, shares })
+        // A control has no rate in the first step, and the end has that of the last.
+        let has_rate = of.arguments.iter().any(|own| own.lag == Lag::Before);
+        let instants = match has_rate {
+            true if steps < 2 => {
+                return Err(input_error!("`{}` needs two steps for a rate; lengthen the task", of.name));
+            }
+            true if first == last => first.clamp(1, steps - 1)..first.clamp(1, steps - 1) + 1,
+            true => instants.start.max(1)..instants.end.max(2),
+            false => instants,
+        };
+        Ok(Self { of, demand, is_running: [first, last] == [0, steps], instants, shares })
     }
 
     pub fn name(&self) -> &str {
         &self.of.name
     }
 
+    /// Goals for which this is the same are in the same unit.
+    pub fn unit(&self) -> &str {
+        &self.of.unit
+    }
+
+    pub fn arguments(&self) -> &[Argument] {
+        &self.of.arguments
+    }
+
     pub fn is_function(&self) -> bool {
         self.of.function.is_some()
+    }
+
+    /// Where an instant of a scenario is among its measures.
+    pub fn slot(&self, scenario: usize, instant: usize) -> usize {
+        scenario * self.instants.len() + instant - self.instants.start
+    }
+
+    /// The instant of each of its measures, without end.
+    pub fn each_instant(&self) -> impl Iterator<Item = usize> + use<> {
+        self.instants.clone().cycle()
     }
 
     pub fn share(&self, instant: usize) -> f64 {
@@ -307,12 +285,12 @@ impl Goal {
 
     /// The measure, from the values of its quantities.
     pub fn value(&self, time: f64, values: &[f64]) -> f64 {
-        self.of.function.as_ref().map_or_else(|| values[0], |(_, function)| function.value(time, values))
+        self.of.function.as_ref().map_or_else(|| values[0], |function| function.value(time, values))
     }
 
     /// Its slope by each of them.
     pub fn slopes(&self, time: f64, values: &[f64]) -> Vec<f64> {
-        let Some((_, function)) = &self.of.function else { return vec![1.0] };
+        let Some(function) = &self.of.function else { return vec![1.0] };
         let seeded =
             |by: usize| Vec::from_iter(values.iter().enumerate().map(|(i, &x)| Dual64::new(x, f64::from(i == by))));
         (0..values.len()).map(|by| function.dual(time, &seeded(by)).eps).collect()

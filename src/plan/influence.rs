@@ -2,7 +2,8 @@
 
 use super::goal::Demand;
 use super::merit::standing;
-use super::problem::{Setting, Trajectory};
+use super::problem::Setting;
+use super::trajectory::Trajectory;
 use crate::diagnostic::{Code, Diagnostic};
 
 /// The share of the total from which a cost is worth a warning.
@@ -15,8 +16,9 @@ pub(super) fn idle_warnings(setting: &Setting, path: &Trajectory) -> Vec<Diagnos
     let (task, mut warnings) = (setting.task, Vec::new());
     let choices = || task.variables.iter().chain(&task.controls);
     // Whether each decision moves any of the goals that `picks`. Uneven weights keep two from cancelling.
-    let reach = |picks: &dyn Fn(usize) -> bool| {
-        let weight = |goal: usize, _| if picks(goal) { (goal as f64 + 2.0).sqrt() } else { 0.0 };
+    let reach = |picks: &(dyn Fn(usize) -> bool + Sync)| {
+        let weight =
+            |goal: usize, scenario: usize, _| if picks(goal) { ((goal + scenario) as f64 + 2.0).sqrt() } else { 0.0 };
         let mut slopes = setting.pull_back(path, weight).ok()?.into_iter();
         let sums = choices().map(|own| slopes.by_ref().take(own.knots).map(f64::abs).sum::<f64>() * own.scale());
         Some(Vec::from_iter(sums.map(|sum| sum > NOTHING)))

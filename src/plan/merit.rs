@@ -3,6 +3,8 @@
 use nalgebra::DMatrix;
 
 use super::goal::{Demand, Goal};
+use super::measure::Lag;
+use super::verdict::Verdict;
 use super::{Standing, Task};
 use crate::Quantity;
 use crate::optim::Penalty;
@@ -20,10 +22,15 @@ pub(super) struct Readings {
 
 impl Readings {
     pub fn new(goals: &[Goal]) -> Self {
+        Self::of(goals, |goal| goal.instants.len() > 1 || goal.arguments().iter().any(|own| own.lag != Lag::Now))
+    }
+
+    /// Reads the quantities of some goals at every instant, and those of the rest where they apply.
+    pub fn of(goals: &[Goal], is_lasting: impl Fn(&Goal) -> bool) -> Self {
         let (mut quantities, mut places) = (Vec::<Quantity>::new(), vec![Vec::new(); goals.len()]);
         let mut add = |lasts: bool| {
-            for (goal, places) in goals.iter().zip(&mut places).filter(|(goal, _)| (goal.instants.len() > 1) == lasts) {
-                for quantity in &goal.quantities {
+            for (goal, places) in goals.iter().zip(&mut places).filter(|(goal, _)| is_lasting(goal) == lasts) {
+                for quantity in goal.arguments().iter().map(|own| &own.quantity) {
                     let known = quantities.iter().position(|other| other.target == quantity.target);
                     places.push(known.unwrap_or(quantities.len()));
                     quantities.extend(known.is_none().then(|| quantity.clone()));
@@ -32,7 +39,7 @@ impl Readings {
             quantities.len()
         };
         let (lasting, _) = (add(true), add(false));
-        let mut marked = Vec::from_iter(goals.iter().filter(|g| g.instants.len() == 1).map(|g| g.instants.start));
+        let mut marked = Vec::from_iter(goals.iter().filter(|goal| !is_lasting(goal)).map(|goal| goal.instants.start));
         marked.sort_unstable();
         Self { quantities, lasting, marked, places }
     }
@@ -51,23 +58,30 @@ pub(super) struct Charge {
     pub curvature: f64,
 }
 
-/// The charge of a goal whose measure is `value`. Only a constraint has a `penalty`, and without one it is free.
-pub(super) fn charge(task: &Task, goal: &Goal, penalty: Option<&Penalty>, instant: usize, value: f64) -> Charge {
+/// The charge of a goal whose measure is `value`. Only a constraint has a `penalty`, which comes with the measure's slot,
+/// and without one it is free. The scenarios share each cost equally.
+pub(super) fn charge(
+    task: &Task,
+    goal: &Goal,
+    penalty: Option<(&Penalty, usize)>,
+    instant: usize,
+    value: f64,
+) -> Charge {
     let square = |weight: f64, miss: f64| Charge {
         value: weight * miss * miss,
         slope: 2.0 * weight * miss,
         curvature: 2.0 * weight,
     };
     match (&goal.demand, penalty) {
-        (Demand::Cost { is_squared, target, weight }, _) => {
-            let weight = weight * goal.share(instant);
+        (Demand::Cost { is_squared, target, weight, .. }, _) => {
+            let weight = weight * goal.share(instant) / task.scenario_count() as f64;
             match target.at(task.time(instant)) {
                 Some(target) if *is_squared => square(weight, value - target),
                 Some(target) => Charge { value: weight * (value - target), slope: weight, curvature: 0.0 },
                 None => Charge::default(),
             }
         }
-        (Demand::Within { min, max }, Some(penalty)) => match penalty.excess(instant - goal.instants.start, value) {
+        (Demand::Within { min, max }, Some((penalty, slot))) => match penalty.excess(slot, value) {
             0.0 if min < max => Charge::default(),
             excess => square(0.5 * penalty.weight, excess),
         },
@@ -75,10 +89,10 @@ pub(super) fn charge(task: &Task, goal: &Goal, penalty: Option<&Penalty>, instan
     }
 }
 
-/// How a goal fared, from its measure at each of its instants.
+/// How a goal fared, from its measures in some scenarios, and which of those is the worst.
 pub(super) fn standing(task: &Task, goal: &Goal, values: &[f64]) -> (f64, usize) {
     let (mut sum, mut worst, mut at) = (0.0, f64::NEG_INFINITY, 0);
-    for (index, (instant, &value)) in goal.instants.clone().zip(values).enumerate() {
+    for (index, (instant, &value)) in goal.each_instant().zip(values).enumerate() {
         let badness = match goal.demand {
             Demand::Cost { .. } => charge(task, goal, None, instant, value).value,
             Demand::Within { min, max } => f64::max(min - value, value - max),
@@ -92,11 +106,11 @@ pub(super) fn standing(task: &Task, goal: &Goal, values: &[f64]) -> (f64, usize)
 }
 
 /// The costs, and then the constraints.
-pub(super) fn standings(task: &Task, measures: &[Vec<f64>]) -> [Vec<Standing>; 2] {
+pub(super) fn standings(task: &Task, measures: &[Vec<f64>], verdicts: &[Verdict]) -> [Vec<Standing>; 2] {
     let mut lists = [Vec::new(), Vec::new()];
-    for (goal, values) in task.goals.iter().zip(measures) {
+    for ((goal, values), verdict) in task.goals.iter().zip(measures).zip(verdicts) {
         let (amount, at) = standing(task, goal, values);
-        let time = (goal.instants.start + at) as f64 * task.scene.params.timestep;
+        let time = (goal.instants.start + at % goal.instants.len()) as f64 * task.scene.params.timestep;
         let span =
             [goal.instants.start, goal.instants.end - 1].map(|instant| instant as f64 * task.scene.params.timestep);
         let asked = match goal.demand {
@@ -104,7 +118,9 @@ pub(super) fn standings(task: &Task, measures: &[Vec<f64>]) -> [Vec<Standing>; 2
             Demand::Cost { is_squared: true, target: super::goal::Aim::Fixed(target), .. } => Some([target; 2]),
             Demand::Cost { .. } => None,
         };
-        let own = Standing { name: goal.name().to_owned(), amount, time, value: values[at], span, asked };
+        let (name, value, Verdict { met, miss, allowed, .. }) = (goal.name().to_owned(), values[at], *verdict);
+        let reads = goal.arguments().iter().map(|own| own.quantity.clone()).collect();
+        let own = Standing { name, amount, time, value, met, miss, allowed, span, asked, reads };
         lists[usize::from(matches!(goal.demand, Demand::Within { .. }))].push(own);
     }
     lists

@@ -2,10 +2,18 @@
 
 mod adapter;
 mod attempt;
+mod blur;
+mod check;
 mod decision;
+mod explore;
+mod feedback;
+mod formula;
 mod goal;
 mod horizon;
 mod influence;
+mod inputs;
+mod jumps;
+mod measure;
 mod merit;
 mod options;
 mod outcome;
@@ -14,10 +22,18 @@ mod schedule;
 mod solve;
 mod stages;
 mod task;
+mod trajectory;
+mod verdict;
+mod waypoint;
 
 pub use adapter::TaskProblem;
 pub use decision::Decision;
-pub use goal::{Constraint, Cost, Function, Measure, When};
+pub(crate) use feedback::placed_weights;
+#[cfg(feature = "python")]
+pub(crate) use feedback::regulate;
+pub use goal::{Constraint, Cost, When};
+pub use measure::{Function, Measure};
 pub use options::{Method, PlanOptions, PlanProgress};
-pub use outcome::{Ending, Plan, PlannedControl, Standing};
+pub use outcome::{Ending, Plan, PlannedControl, Scenario, Standing};
+pub(crate) use task::MOST_SCENARIOS;
 pub use task::Task;

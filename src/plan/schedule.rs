@@ -5,6 +5,8 @@ use rand_chacha::ChaCha8Rng;
 
 use super::Task;
 use super::decision::Choice;
+use super::waypoint::through_waypoints;
+use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::optim::Space;
 use crate::{Controls, Scene, assign};
@@ -15,11 +17,8 @@ const RESTART_KNOTS: usize = 8;
 /// The most by which a restart changes a decision, as a share of its scale.
 const RESTART_SIZE: f64 = 0.6;
 
-/// The steps on either side that a blur takes in.
-const BLUR: usize = 8;
-
 /// The knot at or before one of `count` evenly spaced points, and the share of the next knot in the value there.
-fn locate(knots: usize, point: usize, count: usize) -> (usize, f64) {
+pub(super) fn locate(knots: usize, point: usize, count: usize) -> (usize, f64) {
     let (along, span) = (point * (knots - 1), count.max(2) - 1);
     (along / span, (along % span) as f64 / span as f64)
 }
@@ -70,45 +69,41 @@ impl<'a> Schedule<'a> {
         Controls::from_columns(&self.task.scene.model, "", &times, &columns, |row| format!("step {row}"))
     }
 
-    /// The scene at the start, with the variables set.
-    pub fn scene(&self, x: &[f64], smoothing: f64) -> Result<Scene> {
+    /// The scene at the start, with the variables set: as a scenario has it, or as the task does.
+    pub fn scene(&self, x: &[f64], scenario: Option<usize>) -> Result<Scene> {
         let Scene { model, params, state, .. } = &self.task.scene;
         let (mut params, mut state) = (params.clone(), state.clone());
-        let values = Vec::from_iter(self.task.variables.iter().zip(x).map(|(choice, &x)| (choice.quantity.clone(), x)));
+        let mut values = scenario.and_then(|index| self.task.scenarios.get(index)).cloned().unwrap_or_default();
+        values.extend(self.task.variables.iter().zip(x).map(|(choice, &x)| (choice.quantity.clone(), x)));
         assign(model, &mut params, &mut state, &values)?;
-        params.smoothing = smoothing;
         Ok(Scene { model: model.clone(), params, state, warnings: Vec::new() })
     }
 
-    /// The first guess. The knots of an earlier plan are found again by least squares, so a resumed plan is the same.
-    pub fn guess(&self) -> Result<Vec<f64>> {
-        let Task { scene: Scene { model, params, state, .. }, steps, controls, variables, guess, .. } = self.task;
-        let (guess, mut state) = (guess.starting_at(state.time), state.clone());
-        controls.iter().for_each(|choice| *state.input_mut(model, &choice.quantity.target) = choice.start);
-        let mut columns = vec![Vec::with_capacity(*steps); controls.len()];
-        for step in 0..*steps {
-            guess.apply(model, params, &mut state, step)?;
-            for (column, choice) in columns.iter_mut().zip(controls) {
-                column.push(*state.input_mut(model, &choice.quantity.target));
-            }
-        }
-        let mut x = Vec::from_iter(variables.iter().map(|choice| choice.start));
-        x.extend(controls.iter().zip(&columns).flat_map(|(choice, column)| fit_knots(choice.knots, column)));
-        self.space.clamp(&mut x);
-        Ok(x)
+    /// The entry of each control that is free at every step, in the first step.
+    pub fn free_controls(&self) -> impl Iterator<Item = usize> {
+        let all = self.task.controls.iter().zip(&self.firsts);
+        all.filter(|(choice, _)| choice.knots == self.task.steps).map(|(_, &first)| first)
     }
 
-    /// The decisions, with each control that is free at every step averaged over the steps around.
-    pub fn blurred(&self, x: &[f64]) -> Vec<f64> {
-        let (steps, mut blurred) = (self.task.steps, x.to_vec());
-        for (_, &first) in self.task.controls.iter().zip(&self.firsts).filter(|(choice, _)| choice.knots == steps) {
-            for step in 0..steps {
-                let near = &x[first + step.saturating_sub(BLUR)..first + steps.min(step + BLUR + 1)];
-                blurred[first + step] = near.iter().sum::<f64>() / near.len() as f64;
+    /// The first guess, with what is to be said of its waypoints. The knots of an earlier plan are found again by least
+    /// squares, so a resumed plan is the same.
+    pub fn guess(&self) -> Result<(Vec<f64>, Vec<Diagnostic>)> {
+        let Task { scene: Scene { model, params, state, .. }, steps, controls, variables, guess, .. } = self.task;
+        let (guess, mut state) = (guess.starting_at(state.time), state.clone());
+        let mut x = Vec::from_iter(variables.iter().map(|choice| choice.start));
+        let (mut columns, diagnostics) = through_waypoints(self.task, &self.scene(&x, None)?)?;
+        for step in 0..*steps {
+            for (column, choice) in columns.iter().zip(controls) {
+                *state.input_mut(model, &choice.quantity.target) = column[step];
+            }
+            guess.apply(model, params, &mut state, step)?;
+            for (column, choice) in columns.iter_mut().zip(controls) {
+                column[step] = *state.input_mut(model, &choice.quantity.target);
             }
         }
-        self.space.clamp(&mut blurred);
-        blurred
+        x.extend(controls.iter().zip(&columns).flat_map(|(choice, column)| fit_knots(choice.knots, column)));
+        self.space.clamp(&mut x);
+        Ok((x, diagnostics))
     }
 
     /// A random change of a guess, which depends on the seed and the index alone.

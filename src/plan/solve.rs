@@ -1,24 +1,30 @@
 //! Runs the attempts at a task side by side, and reports the best.
 
-use std::sync::Arc;
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use rayon::prelude::*;
 
-use super::attempt::{Finish, attempt, is_better};
+use super::attempt::{Finish, Path, Reporter, attempt, is_better};
+use super::blur::Blur;
+use super::explore::explore;
+use super::goal::Demand;
 use super::influence::idle_warnings;
-use super::merit::standings;
-use super::problem::{Setting, Trajectory};
-use super::{Ending, Method, Plan, PlanOptions, PlannedControl, Task};
+use super::merit::{standing, standings};
+use super::problem::Setting;
+use super::trajectory::Trajectory;
+use super::verdict::{falls_short, judge, warnings};
+use super::{Ending, Method, Plan, PlanOptions, PlanProgress, PlannedControl, Scenario, Task, jumps};
 use crate::Run;
 use crate::diagnostic::{Code, Diagnostic, messages};
 use crate::error::{Result, input_error};
+use crate::sim::Tally;
 
 /// The components of a state up to which iLQR's dense matrices pay for themselves.
 const LARGEST_STATE: usize = 120;
 
 /// The most memory that iLQR's matrices may take (bytes).
-const MOST_MEMORY: usize = 1 << 30;
+const MOST_MEMORY: f64 = (1 << 30) as f64;
 
 /// The restarts that are tried unasked when nothing improves on the guess, which may sit on a symmetric saddle.
 const RESCUES: usize = 2;
@@ -26,8 +32,21 @@ const RESCUES: usize = 2;
 /// The share of the cost that an attempt which was cut short must save to be preferred to one that converged.
 const CLEAR_GAIN: f64 = 1e-2;
 
+/// The most samples before the gradients have their turn again.
+const ROUND: usize = 1400;
+
+/// The spread of the first samples, which look around the guess, and of later ones, which look around the best plan. One is
+/// a bold move.
+const SPREADS: [f64; 2] = [0.4, 0.1];
+
+/// The share of the cost, or of the violation, that a round of sampling must save for another to follow.
+const ROUND_GAIN: f64 = 0.05;
+
+/// The smoothing after sampling, as a share of the first. The contacts have been found, and more would lose them.
+const AFTER_SAMPLING: f64 = 0.3;
+
 impl Task {
-    /// Finds the best plan that it can. One that misses a constraint is no error: see [`Plan::ending`].
+    /// Finds the best plan that it can. One that misses a goal is no error: see [`Plan::ending`] and [`Plan::goals_met`].
     ///
     /// One attempt keeps to the exact physics. Another starts smoothed, so that stuck and untouched bodies have a
     /// gradient, and so does each restart. They run on the current rayon pool, whose size changes no bit of the result.
@@ -39,87 +58,177 @@ impl Task {
     pub(super) fn solve_from(
         &self,
         options: &PlanOptions,
-        improve: impl FnOnce(&Setting, Arc<Trajectory>) -> Arc<Trajectory>,
+        improve: impl FnOnce(&Setting, Path) -> Path,
     ) -> Result<Plan> {
         options.check()?;
         self.check_complete()?;
-        let setting = Setting::new(self, options, self.method(options.method)?);
-        let guess = setting.run(&setting.schedule.guess()?, 0.0).map_err(|error| error.at("the first guess"))?;
-        let guess = improve(&setting, guess);
-        let smoothing = if self.has_contact() { options.smoothing } else { 0.0 };
-        // Attempt 0 is exact, 1 is smoothed, and the rest are restarts. One whose guess cannot be run is dropped.
-        let run = |index: usize| {
-            let shaken = || setting.run(&setting.schedule.shaken(&guess.x, options.seed, index), 0.0).ok();
-            let start = if index < 2 { Some(guess.clone()) } else { shaken() };
-            let start = start.filter(|_| index == 0 || !options.is_stopped() && (index > 1 || smoothing > 0.0));
-            start.map(|start| attempt(&setting, index, start, if index == 0 { 0.0 } else { smoothing }))
+        let setting =
+            Setting { blur: Blur::new(self, options), ..Setting::new(self, options, self.method(options.method)?) };
+        let (x, of_guess) = setting.schedule.guess()?;
+        let guess = improve(&setting, setting.run(&x, 0.0).map_err(|error| error.at("the first guess"))?);
+        let mut solve =
+            Solve { setting: &setting, diagnostics: [self.diagnostics.clone(), of_guess].concat(), samples: 0 };
+        let mut best = match options.method {
+            Method::Sampling => solve.after_sampling(&guess, &[], 0)?,
+            _ => solve.by_gradients(&guess)?,
         };
-        let all = |range: std::ops::Range<usize>| range.into_par_iter().with_max_len(1).filter_map(run).collect();
-        let mut finishes: Vec<Result<Finish>> = all(0..2 + options.restarts);
-        let is_unmoved = finishes.iter().flatten().all(|finish| finish.best.x == guess.x);
-        if is_unmoved && options.restarts == 0 && (guess.cost != 0.0 || guess.max_violation > options.tolerance) {
-            finishes.extend(all(2..2 + RESCUES));
+        let may_sample = options.method == Method::Sampling || options.method == Method::Auto && self.has_contact();
+        for round in 1.. {
+            let has_stalled = matches!(best.ending, Ending::Converged | Ending::Infeasible) && !options.is_stopped();
+            let is_open = may_sample && has_stalled && solve.samples < options.samples;
+            if !(is_open && falls_short(self, &best.best, &judge(&setting, &best.best)?)) {
+                break;
+            }
+            // The gradients have led into a hollow, which samples would seldom climb out of. So the first start afresh.
+            let (from, history) = if solve.samples == 0 { (&guess, &[][..]) } else { (&best.best, &best.history[..]) };
+            let (old, new) = (best.best.clone(), solve.after_sampling(from, history, round)?);
+            best = pick(vec![Ok(best), Ok(new)], options.tolerance, &mut solve.diagnostics)?;
+            let worth =
+                |path: &Trajectory| if old.max_violation > options.tolerance { path.max_violation } else { path.cost };
+            if worth(&old) - worth(&best.best) <= ROUND_GAIN * worth(&old).abs() {
+                break;
+            }
         }
-        let mut diagnostics = self.diagnostics.clone();
-        let best = pick(finishes, options.tolerance, &mut diagnostics)?;
-        self.plan(&setting, best, diagnostics)
+        solve.plan(jumps::settle(&setting, best))
     }
 
+    /// The method that follows the gradients.
     fn method(&self, asked: Method) -> Result<Method> {
-        let size = 2 * self.scene.model.nv() + self.scene.model.na();
-        let stages = self.controls.iter().map(|choice| choice.knots).max().unwrap_or(1);
-        let bytes = 16 * stages * (size + self.controls.len() + self.variables.len()).pow(2);
+        let (own, count) = (2 * self.scene.model.nv() + self.scene.model.na(), self.scenario_count());
+        let stages = self.controls.iter().map(|choice| choice.knots).max().unwrap_or(1) as f64;
+        // The scenarios are one large state to iLQR. That pays while its stages take no longer than their steps may.
+        let is_small = own <= LARGEST_STATE
+            && stages * ((count * own) as f64).powi(3) <= (count * self.steps) as f64 * (LARGEST_STATE as f64).powi(3);
+        let bytes = 16.0 * stages * ((count * own + self.controls.len() + self.variables.len()) as f64).powi(2);
         match asked {
-            Method::Auto if size <= LARGEST_STATE && bytes <= MOST_MEMORY => Ok(Method::Ilqr),
-            Method::Auto => Ok(Method::Lbfgs),
-            Method::Ilqr if bytes > 8 * MOST_MEMORY => {
-                Err(input_error!("iLQR would need {} GB for this task; use knots, or the method `lbfgs`", bytes >> 30))
+            Method::Auto | Method::Sampling if is_small && bytes <= MOST_MEMORY => Ok(Method::Ilqr),
+            Method::Auto | Method::Sampling => Ok(Method::Lbfgs),
+            Method::Ilqr if bytes > 8.0 * MOST_MEMORY => {
+                let size = bytes / MOST_MEMORY;
+                Err(input_error!("iLQR would need {size:.0} GB for this task; use knots, or the method `lbfgs`"))
             }
             _ => Ok(asked),
         }
     }
 
     /// Whether smoothing would change anything.
-    fn has_contact(&self) -> bool {
+    pub(super) fn has_contact(&self) -> bool {
         self.scene.model.touching_pairs().next().is_some()
             || self.scene.params.joints.iter().any(|joint| joint.rubs())
             || !self.scene.model.tendons.is_empty()
     }
+}
 
-    fn plan(&self, setting: &Setting, finish: Finish, mut diagnostics: Vec<Diagnostic>) -> Result<Plan> {
-        let Finish { best, ending, history } = finish;
+/// A solve that is under way.
+struct Solve<'a> {
+    setting: &'a Setting<'a>,
+    diagnostics: Vec<Diagnostic>,
+    /// How many have been drawn.
+    samples: usize,
+}
+
+impl Solve<'_> {
+    /// Attempt 0 is exact, 1 is smoothed, and the rest are restarts. One whose guess cannot be run is dropped.
+    fn attempts(
+        &self,
+        indices: Range<usize>,
+        guess: &Path,
+        smoothing: f64,
+        history: &[PlanProgress],
+    ) -> Vec<Result<Finish>> {
+        let (setting, options) = (self.setting, self.setting.options);
+        let run = |index: usize| {
+            let shaken =
+                || setting.try_run(setting.schedule.shaken(&guess.x, options.seed, index), 0.0, &mut |_, _, _| ());
+            let start = if index < 2 { Some(guess.clone()) } else { shaken() };
+            let start = start.filter(|_| index == 0 || !options.is_stopped() && (index > 1 || smoothing > 0.0))?;
+            Some(attempt(
+                setting,
+                Reporter::new(setting, index, history),
+                start,
+                if index == 0 { 0.0 } else { smoothing },
+            ))
+        };
+        indices.into_par_iter().with_max_len(1).filter_map(run).collect()
+    }
+
+    fn by_gradients(&mut self, guess: &Path) -> Result<Finish> {
+        let (options, smoothing) = (self.setting.options, self.setting.blur.first);
+        let mut finishes = self.attempts(0..2 + options.restarts, guess, smoothing, &[]);
+        let is_unmoved = finishes.iter().flatten().all(|finish| finish.best.x == guess.x);
+        if is_unmoved && options.restarts == 0 && (guess.cost != 0.0 || guess.max_violation > options.tolerance) {
+            finishes.extend(self.attempts(2..2 + RESCUES, guess, smoothing, &[]));
+        }
+        pick(finishes, options.tolerance, &mut self.diagnostics)
+    }
+
+    /// Samples around a run that these iterations led to, and follows the gradients from the best sample. Round 0 is the
+    /// first thing that a solve does, and has the restarts too.
+    fn after_sampling(&mut self, from: &Path, history: &[PlanProgress], round: usize) -> Result<Finish> {
+        let (setting, options) = (self.setting, self.setting.options);
+        let (reporter, most) = (Reporter::new(setting, 0, history), ROUND.min(options.samples - self.samples));
+        let (found, count) =
+            explore(setting, reporter.clone(), from, (SPREADS[usize::from(self.samples > 0)], most), round)?;
+        self.samples += count;
+        let indices = 0..2 + if round == 0 { options.restarts } else { 0 };
+        let finishes = self.attempts(indices, &found, AFTER_SAMPLING * setting.blur.first, &reporter.into_history());
+        pick(finishes, options.tolerance, &mut self.diagnostics)
+    }
+
+    fn plan(self, Finish { best, ending, history, .. }: Finish) -> Result<Plan> {
+        let (task, Self { setting, mut diagnostics, samples }) = (self.setting.task, self);
         let (rollouts, derivatives) =
             (setting.rollouts.load(Ordering::Relaxed), setting.derivatives.load(Ordering::Relaxed));
-        diagnostics.extend(best.tally.diagnostics());
+        diagnostics.extend(best.runs.iter().fold(Tally::default(), |sum, run| sum.plus(run.tally)).diagnostics());
         let ending = if setting.options.is_stopped() { Ending::Interrupted } else { ending };
+        let verdicts = judge(setting, &best)?;
         if matches!(ending, Ending::Converged | Ending::Infeasible) {
-            diagnostics.extend(idle_warnings(setting, &best));
+            let idle = idle_warnings(setting, &best);
+            let is_said = idle.iter().any(|own| own.code == Code::GoalUnmoved);
+            diagnostics.extend(idle.into_iter().chain(warnings(task, &best, &verdicts, is_said)));
         }
-        let [costs, constraints] = standings(self, &best.measures);
-        let controls = self.controls.iter().enumerate().map(|(control, choice)| PlannedControl {
+        let [costs, constraints] = standings(task, &best.measures, &verdicts);
+        let controls = task.controls.iter().enumerate().map(|(control, choice)| PlannedControl {
             quantity: choice.quantity.clone(),
             values: setting.schedule.column(&best.x, control),
             bounds: [choice.min, choice.max],
         });
         Ok(Plan {
             ending,
+            goals_met: !falls_short(task, &best, &verdicts),
             cost: best.cost,
             max_violation: best.max_violation,
             costs,
             constraints,
-            variables: self.variables.iter().zip(&best.x).map(|(choice, &x)| (choice.quantity.clone(), x)).collect(),
+            scenarios: (0..task.scenarios.len()).map(|index| scenario(task, &best, index)).collect(),
+            variables: task.variables.iter().zip(&best.x).map(|(choice, &x)| (choice.quantity.clone(), x)).collect(),
             controls: controls.collect(),
-            scene: best.scene.clone(),
-            run: Run::steps(self.steps).controls(setting.schedule.controls(&best.x)?),
+            scene: setting.schedule.scene(&best.x, None)?,
+            run: Run::steps(task.steps).controls(setting.schedule.controls(&best.x)?),
             method: setting.method,
             history,
             rollouts,
             derivatives,
+            samples,
             warnings: messages(&diagnostics),
             diagnostics,
-            settings: self.settings.clone(),
+            settings: task.settings.clone(),
+            gain_weights: task.gain_weights.clone(),
         })
     }
+}
+
+/// How a plan fares in one scenario alone.
+fn scenario(task: &Task, path: &Trajectory, index: usize) -> Scenario {
+    let mut own = Scenario { values: task.scenarios[index].clone(), cost: 0.0, max_violation: 0.0 };
+    for (goal, values) in task.goals.iter().zip(&path.measures) {
+        let (amount, _) = standing(task, goal, &values[index * goal.instants.len()..][..goal.instants.len()]);
+        match goal.demand {
+            Demand::Cost { .. } => own.cost += amount * task.scenarios.len() as f64,
+            Demand::Within { .. } => own.max_violation = own.max_violation.max(amount),
+        }
+    }
+    own
 }
 
 /// The best of the attempts. It is an error only if they all failed.

@@ -1,15 +1,17 @@
 //! The members of a batch of runs, as Python describes them.
 
+use std::sync::Arc;
+
 use ndarray::{Array, Array2, Array3, ArrayView, Axis, Dimension, RemoveAxis};
 use numpy::{Element, PyReadonlyArray, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::prelude::*;
 use rayon::prelude::*;
 
 use super::scene::{is_short, parse};
-use super::{fit, guarded, jobs, packed, scene};
+use super::{fit, guarded, jobs, packed, plan, scene};
 use crate::error::{Result, input_error};
 use crate::model::quantity::Role;
-use crate::{Controls, Quantity, Run, Scene, assign};
+use crate::{Controls, Gains, Quantity, Run, Scene, assign};
 
 /// The attributes of a `stiction._batch.Batch`. Each array has a row for each member, or one for all.
 #[derive(FromPyObject)]
@@ -25,6 +27,7 @@ pub(super) struct Described<'py> {
     inputs: Vec<String>,
     controls: PyReadonlyArray3<'py, f64>,
     table: Option<PyRef<'py, fit::Recording>>,
+    gains: Option<PyRef<'py, plan::Gains>>,
 }
 
 /// The same, in memory that Python cannot change.
@@ -39,6 +42,7 @@ pub(super) struct Batch {
     pub inputs: Vec<Quantity>,
     pub controls: Array3<f64>,
     table: Option<Controls>,
+    gains: Option<Arc<Gains>>,
 }
 
 pub(super) fn owned<T: Element + Copy, D: Dimension>(array: &PyReadonlyArray<T, D>) -> Array<T, D> {
@@ -68,7 +72,18 @@ impl Batch {
         let table = described.table.as_ref().map(|own| own.bound_to(&scene)?.as_controls(&scene.model)).transpose()?;
         let start = described.start.as_ref().map(|(numbers, memory)| (owned(numbers), owned(memory)));
         let (values, controls) = (owned(&described.values), owned(&described.controls));
-        Ok(Self { scene, size, first, steps, start, set, values, inputs, controls, table })
+        let gains = described.gains.as_ref().map(|own| own.gains.clone());
+        Ok(Self { scene, size, first, steps, start, set, values, inputs, controls, table, gains })
+    }
+
+    /// Refuses inputs that have no derivative at each step.
+    pub fn refuse_unless_held(&self) -> Result<()> {
+        match self.inputs.iter().find(|input| !input.is_held_input()) {
+            Some(input) => {
+                Err(input_error!("there is no derivative by `{input}` at each step; drive the body by joints"))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The state applies first, then a table's `set` columns, then the values.
@@ -92,7 +107,7 @@ impl Batch {
                 Controls::from_columns(model, "", &times, &columns, |row| format!("step {row}"))?
             }
         };
-        Ok((scene, Run::steps(self.steps).controls(controls)))
+        Ok((scene, Run { gains: self.gains.clone(), ..Run::steps(self.steps).controls(controls) }))
     }
 
     /// Does a job for each member, in parallel. The error is that of the first member that fails.

@@ -1,5 +1,6 @@
 //! Runs jobs without the GIL, on all cores, and stops them on Ctrl-C.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,6 +16,9 @@ use crate::error::{Error, Result, input_error};
 const PATIENCE: Duration = Duration::from_millis(50);
 
 const MOST_THREADS: usize = 1024;
+
+/// The short jobs that are worth waking one more thread for.
+const LEAST_SHARE: usize = 4;
 
 /// A pool with the process that it was made in.
 type OwnedPool = (u32, Arc<ThreadPool>);
@@ -94,4 +98,26 @@ pub(super) fn run<R: Send>(py: Python, job: impl FnOnce(&Caller) -> Result<R> + 
         Some(error) => Err(error),
         None => Ok(result.unwrap_or_else(|| Err(Error::Run("the job was lost".to_owned())))?),
     }
+}
+
+/// Does so many short jobs, which use no threads themselves. The caller takes its share, and so never waits for a thread to
+/// wake before the work begins.
+pub(super) fn share<R: Send>(py: Python, count: usize, job: impl Fn(usize) -> R + Sync) -> Result<Vec<R>> {
+    let (pool, left, done) = (pool()?, Mutex::new(0..count), Mutex::new(Vec::with_capacity(count)));
+    // The caller takes from the front and the pool from the back, so that a job mostly gets the thread that it had before.
+    let work = |take: fn(&mut Range<usize>) -> Option<usize>| {
+        let indices = std::iter::from_fn(|| take(&mut left.lock().unwrap_or_else(PoisonError::into_inner)));
+        let own = Vec::from_iter(indices.map(|index| (index, job(index))));
+        done.lock().unwrap_or_else(PoisonError::into_inner).extend(own);
+    };
+    py.detach(|| {
+        pool.in_place_scope(|scope| {
+            let threads = pool.current_num_threads().min(count.div_ceil(LEAST_SHARE));
+            (1..threads).for_each(|_| scope.spawn(|_| work(Range::next_back)));
+            work(Range::next);
+        });
+    });
+    let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
+    done.sort_unstable_by_key(|own| own.0);
+    Ok(done.into_iter().map(|own| own.1).collect())
 }

@@ -2,7 +2,9 @@
 
 mod batch;
 mod fit;
+mod function;
 mod jobs;
+mod kept;
 mod packed;
 mod page;
 mod plan;
@@ -52,20 +54,14 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<scene::Scene>()?;
     module.add_class::<fit::Recording>()?;
     module.add_class::<plan::Task>()?;
+    module.add_class::<plan::Gains>()?;
+    module.add_class::<function::Function>()?;
     module.add_class::<page::Page>()?;
     macro_rules! add_functions {
         ($($function:path),*) => { $(module.add_function(wrap_pyfunction!($function, module)?)?;)* };
     }
     add_functions!(main, jobs::set_threads, page::write_text, page::run_page, plan::write_table);
-    add_functions!(
-        runs::rollout,
-        runs::pull,
-        runs::push,
-        runs::grad,
-        runs::jacobians,
-        runs::check,
-        runs::check_differentiable
-    );
+    add_functions!(runs::rollout, runs::pull, runs::grad, runs::jacobians, runs::check, plan::draw);
     add_functions!(fit::identify, fit::work, fit::save_fitted);
     Ok(())
 }

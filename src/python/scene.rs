@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use numpy::{PyArray1, PyReadonlyArray1, ToPyArray};
 use pyo3::prelude::*;
 
+use super::fit::Recording;
 use super::{guarded, jobs, packed};
 use crate::error::{Result, input_error};
+use crate::model::quantity::{ActuatorField, Target};
 use crate::{LoadOptions, Model, Quantity, Workspace, assign, read, step};
 
 /// The steps times velocities up to which a call is too short to be worth another thread.
@@ -116,6 +118,20 @@ impl Scene {
         actuators.map(|(index, own)| (name(index, &own.name), range(own))).collect()
     }
 
+    /// The range of an input; infinite unless it is the control of an actuator that has one.
+    fn range(&self, name: &str) -> PyResult<[f64; 2]> {
+        let range = match Quantity::parse(&self.scene.model, name)?.target {
+            Target::Actuator(index, ActuatorField::Control) => self.scene.model.blueprint.actuators[index].ctrl_range,
+            _ => None,
+        };
+        Ok(range.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]))
+    }
+
+    /// Whether a name is that of a quantity.
+    fn knows(&self, name: &str) -> bool {
+        Quantity::parse_all(&self.scene.model, name).is_ok()
+    }
+
     fn unit(&self, name: &str) -> PyResult<&'static str> {
         Ok(Quantity::parse(&self.scene.model, name)?.unit(&self.scene.model))
     }
@@ -167,6 +183,13 @@ impl Scene {
         self.scene.params.timestep
     }
 
+    /// The timestep once a table's `set` columns apply.
+    fn timestep_under(&self, table: &Recording) -> PyResult<f64> {
+        let controls = table.bound_to(&self.scene)?.as_controls(&self.scene.model)?;
+        let own = controls.settings().iter().rfind(|own| own.0.target == Target::Timestep);
+        Ok(own.map_or(self.scene.params.timestep, |own| own.1))
+    }
+
     fn smoothing(&self) -> f64 {
         self.scene.params.smoothing
     }
@@ -175,17 +198,22 @@ impl Scene {
         Ok(self.scene.params.set_smoothing(metres)?)
     }
 
+    fn gradient_smoothing(&self) -> f64 {
+        self.scene.params.gradient_smoothing
+    }
+
+    fn set_gradient_smoothing(&mut self, metres: f64) -> PyResult<()> {
+        Ok(self.scene.params.set_gradient_smoothing(metres)?)
+    }
+
     fn memory<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i32>> {
         PyArray1::from_vec(py, packed::pack(&self.scene.model, &self.scene.state))
     }
 
     /// The words of a memory with room for this many loaded constraints, or for as many as the scene is likely to have.
     fn memory_width(&self, constraints: Option<u32>) -> usize {
-        let model = &self.scene.model;
-        let moving = model.geoms.iter().filter(|geom| geom.collides && model.bodies[geom.body].tree.is_some()).count();
-        let likely =
-            16 + 12 * moving + 2 * (model.nv() + model.tendons.len() + model.nu()) + 6 * model.equalities.len();
-        packed::width(model, constraints.map_or(likely, |count| count as usize))
+        constraints
+            .map_or_else(|| packed::width(&self.scene), |count| packed::width_for(&self.scene.model, count as usize))
     }
 
     fn set_state(&mut self, numbers: PyReadonlyArray1<f64>, memory: PyReadonlyArray1<i32>) -> PyResult<()> {

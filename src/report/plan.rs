@@ -60,7 +60,7 @@ pub(crate) fn plan_page(title: &str, plan: &Plan) -> Result<String> {
 /// The quantities that the goals name, except the controls, which have plots of their own.
 fn measured(plan: &Plan) -> Vec<Quantity> {
     let mut all: Vec<Quantity> = Vec::new();
-    for quantity in plan.constraints.iter().chain(&plan.costs).filter_map(|goal| quantity_of(plan, goal)) {
+    for quantity in plan.constraints.iter().chain(&plan.costs).flat_map(|goal| goal.reads.clone()) {
         let mut known = all.iter().chain(plan.controls.iter().map(|control| &control.quantity));
         if !known.any(|other| other.target == quantity.target) {
             all.push(quantity);

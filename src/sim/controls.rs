@@ -51,7 +51,7 @@ pub struct Controls {
     start: f64,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Table {
     name: String,
     /// The controls and applied forces.
@@ -64,7 +64,7 @@ struct Table {
 }
 
 /// The motion of one mocap body. What has no series is left as it is.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Course {
     body: usize,
     /// Its place among the mocap bodies.
@@ -77,7 +77,7 @@ struct Course {
 }
 
 /// Values at rising times; at least one.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Series<V>(Vec<(f64, V)>);
 
 /// One step among steps of equal length.
@@ -211,6 +211,17 @@ impl Controls {
             }
         }
         Ok(Self { table: Arc::new(table), ..Self::default() })
+    }
+
+    /// The same controls, with these columns of controls and applied forces in place of any that it had for them.
+    pub(crate) fn overridden(&self, times: &[f64], columns: &[Column]) -> Self {
+        let mut table = Table::clone(&self.table);
+        for column @ (quantity, _) in columns.iter().filter(|_| !times.is_empty()) {
+            table.held.retain(|own| own.0.target != quantity.target);
+            table.held.push((quantity.clone(), Series::new(times, column)));
+            table.inputs.push(quantity.clone());
+        }
+        Self { table: Arc::new(table), ..self.clone() }
     }
 
     pub(crate) fn with_settings(self, settings: &[(Quantity, f64)]) -> Self {

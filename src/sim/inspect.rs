@@ -214,3 +214,19 @@ pub(crate) fn clearance(model: &Model, params: &Params, state: &State, tree: usi
         .filter_map(|[a, b]| Some(reader.nearest(&(a..a + 1), &(b..b + 1)).ok()?.1.gap));
     gaps.reduce(f64::min)
 }
+
+impl Scene {
+    /// The geoms of each point of contact whose gap is at most `margin`.
+    pub(crate) fn points_within(&self, margin: f64) -> Vec<[usize; 2]> {
+        let points = Reader::new(self.world(), &mut Stage::new(&self.model)).contacts(margin);
+        points.into_iter().map(|(geoms, _)| geoms).collect()
+    }
+
+    /// The origin of each geom in the world, with the radius of a ball about it that holds the geom.
+    pub(crate) fn geom_balls(&self) -> Vec<(Vector3<f64>, f64)> {
+        let mut stage = Stage::new(&self.model);
+        Reader::new(self.world(), &mut stage).placed();
+        let radius = |geom: usize, frame| Solid::new(&self.model, &self.params, geom, frame).spin_radius();
+        stage.frames.iter().enumerate().map(|(geom, frame)| (frame.pos, radius(geom, frame) + frame.radius)).collect()
+    }
+}

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::rows::{Duty, Firmness, Purpose, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, Stop, tolerated_overlap};
+use super::rows::{Duty, Firmness, Purpose, Row, STANDARD_GRAVITY, Stop, tolerated_overlap};
 use super::stage::World;
 use crate::contact::{Gear, Law, Spring};
 use crate::dynamics::{Command, Direct, Drive, Dry, spring_slopes};
@@ -148,7 +148,11 @@ pub(crate) fn friction<T: Real>(condim: u8, get: impl Fn(Property) -> T) -> [T; 
 pub(crate) struct Laws<'a, T> {
     pub model: &'a Model,
     pub timestep: f64,
+    /// The length of the smoothing of a row that has any, and how far it reaches (m).
     pub smoothing: f64,
+    pub reach: f64,
+    /// Whether all dry friction is smoothed, and not only that of a row which says so.
+    pub creeps: bool,
     pub purpose: Purpose,
     pub duration: T,
 }
@@ -156,7 +160,17 @@ pub(crate) struct Laws<'a, T> {
 impl<'a, T: Real> Laws<'a, T> {
     #[inline]
     pub fn new<U: Real>(model: &'a Model, params: &Params<U>, purpose: Purpose, duration: T) -> Self {
-        Self { model, timestep: params.timestep, smoothing: params.smoothing, purpose, duration }
+        let creeps = params.smoothing > 0.0;
+        let smoothing = if creeps { params.smoothing } else { params.gradient_smoothing };
+        Self {
+            model,
+            timestep: params.timestep,
+            smoothing,
+            reach: params.reach_of(smoothing),
+            creeps,
+            purpose,
+            duration,
+        }
     }
 
     /// The law of a row whose line has this value and, before the solve, this speed and this [`Datum::Compression`].
@@ -176,9 +190,9 @@ impl<'a, T: Real> Laws<'a, T> {
                 Law::Compliant(Spring { stiffness, damping: T::zero(), duration: d, gap, speed })
             }
             Duty::Friction => match owner {
-                Owner::Dof(_, dry, drive) => self.dry(dry, drive.as_ref(), speed),
+                Owner::Dof(_, dry, drive) => self.dry(row, dry, drive.as_ref(), speed),
                 Owner::Tendon(index, _) => {
-                    self.dry(&Dry::steady(T::constant(model.blueprint.tendons[*index].frictionloss)), None, speed)
+                    self.dry(row, &Dry::steady(T::constant(model.blueprint.tendons[*index].frictionloss)), None, speed)
                 }
                 Owner::Range(..) | Owner::Actuator(_) | Owner::Equality => unreachable!("it has no friction"),
             },
@@ -195,10 +209,10 @@ impl<'a, T: Real> Laws<'a, T> {
 
     /// The law of dry friction. Under smoothing it creeps, at up to the speed that a contact does.
     #[inline]
-    fn dry(&self, dry: &Dry<T>, drive: Option<&Direct<T>>, speed: T) -> Law<T> {
+    fn dry(&self, row: &Row, dry: &Dry<T>, drive: Option<&Direct<T>>, speed: T) -> Law<T> {
         let (d, share) = (self.duration, dry.share);
         let levels @ [forwards, backwards] = dry.levels(speed).map(|level| level * d);
-        let compliance = |most: T| match self.smoothing > 0.0 && most.value() > 0.0 {
+        let compliance = |most: T| match (self.creeps || row.firmness == Firmness::Smoothed) && most.value() > 0.0 {
             true => most.recip() * (self.smoothing / self.timestep),
             false => T::zero(),
         };
@@ -234,7 +248,7 @@ impl<'a, T: Real> Laws<'a, T> {
             }
             (Purpose::Kick, Firmness::Smoothed) => {
                 let (s, mass) = (self.smoothing, get(Datum::Mass));
-                let nearness = (gap * (-1.0 / (SMOOTHING_RANGE * s)) + 1.0).larger(T::zero()) * mass;
+                let nearness = (gap * (-1.0 / self.reach) + 1.0).larger(T::zero()) * mass;
                 // A shortened step gets a smaller impulse, not a larger force.
                 let softness = nearness * nearness * self.duration * (STANDARD_GRAVITY * s / h);
                 Law::Smoothed { bias: gap / h, mass, softness, creep: s / h }

@@ -5,6 +5,7 @@
 
 pub(crate) mod controls;
 mod equations;
+mod gains;
 mod inspect;
 mod island;
 pub(crate) mod laws;
@@ -22,9 +23,12 @@ mod tally;
 mod trace;
 mod write;
 
+pub use gains::Gains;
 pub use inspect::Contact;
 pub(crate) use inspect::{clearance, loads};
 pub use read::read;
+#[cfg(feature = "python")]
+pub(crate) use start::clear_start;
 pub use step::{StepReport, Workspace, remove_overlap, step};
 pub use write::{assign, perturb};
 pub(crate) use write::{assign_from, masked_warning, with_values};

@@ -106,6 +106,10 @@ impl<'a, T: Real> Reader<'a, T> {
                     BodyField::Turn(axis) => own.turn.map_or(T::zero(), |turn| turn[axis]),
                 }
             }
+            Target::Centroid(body, axis) => {
+                self.placed();
+                self.subtree(*body)[0][*axis]
+            }
             Target::Joint(index, field) => {
                 let (joint, own) = (&model.joints[*index], &params.joints[*index]);
                 match *field {

@@ -35,7 +35,8 @@ impl Shadow {
 
     /// Takes over the equations of the step that was just recorded, if it had a single solve, and returns whether it did.
     pub fn borrow(&mut self, stepper: &mut Stepper) -> bool {
-        self.is_borrowed = matches!(stepper.trace().operations[..], [Operation::Group(_), _, Operation::Solve(_), _]);
+        let Trace { operations, is_smoothed, .. } = stepper.trace();
+        self.is_borrowed = !is_smoothed && matches!(operations[..], [Operation::Group(_), _, Operation::Solve(_), _]);
         if self.is_borrowed {
             stepper.swap_scratch(&mut self.stage, &mut self.solver);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::start::clear_start;
-use super::{StepReport, Tally, Workspace, read, step};
+use super::{Gains, StepReport, Tally, Workspace, read, step};
 use crate::diagnostic::{Code, Diagnostic, messages};
 use crate::error::{Result, input_error};
 use crate::stop::Stop;
@@ -25,6 +25,7 @@ pub struct Run {
     #[doc(hidden)]
     pub sweep_memory: Option<usize>,
     pub(crate) stop: Stop,
+    pub(crate) gains: Option<Arc<Gains>>,
 }
 
 impl Run {
@@ -43,6 +44,22 @@ impl Run {
     #[must_use]
     pub fn controls(self, controls: Controls) -> Self {
         Self { controls, ..self }
+    }
+
+    /// Has these gains set their controls at every step, in place of any that [`controls`](#structfield.controls) has.
+    ///
+    /// Such a run can be simulated, but not differentiated.
+    #[must_use]
+    pub fn gains(self, gains: impl Into<Arc<Gains>>) -> Self {
+        Self { gains: Some(gains.into()), ..self }
+    }
+
+    /// Refuses a run that is too long, or that cannot be differentiated.
+    pub(crate) fn check_differentiable(&self) -> Result<()> {
+        match self.gains {
+            Some(_) => Err(input_error!("a run under feedback has no derivatives here; leave out the gains")),
+            None => Self::check_length(self.steps as f64),
+        }
     }
 
     /// A run of this duration, rounded to a whole number of the scene's steps.
@@ -158,10 +175,13 @@ impl Scene {
         Run::check_length(run.steps as f64)?;
         let (mut end, mut work, mut diagnostics) = (self.clone(), Workspace::new(&self.model), Vec::new());
         let controls = run.controls.starting_at(self.state.time);
+        run.gains.iter().try_for_each(|gains| gains.check(&self.model))?;
+        let steer = |state: &mut State| run.gains.iter().for_each(|gains| gains.steer(&self.model, state));
         if run.steps > 0 {
             diagnostics = controls.diagnostics(self.state.time + run.steps as f64 * self.params.timestep);
             controls.apply(&self.model, &self.params, &mut end.state, 0)?;
             diagnostics.extend(Code::StartMoved.each(clear_start(&end.model, &end.params, &mut end.state, &mut work)?));
+            steer(&mut end.state);
         }
         let energy = with_energy.then(|| self.quantities("energy")).transpose()?;
         let energy =
@@ -176,6 +196,7 @@ impl Scene {
             let report = step(&self.model, &self.params, &mut end.state, &mut work)?;
             if next < run.steps {
                 controls.apply(&self.model, &self.params, &mut end.state, next)?;
+                steer(&mut end.state);
             }
             let mut sample = Sample { scene: &end, report: Some(&report), work: &mut work };
             let now = energy(&mut sample)?;

@@ -7,9 +7,6 @@ use crate::dynamics::stretched;
 use crate::math::Real;
 use crate::model::mechanism::Line;
 
-/// How far smoothing reaches, as a multiple of its length.
-pub(crate) const SMOOTHING_RANGE: f64 = 1000.0;
-
 /// The acceleration (m/s²) under which a body floats by the smoothing length. It does not follow the scene's gravity.
 pub(crate) const STANDARD_GRAVITY: f64 = 9.81;
 

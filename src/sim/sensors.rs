@@ -206,7 +206,7 @@ impl<T: Real> Reader<'_, T> {
     }
 
     /// The centre of mass of a body and its descendants, its velocity, and their angular momentum about it.
-    fn subtree(&self, root: usize) -> [Vector3<T>; 3] {
+    pub(super) fn subtree(&self, root: usize) -> [Vector3<T>; 3] {
         let (World { model, params, .. }, kinematics) = (self.world, &self.stage.kinematics);
         let (origin, mut mass, mut moment, mut momentum) =
             (kinematics.bodies[root].pos, T::zero(), Vector3::zeros(), Spatial::zero());

@@ -155,7 +155,10 @@ pub(crate) fn not_finite(model: &Model, joint: usize, time: f64, what: &str) -> 
 
 /// Takes a step in plain numbers, without committing it.
 pub(crate) fn search(stepper: &mut Stepper, world: World<f64>, records: bool) -> Result<StepReport> {
-    let report = stepper.step(world, records);
+    let report = match records && world.params.smooths_gradients() {
+        true => stepper.step_for_smoothed_gradients(world)?,
+        false => stepper.step(world, records),
+    };
     check_finite(world.model, stepper.stage(), world.start.time, "motion")?;
     stepper.check_pairs()?;
     if !report.residual.is_finite() {
@@ -267,11 +270,16 @@ impl<T: Real> Stage<T> {
         state.qpos.copy_from_slice(&self.qpos);
         state.qvel.copy_from_slice(&self.qvel);
         state.take_values(&end);
-        self.total_impulses(&mut Vec::new(), &mut state.impulses);
         state.end_recent();
-        for (own, plain) in state.impulses.iter_mut().zip(&end.impulses) {
+        let mut replayed = Vec::new();
+        self.total_impulses(&mut Vec::new(), &mut replayed);
+        state.impulses.clear();
+        state.impulses.extend(end.impulses.iter().map(|plain| {
+            let found = replayed.binary_search_by_key(&plain.source, |own| own.source);
+            let mut own = found.map_or_else(|_| plain.map(T::constant), |at| replayed[at]);
             own.numbers_mut().into_iter().zip(plain.numbers()).for_each(|(x, value)| *x = x.with_value(value));
-        }
+            own
+        }));
         state.memory = end.memory;
         Ok(())
     }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::island::Island;
-use super::rows::{Purpose, Row};
+use super::rows::{Duty, Firmness, Purpose, Row, Subject};
 use super::stage::Drift;
 use crate::math::block::Part;
 
@@ -53,6 +53,8 @@ pub(crate) struct Trace {
     pub rows: Vec<Row>,
     pub velocities: Vec<Part>,
     pub impulses: Vec<f64>,
+    /// Whether its rows have been given other laws than they were solved with.
+    pub is_smoothed: bool,
 }
 
 /// The lengths of a trace's lists.
@@ -124,6 +126,24 @@ impl Trace {
             + self.rows.capacity() * size_of::<Row>()
             + self.velocities.capacity() * size_of::<Part>()
             + self.impulses.capacity() * size_of::<f64>()
+    }
+
+    /// Makes the kicks' contacts and dry friction smoothed, so that their smoothed laws are linearised at the exact
+    /// solution. A pair that `slides` has a derivative already, which stays.
+    pub fn smooth(&mut self, slides: impl Fn([usize; 2]) -> bool) {
+        self.is_smoothed = true;
+        for operation in &self.operations {
+            let Operation::Solve(Solved { purpose: Purpose::Kick, rows, .. }) = operation else { continue };
+            for row in &mut self.rows[rows.clone()] {
+                let is_soft = match row.subject {
+                    Subject::Contact { geoms, .. } => row.firmness == Firmness::Rigid && !slides(geoms),
+                    Subject::Line(_, duty) => matches!(duty, Duty::Friction),
+                };
+                if is_soft {
+                    row.firmness = Firmness::Smoothed;
+                }
+            }
+        }
     }
 
     pub fn add_solve(&mut self, island: Island, velocity: &[Part], impulses: &[f64], is_limited: bool) {

@@ -220,6 +220,7 @@ fn write_parameter<T: Real>(model: &Model, params: &mut Params<T>, target: &Targ
         Target::SolverTolerance => params.solver.tolerance = value.value(),
         Target::SolverIterations => params.solver.iterations = value.value() as usize,
         Target::Frame(..) | Target::Applied(..) | Target::TendonLength(_) | Target::Between(..) => {}
+        Target::Centroid(..) => {}
         Target::Sensor(..) | Target::Energy | Target::KineticEnergy => {}
     }
 }

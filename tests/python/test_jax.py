@@ -1,5 +1,9 @@
 """The JAX interface."""
 
+import os
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import jax.test_util
@@ -7,6 +11,7 @@ import numpy as np
 import pytest
 from scenes import G, ball, block
 
+import stiction
 from stiction.jax import Simulator
 
 
@@ -63,3 +68,28 @@ def test_vmap_and_batches_give_the_closed_form(precision):
     assert mapped.dtype == precision and np.allclose(mapped, -2 / (friction**2 * G), rtol=5e-3)
     assert np.array_equal(jax.grad(lambda params: distance(params).sum())(friction), mapped)
     assert np.allclose(jax.jacfwd(distance)(friction[0]), mapped[0], rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("error::stiction.StictionWarning")
+def test_a_member_that_fails_gives_nan_and_the_others_are_kept(precision):
+    simulator, pushes = Simulator(block(), inputs="block.fx"), jnp.array([[1.0], [jnp.nan]])
+
+    def speed(push):
+        return simulator.step(simulator.state(), push).qvel[..., 0]
+
+    for run in (jax.jit(speed), jax.vmap(speed), jax.jit(jax.vmap(jax.grad(speed)))):
+        assert np.isnan(np.ravel(run(pushes))).tolist() == [False, True]
+    assert np.allclose(jax.jit(jax.grad(lambda own: speed(own)[0]))(pushes), [[0.002], [0]])
+    with pytest.raises(stiction.InputError, match="member 1: controls holds nan"):
+        speed(pushes)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs to choose its cores")
+def test_a_jitted_gradient_ends_on_one_core():
+    code = """if True:
+        import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import jax, stiction.jax, scenes
+        simulator, pushes = stiction.jax.Simulator(scenes.block(), inputs="block.fx"), jax.numpy.ones((2500, 1))
+        gradient = jax.jit(jax.grad(lambda own: (simulator.rollout(simulator.state(), own).qpos ** 2).sum()))
+        assert all(gradient(k * pushes).any() for k in range(6))"""
+    subprocess.run([sys.executable, "-c", code], cwd=os.path.dirname(__file__), check=True, timeout=300)

@@ -205,3 +205,36 @@ def test_the_package_has_the_command():
 def test_a_pickle_of_the_first_format_still_opens():
     stored = pickle.loads((ROOT / "tests/data/format-1/scene.pickle").read_bytes())
     assert stiction.rollout(stored, time=1.0)["block.x"][-1] == pytest.approx(slid(1.0), rel=1e-3)
+
+
+def test_a_duration_follows_the_timestep_that_the_run_has():
+    assert stiction.rollout(block(), time=0.5, set={"timestep": 0.0005}).time[-1] == pytest.approx(0.5)
+    table = {"time": [0.0, 0.1], "block.fx": [1.0, 1.0], "set timestep": [0.01, 0.01]}
+    assert stiction.rollout(block(), time=0.5, controls=table).time[-1] == pytest.approx(0.5)
+    with pytest.raises(stiction.InputError, match="different timesteps"):
+        stiction.rollout(block(), time=0.5, set={"timestep": [0.001, 0.002]})
+
+
+def test_a_masked_value_is_refused_or_missing():
+    pushes = np.ma.masked_array([1.0, 1e6], [0, 1])
+    for controls in ({"block.fx": pushes}, {"block.fx": [pushes, pushes]}):
+        with pytest.raises(stiction.InputError, match="masked"):
+            stiction.rollout(block(), controls=controls)
+    timed = stiction.rollout(block(), 5, of="block.fx", controls={"time": [0.0, 0.002], "block.fx": pushes})
+    assert timed.values.max() == 1
+
+
+def test_names_may_be_a_generator_and_begin_with_time():
+    scene = stiction.from_xml(
+        '<mujoco><worldbody><body><joint name="timer"/><geom size="1"/></body></worldbody></mujoco>'
+    )
+    assert stiction.grad(scene, iter(["timer.q"]), (own for own in ["timer.qd"]), 9).derivatives.size == 1
+    assert len(stiction.rollout(scene, controls={"timer.tau": np.ones(5)}).time) == 6
+
+
+def test_a_restored_state_keeps_its_contact_forces():
+    scene, other = block(), block()
+    scene.step(steps=5)
+    other.state = pickle.loads(pickle.dumps(scene.state))
+    names = "block+floor.force,block+floor.fx"
+    assert np.array_equal(other.get(names), scene.get(names)) and other["block+floor.force"] == pytest.approx(G)

@@ -1,5 +1,7 @@
 """The PyTorch interface."""
 
+import pickle
+
 import pytest
 import torch
 from scenes import G, ball, block, cart
@@ -71,3 +73,36 @@ def test_bad_arguments_are_named():
     cramped = Simulator(block(), max_contacts=1)
     with pytest.raises(stiction.RunError, match="max_contacts"):
         cramped.step(cramped.state())
+
+
+def test_a_second_backward_pass_takes_the_run_again_to_the_same_bits():
+    simulator = Simulator(ball(), params="friction", inputs="ball.fx")
+    controls, params = leaves(torch.linspace(0, 3, 60).double().reshape(2, 30, 1), simulator.params())
+    state = simulator.state()
+    for row in controls.unbind(1):
+        state = simulator.step(state, row, params)
+    first, second = (torch.autograd.grad(state.qpos.sum(), [controls, params], retain_graph=True) for _ in range(2))
+    assert all(torch.equal(*pair) and pair[0].any() for pair in zip(first, second, strict=True))
+
+
+def test_the_memory_is_sized_by_the_scene_and_any_width_is_taken():
+    simulator = pickle.loads(pickle.dumps(Simulator(ball())))
+    start = simulator.state()
+    wide = simulator.step(start.replace(memory=torch.nn.functional.pad(start.memory, (0, 1000))))
+    assert len(start.memory) < 250 and len(wide.memory) == len(start.memory) + 1000
+    assert torch.equal(wide.qvel, simulator.step(start).qvel)
+
+
+def test_vmap_takes_and_gives_states():
+    simulator, pushes = Simulator(block(), inputs="block.fx"), torch.tensor([[1.0], [2.0]]).double()
+    states = torch.vmap(lambda push: simulator.step(simulator.state(), push))(pushes)
+    assert torch.equal(torch.vmap(simulator.step)(states, pushes).qvel, simulator.step(states, pushes).qvel)
+    assert torch.vmap(simulator.rollout)(states, pushes[:, None]).final.qpos.shape == (2, 7)
+
+
+def test_an_overflow_reaches_the_grad_scaler():
+    simulator, (pushes,) = Simulator(block(), inputs="block.fx"), leaves(torch.ones(3, 1))
+    optimizer, scaler = torch.optim.SGD([pushes], 1e-3), torch.amp.GradScaler("cpu")
+    scaler.scale((10 * simulator.rollout(simulator.state(torch.float32), pushes).qpos.half()).sum().float()).backward()
+    scaler.step(optimizer), scaler.update()
+    assert scaler.get_scale() == 2**15 and torch.equal(pushes, torch.ones(3, 1))

@@ -11,15 +11,15 @@ use stiction::{
 
 use crate::common::{G, assert_near, ball, bits, block, free, in_space, with};
 
-const METHODS: [Method; 2] = [Method::Ilqr, Method::Lbfgs];
+pub const METHODS: [Method; 2] = [Method::Ilqr, Method::Lbfgs];
 
-fn mass() -> Scene {
+pub fn mass() -> Scene {
     let mut scene = in_space([free(Geom::sphere("m", 0.1), [0.0; 3])]);
     scene.set("timestep", 0.02).unwrap();
     scene
 }
 
-fn equal(of: impl Into<Measure>, value: f64) -> Constraint {
+pub fn equal(of: impl Into<Measure>, value: f64) -> Constraint {
     Constraint::new(of).min(value).max(value)
 }
 
@@ -34,13 +34,13 @@ fn transfer(force: Decision, distance: f64) -> Task {
 }
 
 #[track_caller]
-fn solved(task: &Task, method: Method) -> Plan {
+pub fn solved(task: &Task, method: Method) -> Plan {
     let plan = task.optimize(&PlanOptions::default().method(method)).unwrap();
     assert!(plan.converged(), "{method}: {}", plan.reason());
     plan
 }
 
-fn end(plan: &Plan, name: &str) -> f64 {
+pub fn end(plan: &Plan, name: &str) -> f64 {
     plan.scene.simulate(&plan.run).unwrap().end.get(name).unwrap()
 }
 

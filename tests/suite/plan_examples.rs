@@ -53,3 +53,20 @@ fn the_hopper_stands_on_the_step() {
 fn the_quadruped_moves_half_a_metre() {
     assert_near(&replayed("quadruped", "trunk.x,trunk.y,trunk.z,trunk.ry").1, &[0.5, 0.0, 0.3, 0.0], 0.0, 0.05);
 }
+
+#[test]
+fn the_hoppers_stride_ends_as_it_began() {
+    let folder = Folder::with("");
+    let read = |name| std::fs::read(format!("{}/examples/tasks/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let plan = folder
+        .write("hopper.xml", read("hopper.xml"))
+        .write("task.toml", read("gait.toml"))
+        .json("optimize task.toml --out plan.csv");
+    let state = |steps: &str| {
+        let run = folder.json(&format!("simulate hopper.xml --controls plan.csv --steps {steps}"));
+        Vec::from_iter(run["final"].as_object().unwrap().values().map(|own| own.as_f64().unwrap()))
+    };
+    let mut start = state("0");
+    start[0] += 0.4;
+    assert_near(&state(&plan["steps"].to_string()), &start, 0.0, 1e-4);
+}

@@ -3,7 +3,7 @@
 use crate::common::assert_near;
 use crate::folder::Folder;
 
-const SCENE: &str = r#"<mujoco><option timestep="0.01"/><worldbody><geom name="floor" type="plane" size="10 10 1"/>
+pub const SCENE: &str = r#"<mujoco><option timestep="0.01"/><worldbody><geom name="floor" type="plane" size="10 10 1"/>
 <body name="block" pos="0 0 0.02"><freejoint/><geom name="block" type="box" size="0.1 0.1 0.02" mass="1"/></body>
 </worldbody></mujoco>"#;
 
@@ -93,6 +93,17 @@ fn a_reference_file_is_tracked() {
 #[test]
 #[cfg(unix)]
 fn ctrl_c_writes_the_best_plan_so_far() {
+    interrupt("kill -INT PID");
+}
+
+#[test]
+#[cfg(unix)]
+fn so_do_the_two_signals_of_timeout() {
+    interrupt("kill -TERM PID; kill -TERM PID; true");
+}
+
+#[cfg(unix)]
+fn interrupt(signals: &str) {
     let folder = folder(PUSH);
     let mut command = folder.command("optimize task.toml --out plan.csv --restarts 10000 --json");
     let child = command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::null()).spawn().unwrap();
@@ -100,7 +111,7 @@ fn ctrl_c_writes_the_best_plan_so_far() {
     while std::fs::read_dir(folder.0.path()).unwrap().count() < 3 {
         std::thread::yield_now();
     }
-    let kill = format!("kill -INT {}", child.id());
+    let kill = signals.replace("PID", &child.id().to_string());
     assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     let output = child.wait_with_output().unwrap();
     let json: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();

@@ -13,6 +13,8 @@ use ndarray::{Array1, Array2};
 pub(crate) use self::cost::Seeds;
 pub use self::cost::Term;
 pub(super) use self::cost::Terms;
+pub(crate) use self::record::History;
+pub(crate) use self::sweep::Sweeper;
 pub(super) use self::sweep::sweep;
 use super::gradient::doubts;
 use crate::diagnostic::{Diagnostic, messages};
@@ -60,7 +62,8 @@ impl Scene {
     /// # Ok::<(), stiction::Error>(())
     /// ```
     pub fn reverse(&self, run: &Run, cost: &[Term], wrt: &[Quantity]) -> Result<Sensitivity> {
-        self.reverse_with(run, &Terms::new(&self.model, run.steps, cost)?, wrt, None)
+        let question = Question { cost, wrt, inputs: None, seeds: Seeds::default() };
+        Sweeper::new(&self.model).reverse(self, run, None, question)
     }
 
     /// As [`reverse`](Self::reverse), with a column of `by_control` for each of these controls and applied forces.
@@ -70,30 +73,43 @@ impl Scene {
         cost: &[Term],
         wrt: &[Quantity],
         inputs: &[Quantity],
-        seeds: Seeds,
     ) -> Result<Sensitivity> {
-        let mut cost = Terms::new(&self.model, run.steps, cost)?;
-        cost.seeds = Seeds { states: seeds.states.as_ref().map(|own| own.view()), are_assigned: seeds.are_assigned };
-        self.reverse_with(run, &cost, wrt, Some(inputs))
+        let question = Question { cost, wrt, inputs: Some(inputs), seeds: Seeds::default() };
+        Sweeper::new(&self.model).reverse(self, run, None, question)
     }
+}
 
-    fn reverse_with(
-        &self,
+/// What a sweep is to find.
+pub(crate) struct Question<'a> {
+    pub cost: &'a [Term],
+    pub wrt: &'a [Quantity],
+    /// The columns of `by_control`, in place of the actuators.
+    pub inputs: Option<&'a [Quantity]>,
+    pub seeds: Seeds<'a>,
+}
+
+impl Sweeper {
+    /// Sweeps back through a run, which is taken first unless its `history` is given.
+    pub fn reverse(
+        &mut self,
+        scene: &Scene,
         run: &Run,
-        cost: &Terms,
-        wrt: &[Quantity],
-        inputs: Option<&[Quantity]>,
+        history: Option<History>,
+        Question { cost, wrt, inputs, seeds }: Question,
     ) -> Result<Sensitivity> {
-        Run::check_length(run.steps as f64)?;
-        let nu = inputs.map_or(self.model.nu(), <[_]>::len);
+        run.check_differentiable()?;
+        let mut cost = Terms::new(&scene.model, run.steps, cost)?;
+        cost.seeds = seeds;
+        let nu = inputs.map_or(scene.model.nu(), <[_]>::len);
         let mut rows = Vec::new();
         let length = run.steps.checked_mul(nu).filter(|&length| rows.try_reserve_exact(length).is_ok());
         let too_many = || Error::Run(format!("there is no memory for the controls of {} steps; take fewer", run.steps));
         rows.resize(length.ok_or_else(too_many)?, 0.0);
-        let swept = sweep(self, run, cost, wrt, &mut |step, covector| {
+        let history = history.map_or_else(|| self.record(scene, run, &mut |_, _| Ok(())), Ok)?;
+        let swept = self.sweep((scene, run, history), &cost, wrt, &mut |step, covector| {
             for (column, sum) in rows[step * nu..][..nu].iter_mut().enumerate() {
                 *sum += match inputs {
-                    Some(inputs) => *covector.input_mut(&self.model, &inputs[column].target),
+                    Some(inputs) => *covector.input_mut(&scene.model, &inputs[column].target),
                     None => covector.ctrl[column],
                 };
             }
@@ -104,7 +120,7 @@ impl Scene {
         if let Some(bad) = swept.by_state.iter().chain(&swept.by_quantity).chain(&rows).find(|x| !x.is_finite()) {
             return Err(Error::Run(format!("a derivative of the cost is {bad}; try a shorter run")));
         }
-        let end = self.state.time + run.steps as f64 * self.params.timestep;
+        let end = scene.state.time + run.steps as f64 * scene.params.timestep;
         let mut diagnostics = if run.steps > 0 { run.controls.diagnostics(end) } else { Vec::new() };
         diagnostics.extend(swept.tally.diagnostics().into_iter().chain(doubts(swept.tally.unconverged, &swept.growth)));
         Ok(Sensitivity {

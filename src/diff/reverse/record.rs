@@ -82,29 +82,51 @@ pub(super) struct Recorder<'a> {
     pub scene: &'a Scene,
     pub controls: &'a Controls,
     pub stop: &'a Stop,
-    pub work: Workspace,
+    pub work: &'a mut Workspace,
 }
 
-/// A finished run.
-pub(super) struct History {
+/// A finished run, with what a sweep back through it needs.
+pub(crate) struct History {
     /// Its first steps, or all of them.
-    pub head: Record,
+    pub(super) head: Record,
     /// The other steps, in stretches, each with the state before it.
-    pub checkpoints: Vec<(Range<usize>, State)>,
+    pub(super) checkpoints: Vec<(Range<usize>, State)>,
     pub end: State,
     pub tally: Tally,
 }
 
+/// Is shown the state after each step, with the inputs of the next, and a workspace to read it with.
+pub(crate) type Watch<'a> = &'a mut dyn FnMut(&State, &mut Workspace) -> Result<()>;
+
+#[cfg(feature = "python")]
+impl History {
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        let State { qpos, applied, memory, .. } = &self.end;
+        let state = 8 * size_of_val(&qpos[..]) + size_of_val(&applied[..]) + size_of_val(&memory.constraints[..]);
+        self.head.bytes() + (1 + self.checkpoints.len()) * (size_of::<State>() + state)
+    }
+}
+
 impl Recorder<'_> {
-    fn step(&mut self, index: usize, state: &mut State, record: Option<&mut Record>) -> Result<StepReport> {
+    /// Takes a step from a state that has its inputs, and gives it those of the next unless it `is_last`.
+    fn step(
+        &mut self,
+        index: usize,
+        is_last: bool,
+        state: &mut State,
+        record: Option<&mut Record>,
+    ) -> Result<StepReport> {
         let (Scene { model, params, .. }, stepper) = (self.scene, &mut self.work.stepper);
         self.stop.check()?;
-        self.controls.apply(model, params, state, index)?;
         let report = search(stepper, World { model, params, start: state }, record.is_some())?;
         if let Some(record) = record {
             record.push(state, stepper.trace());
         }
         stepper.commit(model, params, state);
+        if !is_last {
+            self.controls.apply(model, params, state, index + 1)?;
+        }
         Ok(report)
     }
 
@@ -112,20 +134,25 @@ impl Recorder<'_> {
     ///
     /// The rest is cut into stretches of the square root of its length, which balances the memory of the
     /// checkpoints against that of one recorded stretch.
-    pub fn run(&mut self, steps: usize, memory: usize) -> Result<History> {
+    pub fn run(&mut self, steps: usize, memory: usize, watch: Watch) -> Result<History> {
         let (mut head, mut checkpoints, mut state) = (Record::default(), Vec::new(), self.scene.state.clone());
         // Every state of a record has the same lengths.
         state.recent.resize(Recent::count(&self.scene.model), 0.0);
         let mut tally = Tally::default();
+        if steps > 0 {
+            self.controls.apply(&self.scene.model, &self.scene.params, &mut state, 0)?;
+        }
         while head.steps() < steps && head.bytes() < memory {
-            tally.add(&self.step(head.steps(), &mut state, Some(&mut head))?);
+            tally.add(&self.step(head.steps(), head.steps() + 1 == steps, &mut state, Some(&mut head))?);
+            watch(&state, self.work)?;
         }
         let stride = (steps - head.steps()).isqrt().max(1);
         for first in (head.steps()..steps).step_by(stride) {
             let stretch = first..steps.min(first.saturating_add(stride));
             checkpoints.push((stretch.clone(), state.clone()));
             for index in stretch {
-                tally.add(&self.step(index, &mut state, None)?);
+                tally.add(&self.step(index, index + 1 == steps, &mut state, None)?);
+                watch(&state, self.work)?;
             }
         }
         Ok(History { head, checkpoints, end: state, tally })
@@ -134,6 +161,6 @@ impl Recorder<'_> {
     /// Takes a stretch again from its checkpoint, which gives the same bits, and makes `record` hold it.
     pub fn repeat(&mut self, mut stretch: Range<usize>, mut state: State, record: &mut Record) -> Result<()> {
         record.clear();
-        stretch.try_for_each(|index| self.step(index, &mut state, Some(record)).map(drop))
+        stretch.try_for_each(|index| self.step(index, false, &mut state, Some(record)).map(drop))
     }
 }

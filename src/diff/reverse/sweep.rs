@@ -8,7 +8,7 @@ use num_dual::Dual64;
 
 use super::adjoint::{input_slots, inputs};
 use super::cost::Terms;
-use super::record::{Record, Recorder, each_list};
+use super::record::{History, Record, Recorder, Watch, each_list};
 use crate::diff::fast::{Covector, Covectors, Coverage, FastStep, ParamTangents, pull_inputs};
 use crate::diff::forward::moved;
 use crate::diff::growth::Growth;
@@ -18,7 +18,7 @@ use crate::math::tape::{Tape, Taped};
 use crate::model::quantity::Role;
 use crate::sim::{Replay, Tally, Trace, World, check_parts};
 use crate::stop::Stop;
-use crate::{Controls, Params, Quantity, Run, Scene, State, Workspace, assign, read};
+use crate::{Controls, Model, Params, Quantity, Run, Scene, State, Workspace, assign, read};
 
 /// The bytes of recorded steps beyond which the rest of a run is checkpointed, and so taken twice. The last growth of a
 /// list may pass it.
@@ -37,6 +37,15 @@ pub(crate) struct Swept {
 /// Is shown a step with a covector, whose input parts are to be added to the derivative by that step's inputs.
 pub(in crate::diff) type Credit<'a> = &'a mut dyn FnMut(usize, &mut Covector);
 
+/// Records runs of one model and sweeps back through them, reusing its memory.
+pub(crate) struct Sweeper {
+    pub plain: Workspace,
+    taped: Workspace<Taped>,
+    fast: FastStep,
+    pull: Covectors<f64>,
+    coverage: Coverage,
+}
+
 /// Runs the scene, and differentiates `cost` by the start state, by `wrt`, and by the inputs of each step.
 pub(in crate::diff) fn sweep(
     scene: &Scene,
@@ -45,79 +54,105 @@ pub(in crate::diff) fn sweep(
     wrt: &[Quantity],
     credit: Credit,
 ) -> Result<Swept> {
-    let (model, controls) = (&scene.model, &run.controls.starting_at(scene.state.time));
-    check_parts(model, &scene.params, &scene.state)?;
-    Run::check_length(run.steps as f64)?;
-    // The variables of `wrt` lie below each step's stretch of the tape, and collect from all of them.
-    let tape = Tape::new();
-    let amounts = Vec::from_iter(wrt.iter().map(|_| tape.variable(0.0)));
-    let (params, start) = varied(scene, cost, wrt, &amounts)?;
-    let mut fast = FastStep::new(model);
-    fast.follows_mocaps = wrt.iter().any(|quantity| quantity.is_mocap_input(model));
-    fast.tangents = ParamTangents::new(wrt.len());
-    for column in (0..wrt.len()).filter(|&column| wrt[column].role(model) == Role::Parameter) {
-        let amounts = Vec::from_iter((0..wrt.len()).map(|other| Dual64::new(0.0, f64::from(other == column))));
-        fast.tangents.set(model, column, &varied(scene, cost, wrt, &amounts)?.0);
+    let mut sweeper = Sweeper::new(&scene.model);
+    let history = sweeper.record(scene, run, &mut |_, _| Ok(()))?;
+    sweeper.sweep((scene, run, history), cost, wrt, credit)
+}
+
+impl Sweeper {
+    pub fn new(model: &Model) -> Self {
+        let (plain, taped) = (Workspace::new(model), Workspace::new(model));
+        Self { plain, taped, fast: FastStep::new(model), pull: Covectors::new(model), coverage: Coverage::default() }
     }
 
-    let mut recorder = Recorder { scene, controls, stop: &run.stop, work: Workspace::new(model) };
-    let history = recorder.run(run.steps, run.sweep_memory.unwrap_or(MEMORY))?;
-    let mut sweep = Sweep {
-        scene,
-        controls,
-        stop: &run.stop,
-        params,
-        mocap_shifts: wrt
-            .iter()
-            .cloned()
-            .zip(amounts.iter().copied())
-            .filter(|(own, _)| own.is_mocap_input(model))
-            .collect(),
-        state: history.end,
-        adjoint: Covector::zeros(model, wrt.len()),
-        value: 0.0,
-        held: Covector::zeros(model, 0),
-        growth: Growth::backwards(run.steps),
-        fast,
-        coverage: Coverage::default(),
-        fast_steps: 0,
-        pull: Covectors::new(model),
-        work: Workspace::new(model),
-    };
-
-    // The end has the inputs of the last step.
-    sweep.add_cost(run.steps, cost)?;
-    if let Some(last) = run.steps.checked_sub(1) {
-        credit(last, &mut sweep.adjoint);
+    /// Runs the scene.
+    pub fn record(&mut self, scene: &Scene, run: &Run, watch: Watch) -> Result<History> {
+        check_parts(&scene.model, &scene.params, &scene.state)?;
+        run.check_differentiable()?;
+        let controls = &run.controls.starting_at(scene.state.time);
+        let mut recorder = Recorder { scene, controls, stop: &run.stop, work: &mut self.plain };
+        recorder.run(run.steps, run.sweep_memory.unwrap_or(MEMORY), watch)
     }
-    sweep.hold_inputs();
-    let mut record = Record::default();
-    for (stretch, state) in history.checkpoints.into_iter().rev() {
-        recorder.repeat(stretch.clone(), state, &mut record)?;
-        sweep.through_record(&record, stretch.start, cost, credit)?;
-    }
-    sweep.through_record(&history.head, 0, cost, credit)?;
 
-    let Sweep { mut adjoint, mut held, value, growth, fast_steps, .. } = sweep;
-    let by_state = adjoint.position.iter().chain(&adjoint.velocity).chain(&adjoint.act).copied().collect();
-    adjoint.seed(model, &start);
-    // A shift of an input lasts through the run, whether or not the controls drive it.
-    inputs(&start).zip(input_slots(&mut held).into_iter().flatten()).for_each(|(x, weight)| x.seed(*weight));
-    amounts.iter().zip(&adjoint.parameters).for_each(|(amount, &weight)| amount.seed(weight));
-    tape.sweep();
-    Ok(Swept {
-        value,
-        by_state,
-        by_quantity: amounts.iter().map(|amount| amount.adjoint()).collect(),
-        tally: history.tally,
-        fast_steps,
-        growth,
-    })
+    /// Goes back through a run that was recorded.
+    pub(super) fn sweep(
+        &mut self,
+        (scene, run, history): (&Scene, &Run, History),
+        cost: &Terms,
+        wrt: &[Quantity],
+        credit: Credit,
+    ) -> Result<Swept> {
+        let (model, controls) = (&scene.model, &run.controls.starting_at(scene.state.time));
+        let Self { plain, taped, fast, pull, coverage } = self;
+        // The variables of `wrt` lie below each step's stretch of the tape, and collect from all of them.
+        let tape = Tape::new();
+        let amounts = Vec::from_iter(wrt.iter().map(|_| tape.variable(0.0)));
+        let (params, start) = varied(scene, cost, wrt, &amounts)?;
+        fast.follows_mocaps = wrt.iter().any(|quantity| quantity.is_mocap_input(model));
+        fast.tangents = ParamTangents::new(wrt.len());
+        for column in (0..wrt.len()).filter(|&column| wrt[column].role(model) == Role::Parameter) {
+            let amounts = Vec::from_iter((0..wrt.len()).map(|other| Dual64::new(0.0, f64::from(other == column))));
+            fast.tangents.set(model, column, &varied(scene, cost, wrt, &amounts)?.0);
+        }
+
+        let mut recorder = Recorder { scene, controls, stop: &run.stop, work: plain };
+        let mut sweep = Sweep {
+            scene,
+            controls,
+            stop: &run.stop,
+            params,
+            mocap_shifts: wrt
+                .iter()
+                .cloned()
+                .zip(amounts.iter().copied())
+                .filter(|(own, _)| own.is_mocap_input(model))
+                .collect(),
+            state: history.end,
+            adjoint: Covector::zeros(model, wrt.len()),
+            value: 0.0,
+            held: Covector::zeros(model, 0),
+            growth: Growth::backwards(run.steps),
+            fast,
+            coverage,
+            fast_steps: 0,
+            pull,
+            work: taped,
+        };
+
+        // The end has the inputs of the last step.
+        sweep.add_cost(run.steps, cost)?;
+        if let Some(last) = run.steps.checked_sub(1) {
+            credit(last, &mut sweep.adjoint);
+        }
+        sweep.hold_inputs();
+        let mut record = Record::default();
+        for (stretch, state) in history.checkpoints.into_iter().rev() {
+            recorder.repeat(stretch.clone(), state, &mut record)?;
+            sweep.through_record(&record, stretch.start, cost, credit)?;
+        }
+        sweep.through_record(&history.head, 0, cost, credit)?;
+
+        let Sweep { mut adjoint, mut held, value, growth, fast_steps, .. } = sweep;
+        let by_state = adjoint.position.iter().chain(&adjoint.velocity).chain(&adjoint.act).copied().collect();
+        adjoint.seed(model, &start);
+        // A shift of an input lasts through the run, whether or not the controls drive it.
+        inputs(&start).zip(input_slots(&mut held).into_iter().flatten()).for_each(|(x, weight)| x.seed(*weight));
+        amounts.iter().zip(&adjoint.parameters).for_each(|(amount, &weight)| amount.seed(weight));
+        tape.sweep();
+        Ok(Swept {
+            value,
+            by_state,
+            by_quantity: amounts.iter().map(|amount| amount.adjoint()).collect(),
+            tally: history.tally,
+            fast_steps,
+            growth,
+        })
+    }
 }
 
 /// The scene's parameters and state, with each of `wrt` moved by its amount in the way that the cost asks for.
 fn varied<T: Real>(scene: &Scene, cost: &Terms, wrt: &[Quantity], amounts: &[T]) -> Result<(Params<T>, State<T>)> {
-    if !cost.seeds.are_assigned {
+    if !cost.seeds.are_assigned || wrt.is_empty() {
         return moved(scene, wrt, amounts);
     }
     let (mut params, mut state) = moved(scene, &[], &[])?;
@@ -140,11 +175,11 @@ struct Sweep<'a> {
     /// On the inputs, summed over the steps so far.
     held: Covector,
     growth: Growth,
-    fast: FastStep,
-    pull: Covectors<f64>,
-    coverage: Coverage,
+    fast: &'a mut FastStep,
+    pull: &'a mut Covectors<f64>,
+    coverage: &'a mut Coverage,
     fast_steps: usize,
-    work: Workspace<Taped>,
+    work: &'a mut Workspace<Taped>,
 }
 
 impl Sweep<'_> {
@@ -179,7 +214,7 @@ impl Sweep<'_> {
         let world = World { model, params: &self.scene.params, start: &self.state };
         pull_inputs(world, &self.fast.tangents, &mut self.adjoint);
         if self.adjoint.is_felt() {
-            self.fast.pull_back(world, trace, &self.coverage, &mut self.pull, &mut self.adjoint);
+            self.fast.pull_back(world, trace, self.coverage, self.pull, &mut self.adjoint);
             if !self.coverage.is_whole() {
                 self.by_tape(trace);
             }
@@ -201,7 +236,7 @@ impl Sweep<'_> {
     fn by_tape(&mut self, trace: &Trace) {
         let (Scene { model, params, .. }, tape) = (self.scene, Tape::new());
         let start = self.variables(&tape);
-        let Workspace { shadow, stage, .. } = &mut self.work;
+        let Workspace { shadow, stage, .. } = &mut *self.work;
         let plain = World { model, params, start: &self.state };
         let world = World { model, params: &self.params, start: &start };
         Replay { trace, plain, shadow, world, stage }.run(&self.coverage.replayed);
@@ -247,7 +282,7 @@ impl Sweep<'_> {
         }
         let tape = Tape::new();
         let state = self.variables(&tape);
-        let values = read(model, &self.params, &state, &mut self.work, &computed)?;
+        let values = read(model, &self.params, &state, self.work, &computed)?;
         let value =
             values.into_iter().zip(weights).fold(Taped::constant(0.0), |sum, (value, weight)| sum + value * weight);
         self.value += value.value();

@@ -6,7 +6,7 @@ use toml::de::DeValue;
 
 use super::node::Node;
 use crate::error::{Result, input_error};
-use crate::{Constraint, Cost, Decision, Quantity, Recording, RecordingOptions, Task, When};
+use crate::{Constraint, Cost, Decision, Measure, Quantity, Recording, RecordingOptions, Task, When};
 
 const DECISION_KEYS: [&str; 4] = ["start", "min", "max", "knots"];
 
@@ -58,6 +58,22 @@ fn quantities(task: &Task, of: &Node) -> Result<Vec<Quantity>> {
     }
 }
 
+/// What a cost or constraint measures: its `formula`, or each quantity of its `of`.
+fn measures<'a>(task: &Task, node: &Node<'a>, [of, formula]: [Option<Node<'a>>; 2]) -> Result<Vec<Measure>> {
+    match (&of, formula) {
+        (Some(of), Some(_)) => of.refuse(input_error!("`formula` stands in place of `of`; keep one")),
+        (None, Some(formula)) => {
+            let all =
+                formula.items().iter().map(|item| item.text().map(Measure::formula)).collect::<Result<Vec<_>>>()?;
+            if all.is_empty() { formula.expected("a formula in quotes") } else { Ok(all) }
+        }
+        (_, None) => {
+            let all = quantities(task, &node.require(of, "of = \"block.x\"")?)?;
+            Ok(all.iter().map(|own| own.name().into()).collect())
+        }
+    }
+}
+
 fn when(task: &Task, at: &Node) -> Result<When> {
     let when = match (at.value, &at.items()[..]) {
         (DeValue::String(word), _) if word == "end" => When::End,
@@ -72,16 +88,19 @@ fn when(task: &Task, at: &Node) -> Result<When> {
 
 /// Returns the file that the cost tracks, if it has one.
 pub(super) fn add_cost(task: &mut Task, node: &Node, folder: &Path) -> Result<Option<PathBuf>> {
-    let [of, target, weight, at, reference, columns, squared] =
-        node.fields(["of", "target", "weight", "at", "reference", "columns", "squared"])?;
+    let [of, formula, target, weight, at, reference, columns, squared, tolerance] =
+        node.fields(["of", "formula", "target", "weight", "at", "reference", "columns", "squared", "tolerance"])?;
+    if let (Some(formula), Some(_)) = (&formula, &reference) {
+        return formula
+            .refuse(input_error!("a `reference` holds quantities; name them in `of`, or use `time` in the formula"));
+    }
     if let (Some(columns), None) = (&columns, &reference) {
         return columns.refuse(input_error!("`columns` names the columns of a `reference`; give that too"));
     }
     let is_squared = squared.as_ref().map_or(Ok(true), Node::flag)?;
-    let new =
-        |quantity: &Quantity| if is_squared { Cost::squared(quantity.name()) } else { Cost::linear(quantity.name()) };
-    let costs = match (&reference, &target) {
-        (None, _) => quantities(task, &node.require(of, "of = \"block.x\"")?)?.iter().map(new).collect(),
+    let new = |of: Measure| if is_squared { Cost::squared(of) } else { Cost::linear(of) };
+    let costs: Vec<Cost> = match (&reference, &target) {
+        (None, _) => measures(task, node, [of, formula.clone()])?.into_iter().map(new).collect(),
         (Some(_), Some(target)) => {
             return target.refuse(input_error!("a cost has a `target` or a `reference`; keep one"));
         }
@@ -101,7 +120,9 @@ pub(super) fn add_cost(task: &mut Task, node: &Node, folder: &Path) -> Result<Op
                 let Some((_, values)) = recording.columns.iter().find(|(own, _)| own.target == quantity.target) else {
                     return reference.refuse(input_error!("{} has no column `{quantity}`; add it", recording.name));
                 };
-                costs.push(new(&quantity).reference(recording.times.iter().copied().zip(values.iter().copied())));
+                costs.push(
+                    new(quantity.name().into()).reference(recording.times.iter().copied().zip(values.iter().copied())),
+                );
             }
             costs
         }
@@ -110,22 +131,23 @@ pub(super) fn add_cost(task: &mut Task, node: &Node, folder: &Path) -> Result<Op
         let cost = with(cost, target.clone(), Node::number, Cost::target)?;
         let cost = with(cost, weight.clone(), Node::number, Cost::weight)?;
         let cost = with(cost, at.clone(), |at| when(task, at), Cost::at)?;
-        node.blame(task.add_cost(cost))?;
+        let cost = with(cost, tolerance.clone(), Node::number, Cost::tolerance)?;
+        formula.as_ref().unwrap_or(node).blame(task.add_cost(cost))?;
     }
     reference.map(|reference| Ok(folder.join(reference.text()?))).transpose()
 }
 
 pub(super) fn add_constraint(task: &mut Task, node: &Node) -> Result<()> {
-    let [of, min, max, target, at] = node.fields(["of", "min", "max", "target", "at"])?;
+    let [of, formula, min, max, target, at] = node.fields(["of", "formula", "min", "max", "target", "at"])?;
     if let (Some(target), Some(_)) = (&target, min.as_ref().or(max.as_ref())) {
         return target.refuse(input_error!("a constraint has a `target` or bounds; keep one"));
     }
     let (min, max) = (min.or(target.clone()), max.or(target));
-    for quantity in quantities(task, &node.require(of, "of = \"block.x\"")?)? {
-        let constraint = with(Constraint::new(quantity.name()), min.clone(), Node::number, Constraint::min)?;
+    for measure in measures(task, node, [of, formula.clone()])? {
+        let constraint = with(Constraint::new(measure), min.clone(), Node::number, Constraint::min)?;
         let constraint = with(constraint, max.clone(), Node::number, Constraint::max)?;
         let constraint = with(constraint, at.clone(), |at| when(task, at), Constraint::at)?;
-        min.as_ref().or(max.as_ref()).unwrap_or(node).blame(task.add_constraint(constraint))?;
+        formula.as_ref().or(min.as_ref()).or(max.as_ref()).unwrap_or(node).blame(task.add_constraint(constraint))?;
     }
     Ok(())
 }

@@ -2,11 +2,13 @@
 
 mod goals;
 mod node;
+mod variants;
 
 use std::path::{Path, PathBuf};
 
 use self::goals::{add_constraint, add_cost, add_decisions, with};
 use self::node::{Node, Source};
+use self::variants::{add_scenarios, add_waypoint, set_gain_weights, values};
 use super::text::read_lines;
 use crate::error::{Result, input_error};
 use crate::sim::masked_warning;
@@ -22,7 +24,7 @@ pub(crate) struct TaskFile {
     pub scene_path: PathBuf,
     pub load_options: LoadOptions,
     pub key: Option<String>,
-    /// The files that its costs track.
+    /// The files that its costs track, and the fits that it draws from.
     pub references: Vec<PathBuf>,
 }
 
@@ -64,22 +66,41 @@ impl TaskFile {
         if let Some(version) = version.filter(|version| version.count() != Ok(FORMAT_VERSION)) {
             return version.expected(&format!("{FORMAT_VERSION}, or read the file with a later release"));
         }
-        let [scene, time, key, floating, floor, packages, set, controls, variables, costs, constraints, solver, _] =
-            root.fields([
-                "scene",
-                "time",
-                "key",
-                "floating",
-                "floor",
-                "package_path",
-                "set",
-                "controls",
-                "variables",
-                "cost",
-                "constraint",
-                "solver",
-                "format_version",
-            ])?;
+        let [
+            scene,
+            time,
+            key,
+            floating,
+            floor,
+            packages,
+            set,
+            controls,
+            variables,
+            costs,
+            constraints,
+            scenarios,
+            waypoints,
+            gains,
+            solver,
+            _,
+        ] = root.fields([
+            "scene",
+            "time",
+            "key",
+            "floating",
+            "floor",
+            "package_path",
+            "set",
+            "controls",
+            "variables",
+            "cost",
+            "constraint",
+            "scenario",
+            "waypoint",
+            "gains",
+            "solver",
+            "format_version",
+        ])?;
         let (named, time) = (root.require(scene, "scene = \"table.xml\"")?, root.require(time, "time = 1.0")?);
 
         let mut load_options = overrides.load_options;
@@ -105,8 +126,13 @@ impl TaskFile {
         variables.iter().try_for_each(|table| add_decisions(&mut task, table, Task::add_variable))?;
         let references =
             costs.iter().flat_map(Node::items).filter_map(|cost| add_cost(&mut task, &cost, folder).transpose());
-        let references = references.collect::<Result<_>>()?;
+        let mut references = references.collect::<Result<Vec<_>>>()?;
         constraints.iter().flat_map(Node::items).try_for_each(|constraint| add_constraint(&mut task, &constraint))?;
+        for scenario in scenarios.iter().flat_map(Node::items) {
+            references.extend(add_scenarios(&mut task, &scenario, folder)?);
+        }
+        waypoints.iter().flat_map(Node::items).try_for_each(|waypoint| add_waypoint(&mut task, &waypoint))?;
+        gains.iter().try_for_each(|table| set_gain_weights(&mut task, table))?;
         task.check_complete().map_err(|error| error.at(&file))?;
         let options = solver.as_ref().map_or_else(|| Ok(PlanOptions::default()), solver_options)?;
         let key = key.map(|key| key.text().map(str::to_owned)).transpose()?;
@@ -115,25 +141,30 @@ impl TaskFile {
 }
 
 fn apply_settings(scene: &mut Scene, set: &Node) -> Result<Vec<(Quantity, f64)>> {
-    let (Scene { model, params, state, warnings }, mut values) = (scene, Vec::new());
-    for entry in set.named_entries(&|_| false)? {
-        for quantity in entry.blame(Quantity::parse_all(model, &entry.key))? {
-            entry.blame(quantity.check_value(model, entry.number()?))?;
-            values.push((quantity, entry.number()?));
-        }
-    }
+    let Scene { model, params, state, warnings } = scene;
+    let values = values(model, set)?;
     set.blame(assign(model, params, state, &values))?;
     warnings.extend(values.iter().filter_map(|(quantity, _)| masked_warning(model, params, quantity)));
     Ok(values)
 }
 
 fn solver_options(table: &Node) -> Result<PlanOptions> {
-    let [method, iterations, tolerance, smoothing, restarts, seed] =
-        table.fields(["method", "max_iterations", "tolerance", "smoothing", "restarts", "seed"])?;
+    let [method, iterations, tolerance, smoothing, gradient_smoothing, samples, restarts, seed] = table.fields([
+        "method",
+        "max_iterations",
+        "tolerance",
+        "smoothing",
+        "gradient_smoothing",
+        "samples",
+        "restarts",
+        "seed",
+    ])?;
     let mut options = with(PlanOptions::default(), method, |own| own.blame(own.text()?.parse()), PlanOptions::method)?;
     options = with(options, iterations, Node::count, PlanOptions::max_iterations)?;
     options = with(options, seed, Node::count, PlanOptions::seed)?;
-    for (field, set) in [tolerance, smoothing].into_iter().zip([PlanOptions::tolerance, PlanOptions::smoothing]) {
+    options = with(options, samples, Node::count, PlanOptions::samples)?;
+    let setters = [PlanOptions::tolerance, PlanOptions::smoothing, PlanOptions::gradient_smoothing];
+    for (field, set) in [tolerance, smoothing, gradient_smoothing].into_iter().zip(setters) {
         options = with(options, field.clone(), Node::number, set)?;
         field.iter().try_for_each(|field| field.blame(options.check()))?;
     }

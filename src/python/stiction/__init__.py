@@ -5,11 +5,14 @@
 >>> stiction.grad(scene, "block.x", "friction", time=1.0).derivatives     # doctest: +SKIP
 
 `stiction.torch`, `stiction.jax` and `stiction.gymnasium` need their frameworks, and are imported on their own.
+So is `stiction.testing`.
 """
 
+from ._check import Check, CheckEntry, check
 from ._core import InputError, RunError, __version__, set_threads
-from ._derivatives import Check, CheckEntry, Gradient, Jacobians, Sensitivity, check, grad, jacobians, reverse
+from ._derivatives import Gradient, Jacobians, Sensitivity, grad, jacobians, reverse
 from ._diagnostics import Diagnostic, StictionWarning
+from ._gains import Gains
 from ._identify import Estimate, Fit, identify
 from ._optimize import Plan, Task, optimize
 from ._rollout import Rollout, rollout, step
@@ -22,6 +25,7 @@ __all__ = [
     "Diagnostic",
     "Estimate",
     "Fit",
+    "Gains",
     "Gradient",
     "InputError",
     "Jacobians",

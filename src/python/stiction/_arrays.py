@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,12 +14,23 @@ from ._core import InputError
 
 Floats: TypeAlias = NDArray[np.float64]
 Words: TypeAlias = NDArray[np.int32]
-Names: TypeAlias = str | Sequence[str]
+Names: TypeAlias = str | Iterable[str]
 Path: TypeAlias = str | os.PathLike[str]
+
+
+def unmasked(value: Any, what: str) -> Any:
+    """Refuse masked values, which a conversion to an array would use as if they were not."""
+    if isinstance(value, list | tuple):
+        for part in value:
+            unmasked(part, what)
+    elif np.ma.is_masked(value):
+        raise InputError(f"{what} holds masked values; fill them in first, as with `filled`")
+    return value
 
 
 def floats(value: Any, what: str) -> Floats:
     """Real, finite numbers, in C order."""
+    unmasked(value, what)
     try:
         array = np.asarray(value)
         if array.dtype.kind not in "biuf":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -41,6 +40,7 @@ class Batch:
     inputs: list[str]
     controls: Floats
     table: _core.Recording | None = None
+    gains: _core.Gains | None = None
 
     def piece(self, members: range) -> Batch:
         """Some of the members."""
@@ -54,29 +54,36 @@ class Batch:
         """One result for each member, as an array with a batch axis if the user gave a batch."""
         return parts[0] if self.first is None else np.stack(parts)
 
-    def warnings(self, lists: Sequence[Sequence[tuple[str, str]]]) -> list[tuple[str, str]]:
-        """The members' warnings with their codes. Each stands once, with the first member that has it."""
-        found: dict[tuple[str, str], list[int]] = {}
-        for member, warnings in enumerate(lists):
-            for warning in warnings:
-                found.setdefault(warning, []).append(member)
-        return [
-            (code, text if len(own) == self.size else f"member {own[0]}: {text}") for (code, text), own in found.items()
-        ]
+
+def merged(lists: Sequence[Sequence[tuple[str, str]]]) -> list[tuple[str, str]]:
+    """The members' warnings with their codes. Each stands once, with the first member that has it."""
+    found: dict[tuple[str, str], list[int]] = {}
+    for member, warnings in enumerate(lists):
+        for warning in warnings:
+            found.setdefault(warning, []).append(member)
+    return [
+        (code, text if len(own) == len(lists) else f"member {own[0]}: {text}") for (code, text), own in found.items()
+    ]
 
 
 def _rows(array: Any, members: range) -> Any:
     return array if len(array) == 1 else array[members.start : members.stop]
 
 
-def _steps(scene: Scene, steps: int | None, time: float | None) -> int | None:
-    if time is None:
-        return None if steps is None else count(steps, "steps")
-    if steps is not None:
-        raise InputError("give `steps` or `time`, not both")
-    if not 0 <= time / scene.timestep < 2**53:
+def _steps(time: float, timesteps: Any) -> int:
+    """The steps of a duration, which every member must share."""
+    counts = time / np.asarray(timesteps) if np.all(np.asarray(timesteps) > 0) else np.zeros(1)
+    if not np.all((counts >= 0) & (counts < 2**53)):
         raise InputError(f"the duration is {time}; give a finite number of seconds, zero or more")
-    return math.floor(time / scene.timestep + 0.5)
+    whole = np.floor(counts + 0.5)
+    if whole.min() != whole.max():
+        raise InputError("the members have different timesteps, so `time` is no one number of steps; give `steps`")
+    return int(whole.min())
+
+
+def _is_timed(scene: Scene, table: Any) -> bool:
+    """Whether a table has a column of times, and not a row for each step."""
+    return any(own.lower().startswith("time") and not scene._core.knows(own) for own in columns_of(table))
 
 
 def describe(
@@ -91,21 +98,27 @@ def describe(
     """Check the arguments that every run takes."""
     if not isinstance(scene, Scene):
         raise InputError(f"expected a stiction.Scene, from stiction.load, but got {type(scene).__name__}")
-    steps, table, names = _steps(scene, steps, time), None, []
-    sizes: dict[str, int | None] = {}
+    if steps is not None and time is not None:
+        raise InputError("give `steps` or `time`, not both")
+    steps, table, names = None if steps is None else count(steps, "steps"), None, []
+    values = {name: floats(value, f"`{name}`") for name, value in scene._each(set or {}).items()}
+    sizes = {f"`{name}`": check_shape(value.shape, f"`{name}`", ()) for name, value in values.items()}
     if inputs is not None and (controls is None or is_table(controls) or isinstance(controls, str | os.PathLike)):
         raise InputError("`inputs` names the columns of an array of controls; give such an array")
-    if is_table(controls) and not any(header.lower().startswith("time") for header in columns_of(controls)):
+    if is_table(controls) and not _is_timed(scene, controls):
         given = {name: floats(values, f"`{name}`") for name, values in columns_of(controls).items()}
         try:
             inputs, controls = list(given), np.stack(np.broadcast_arrays(*given.values()), axis=-1)
         except ValueError:
             shapes = {name: values.shape for name, values in given.items()}
             raise InputError(f"the controls have the shapes {shapes}; expected (steps,) or (batch, steps)") from None
-    if controls is None:
+    if is_table(controls) or isinstance(controls, str | os.PathLike):
+        table = recordings(scene, controls, "the controls")[0]
+    if time is not None:
+        timestep = scene.timestep if table is None else scene._core.timestep_under(table)
+        steps = _steps(time, next((own for name, own in values.items() if name.strip() == "timestep"), timestep))
+    if controls is None or table is not None:
         rows = np.zeros((1, 0, 0))
-    elif is_table(controls) or isinstance(controls, str | os.PathLike):
-        table, rows = recordings(scene, controls, "the controls")[0], np.zeros((1, 0, 0))
     else:
         names, rows = scene.control_names if inputs is None else scene._names(inputs), floats(controls, "controls")
         if rows.ndim not in (2, 3):
@@ -119,8 +132,6 @@ def describe(
     if steps is None:
         raise InputError("give `steps`, `time`, or controls with a row for each step")
 
-    values = {name: floats(value, f"`{name}`") for name, value in scene._each(set or {}).items()}
-    sizes |= {f"`{name}`": check_shape(value.shape, f"`{name}`", ()) for name, value in values.items()}
     start = None
     if state is not None:
         numbers, memory = scene._flat(state)

@@ -1,4 +1,4 @@
-"""Gradients of runs, Jacobians of steps, and the check of either. The keywords that they share are `rollout`'s."""
+"""Gradients of runs, and Jacobians of steps. The keywords that they share are `rollout`'s."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arrays import Floats, Names, check_shape, floats
-from ._batch import describe, run
+from ._batch import describe, merged, run
+from ._check import Check as Check  # Pickles of format 1 name these two here.
+from ._check import CheckEntry as CheckEntry
 from ._core import InputError
 from ._diagnostics import Diagnosed, warn
 from ._scene import Scene, State
@@ -61,9 +63,7 @@ def grad(
     of, wrt = scene._names(of), scene._names(wrt)
     members = run(_core.grad, batch, executor, of, wrt, None if mode is None else mode == "reverse")
     values, derivatives, sentences = zip(*members, strict=True)
-    return Gradient(
-        tuple(of), tuple(wrt), batch.joined(values), batch.joined(derivatives), **warn(batch.warnings(sentences))
-    )
+    return Gradient(tuple(of), tuple(wrt), batch.joined(values), batch.joined(derivatives), **warn(merged(sentences)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +109,10 @@ def reverse(
             table[..., column] = array
         else:
             raise InputError(f"the weight of `{name}` has {len(array)} members, and the batch has {batch.size}")
-    members = run(_core.pull, batch, executor, list(weights), False, scene._names(wrt), table)
-    value, _, by_state, by_control, by_quantity, sentences = zip(*members, strict=True)
+    members = run(_core.pull, batch, executor, list(weights), scene._names(wrt), table)
+    value, by_state, by_control, by_quantity, sentences = zip(*members, strict=True)
     parts = [batch.joined(part) for part in (value, by_state, by_control, by_quantity)]
-    return Sensitivity(parts[0], parts[1], parts[2], parts[3], **warn(batch.warnings(sentences)))
+    return Sensitivity(parts[0], parts[1], parts[2], parts[3], **warn(merged(sentences)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,50 +150,3 @@ def jacobians(
         else [("unconverged_step", "The solve did not converge, so the Jacobians may be wrong.")]
     )
     return result
-
-
-@dataclass(frozen=True)
-class CheckEntry:
-    """One derivative beside its finite difference."""
-
-    of: str
-    wrt: str
-    derivative: float
-    difference: float
-    error: float
-    #: `agrees`, `kink`, `jump`, `inconclusive`, `wrong` or `not_finite`.
-    verdict: str
-
-
-@dataclass(frozen=True)
-class Check(Diagnosed):
-    """The outcome of `check`. It is true if it passed."""
-
-    passed: bool
-    max_error: float
-    entries: tuple[CheckEntry, ...]
-    warnings: tuple[str, ...]
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-
-def check(
-    scene: Scene,
-    of: Names,
-    wrt: Names,
-    steps: int | None = None,
-    *,
-    time: float | None = None,
-    tolerance: float = 1e-5,
-    controls: Any = None,
-    inputs: Names | None = None,
-    set: Mapping[str, float] | None = None,
-    state: State[Any] | None = None,
-) -> Check:
-    """Compare what `grad` gives for one run with central differences, at the best of several step sizes."""
-    batch = describe(scene, steps, time, controls, inputs, set, state)
-    if batch.first is not None:
-        raise InputError("check takes one run, not a batch; leave out the leading axis")
-    passed, error, entries, sentences = _core.check(batch, scene._names(of), scene._names(wrt), tolerance)[0]
-    return Check(passed, error, tuple(CheckEntry(*entry) for entry in entries), **warn(sentences))

@@ -30,11 +30,14 @@ class Diagnosed:
     diagnostics: tuple[Diagnostic, ...] = field(default=(), kw_only=True, repr=False)
 
 
-def warn(found: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    """Issue each warning once, from the caller of the public function, and return them as the fields of a result."""
+def warn(found: Iterable[tuple[str, str]], depth: int = 0) -> dict[str, Any]:
+    """Issue each warning once, from the caller of the public function, and return them as the fields of a result.
+
+    `depth` counts the calls between that function and this one's caller.
+    """
     unique = tuple(Diagnostic(*own) for own in dict.fromkeys(found))
     for own in unique:
         warning = StictionWarning(own.message)
         warning.code = own.code
-        warnings.warn(warning, stacklevel=3)
+        warnings.warn(warning, stacklevel=3 + depth)
     return {"warnings": tuple(own.message for own in unique), "diagnostics": unique}

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
+import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, Generic, TypeAlias
 
 import numpy as np
 
 from . import _core
-from ._arrays import Floats, Names, Words, count, floats, padded
-from ._batch import Batch
-from ._core import InputError, RunError
+from ._arrays import Floats, Names, Words, count, padded
+from ._batch import Batch, merged
+from ._core import InputError
 from ._diagnostics import warn
 from ._scene import Array, Scene, State
+
+#: A start's numbers, its memory, the controls and the parameters, each with a row for each member. Then the steps,
+#: whether the user gave a batch, and whether a member that fails gives NaN.
+Call: TypeAlias = tuple[Floats, Words, Floats, Floats, tuple[int, bool, bool]]
+
+_ARGUMENTS = ("qpos", "qvel", "act", "memory", "controls", "params")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,63 +42,91 @@ class Trajectory(Generic[Array]):
 class Function:
     """Maps a start's numbers, its memory, controls and parameters to rows and a memory.
 
-    All the arguments of a call have the same leading axes. A row holds the numbers of a state, and then `of`.
+    All the arrays of a call have the same leading axes. A row holds the numbers of a state, and then `of`. A call that
+    `is_lenient` raises nothing, and gives NaN for each member that fails.
     """
 
     def __init__(self, scene: Scene, params: list[str], inputs: list[str], of: list[str], width: int) -> None:
         self.of, self.width, self.size = of, width, scene.nq + scene.nv + scene.na
         nothing = np.zeros((1, 0, 0))
         self._empty = Batch(scene._core, 1, None, 0, None, params, nothing[0], inputs, nothing)
-        _core.check_differentiable(self._empty)
+        self._core = _core.Function(self._empty, of)
 
-    def _batch(self, start: Any, memory: Any, controls: Any, params: Any) -> Batch:
-        lead = np.shape(start)[:-1]
-        return dataclasses.replace(
-            self._empty,
-            size=math.prod(lead),
-            first=0 if lead else None,
-            steps=np.shape(controls)[-2],
-            start=(_flat(floats(start, "the state"), 1), _flat(np.asarray(memory), 1)),
-            values=_flat(floats(params, "params"), 1),
-            controls=_flat(floats(controls, "controls"), 2),
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_core", "ends")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _core=_core.Function(state["_empty"], state["of"]))
+
+    @functools.cached_property
+    def ends(self) -> tuple[int, int, int]:
+        """Where the positions, the velocities and the activations end in a row."""
+        nq, nv, _, _ = self._empty.scene.sizes()
+        return nq, nq + nv, self.size
+
+    def split(self, rows: Any) -> tuple[Any, Any, Any, Any]:
+        """The positions, the velocities, the activations and `of`."""
+        nq, moving, size = self.ends
+        return rows[..., :nq], rows[..., nq:moving], rows[..., moving:size], rows[..., size:]
+
+    def words(self, memory: Any) -> int:
+        """The width of the memory that follows this one."""
+        return max(self.width, int(memory.shape[-1]))
+
+    def forward(self, *arrays: Any, keeps: bool, is_lenient: bool = False) -> tuple[Floats, Words]:
+        """The rows, and the memory at the end. If it `keeps` its record, `backward` need not take the run again."""
+        call, words = _call(arrays, is_lenient), self.words(arrays[1])
+        rows, memory, warnings = self._core.forward(call, words, keeps)
+        _warn(call, warnings)
+        return rows.reshape(*arrays[2].shape[:-1], self.size + len(self.of)), memory.reshape(
+            *arrays[1].shape[:-1], words
         )
 
-    def _rows_shape(self, controls: Any) -> tuple[int, ...]:
-        return (*np.shape(controls)[:-1], self.size + len(self.of))
+    def backward(self, *arrays: Any, by_params: bool, is_lenient: bool = False) -> tuple[Floats, Floats, Floats]:
+        """The derivatives by the start, the controls and any parameters, of the rows times the weights that come last."""
+        call = _call(arrays, is_lenient)
+        weights = _rows(arrays[4], len(call[0]), 2)
+        found, _, warnings = self._core.backward(call, weights, by_params)
+        size, last = self.size, self.size + call[2].shape[1]
+        found = found.reshape(len(weights), last + call[3].shape[1])
+        if warnings:
+            _warn(call, warnings)
+            # So a loss that leaves out a failed member stays finite.
+            found[~weights.any(axis=1)] = 0.0
+        start, _, controls, params, _ = arrays
+        return (
+            found[:, :size].reshape(start.shape),
+            found[:, size:last].reshape(controls.shape),
+            found[:, last:].reshape(params.shape),
+        )
 
-    def forward(self, start: Any, memory: Any, controls: Any, params: Any) -> tuple[Floats, Words]:
-        """The rows, and the memory at the end."""
-        batch = self._batch(start, memory, controls, params)
-        members = _core.rollout(batch, self.of, True)
-        memories = padded([member[2] for member in members], self.width)
-        if memories.shape[1] > self.width:
-            raise RunError("the memory has no room for all the contacts; give the simulator a larger `max_contacts`")
-        warn(batch.warnings([member[5] for member in members]))
-        rows = np.array([member[0][1:] for member in members]).reshape(self._rows_shape(controls))
-        return rows, memories.reshape(np.shape(memory))
-
-    def backward(
-        self, start: Any, memory: Any, controls: Any, params: Any, weights: Any, by_params: bool
-    ) -> tuple[Floats, Floats, Floats]:
-        """The derivatives of the weighted rows by the start, the controls and, if asked for, the parameters."""
-        batch = self._batch(start, memory, controls, params)
-        padding = np.pad(_flat(floats(weights, "the gradient of the rollout"), 2), ((0, 0), (1, 0), (0, 0)))
-        members = _core.pull(batch, self.of, True, batch.names if by_params else [], padding)
-        warn(batch.warnings([member[5] for member in members]))
-        by_start, by_controls, by_values = (np.array([member[part] for member in members]) for part in (1, 3, 4))
-        by_values = by_values.reshape(np.shape(params)) if by_params else np.zeros(np.shape(params))
-        return by_start.reshape(np.shape(start)), by_controls.reshape(np.shape(controls)), by_values
-
-    def tangent(self, start: Any, memory: Any, controls: Any, params: Any, *changes: Any) -> Floats:
-        """The change of the rows, for changes of the start, the controls and the parameters."""
-        flat = [_flat(floats(change, "a tangent"), axes) for change, axes in zip(changes, (1, 2, 1), strict=True)]
-        members = _core.push(self._batch(start, memory, controls, params), self.of, (flat[0], flat[1], flat[2]))
-        return np.array([rows[1:] for (rows,) in members]).reshape(self._rows_shape(controls))
+    def tangent(self, *arrays: Any, is_lenient: bool = False) -> Floats:
+        """The change of the rows, for the changes of the start, the controls and the parameters that come last."""
+        call = _call(arrays, is_lenient)
+        changes = [_rows(own, len(call[0]), axes) for own, axes in zip(arrays[4:], (1, 2, 1), strict=True)]
+        rows, _, warnings = self._core.tangent(call, np.concatenate(changes, axis=1))
+        _warn(call, warnings)
+        return rows.reshape(*arrays[2].shape[:-1], self.size + len(self.of))
 
 
-def _flat(array: Any, axes: int) -> Any:
-    """The array with one leading axis, before its last `axes`."""
-    return array.reshape(math.prod(array.shape[:-axes]), *array.shape[-axes:])
+def _rows(array: Any, size: int, axes: int) -> Any:
+    """The array in double precision, with its last axes as one and the others as another."""
+    return np.asarray(array, np.float64).reshape(size, math.prod(array.shape[-axes:]))
+
+
+def _call(arrays: Any, is_lenient: bool) -> Call:
+    start, memory, controls, params = arrays[:4]
+    size, about = math.prod(start.shape[:-1]), (controls.shape[-2], start.ndim > 1, is_lenient)
+    words = memory.reshape(size, memory.shape[-1])
+    return _rows(start, size, 1), words, _rows(controls, size, 2), _rows(params, size, 1), about
+
+
+def _warn(call: Call, warnings: list[tuple[int, list[tuple[str, str]]]]) -> None:
+    if warnings:
+        size, own = len(call[0]), dict(warnings)
+        # A filter may make a warning an error, which a lenient call must not raise.
+        with contextlib.suppress(Warning) if call[4][2] else contextlib.nullcontext():
+            warn(merged([own.get(member, []) for member in range(size)]))
 
 
 class BaseSimulator(ABC, Generic[Array]):
@@ -138,8 +173,11 @@ class BaseSimulator(ABC, Generic[Array]):
     def _broadcast(self, array: Any, shape: tuple[int, ...]) -> Any: ...
 
     @abstractmethod
-    def _apply(self, parts: list[Any], memory: Any, controls: Any, params: Any) -> tuple[Any, Any]:
-        """`Function.forward`, on the framework's tape, with the start's numbers in parts."""
+    def _apply(self, is_step: bool, *arrays: Any) -> tuple[Any, ...]:
+        """`Function.forward` on the framework's tape, with states in their parts: `qpos`, `qvel`, `act` and `memory`.
+
+        It takes a state, controls and parameters, and gives states and `of`. One step has no axis of steps, and no `of`.
+        """
 
     def state(self) -> State[Array]:
         """The scene's own state. Change a part with `replace`, as in `simulator.state().replace(qvel=v)`."""
@@ -154,36 +192,44 @@ class BaseSimulator(ABC, Generic[Array]):
 
     def step(self, state: State[Array], controls: Any = None, params: Any = None) -> State[Array]:
         """The state after one step. `controls` is `(..., inputs)` and `params` is `(..., params)`."""
-        rows = None if controls is None else self._array(controls, state.qpos)
-        if rows is not None and rows.ndim == 0:
-            raise InputError(f"controls is one number; expected the shape (..., {len(self.input_names)})")
-        return self.rollout(state, None if rows is None else rows[..., None, :], params, steps=1).final
+        return State(*self._run(state, self._held if controls is None else controls, params, ()))
 
     def rollout(
         self, state: State[Array], controls: Any = None, params: Any = None, *, steps: int | None = None
     ) -> Trajectory[Array]:
         """A run with controls `(..., steps, inputs)`, or of `steps` steps with the scene's own."""
-        if not isinstance(state, State):
-            raise InputError(f"expected a stiction.State, such as simulator.state(), but got {type(state).__name__}")
         if controls is None and steps is None:
             raise InputError("give `steps`, or controls with a row for each step")
         controls = np.tile(self._held, (count(steps, "steps"), 1)) if controls is None else controls
-        named = {**vars(state), "controls": controls, "params": self._values if params is None else params}
-        arrays = {name: self._array(value, state.qpos) for name, value in named.items()}
-        shapes = {name: tuple(array.shape) for name, array in arrays.items()}
-        steps = (shapes["controls"][-2:-1] or (1,))[0] if steps is None else steps
-        nq, nv, na, _ = self._scene._core.sizes()
-        ends = [(nq,), (nv,), (na,), (self._function.width,), (steps, len(self.input_names)), (len(self._values),)]
-        for (name, shape), end in zip(shapes.items(), ends, strict=True):
+        steps = (np.shape(controls)[-2:-1] or (1,))[0] if steps is None else steps
+        if steps == 0:
+            raise InputError("a rollout needs one step or more")
+        *parts, memory, values = self._run(state, controls, params, (steps,))
+        qpos, qvel, act = (part[..., -1, :] for part in parts)
+        return Trajectory(parts[0], parts[1], parts[2], values, State(qpos, qvel, act, memory))
+
+    def _run(self, state: State[Array], controls: Any, params: Any, steps: tuple[int, ...]) -> tuple[Any, ...]:
+        """Check the arguments, give them the same leading axes, and apply the function."""
+        if not isinstance(state, State):
+            raise InputError(f"expected a stiction.State, such as simulator.state(), but got {type(state).__name__}")
+        given = state.qpos, state.qvel, state.act, state.memory, controls, self._values if params is None else params
+        arrays = [self._array(value, state.qpos) for value in given]
+        shapes, (nq, nv, na, _) = [tuple(array.shape) for array in arrays], self._scene._core.sizes()
+        ends = [(nq,), (nv,), (na,), shapes[3][-1:] or (0,), (*steps, len(self._held)), (len(self._values),)]
+        for name, shape, end in zip(_ARGUMENTS, shapes, ends, strict=True):
             if shape[-len(end) :] != end:
                 raise InputError(f"{name} has the shape {shape}; expected (..., {', '.join(map(str, end))})")
-        if steps == 0 or "int32" not in str(arrays["memory"].dtype):
-            raise InputError("a rollout needs one step or more, and the memory as it was returned, in int32")
-        try:
-            lead = np.broadcast_shapes(*(shape[: -len(end)] for shape, end in zip(shapes.values(), ends, strict=True)))
-        except ValueError:
-            raise InputError(f"the leading axes of these shapes do not broadcast: {shapes}") from None
-        full = [self._broadcast(array, (*lead, *end)) for array, end in zip(arrays.values(), ends, strict=True)]
-        rows, memory = self._apply(full[:3], *full[3:])
-        states, final = self._scene._split(rows, None), self._scene._split(rows[..., -1, :], memory)
-        return Trajectory(states.qpos, states.qvel, states.act, rows[..., nq + nv + na :], final)
+        if not str(arrays[3].dtype).endswith("int32"):
+            raise InputError(f"the state's memory holds {arrays[3].dtype}; pass it on as it was returned, in int32")
+        leads = [shape[: -len(end)] for shape, end in zip(shapes, ends, strict=True)]
+        lead = max(leads, key=len)
+        if any(own and own != lead for own in leads):
+            try:
+                lead = np.broadcast_shapes(*leads)
+            except ValueError:
+                named = dict(zip(_ARGUMENTS, shapes, strict=True))
+                raise InputError(f"the leading axes of these shapes do not broadcast: {named}") from None
+        each = zip(arrays, leads, ends, strict=True)
+        return self._apply(
+            not steps, *(own if has == lead else self._broadcast(own, lead + end) for own, has, end in each)
+        )

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _core
+from . import _arrays, _core
 from ._arrays import Floats, Path, count
 from ._batch import spread
 from ._core import InputError
@@ -74,6 +74,24 @@ class Fit(HasPage, Diagnosed):
     def to_html(self) -> str:
         """The page: the recordings beside their predictions, the residuals, and the loss along each parameter."""
         return self._page.html()
+
+    def draw(self, count: int, seed: int = 0) -> list[dict[str, float]]:
+        """So many sets of values of the scene's parameters, which scatter as the intervals and correlations say.
+
+        They come in opposite pairs. A parameter without an interval keeps its value, with a warning.
+        """
+        rows = np.where(np.isnan(self.correlations), 0.0, self.correlations).tolist()
+        correlations = {
+            name: dict(zip(self.parameters, row, strict=True)) for name, row in zip(self.parameters, rows, strict=True)
+        }
+        text = json.dumps(
+            {"parameters": {name: vars(own) for name, own in self.parameters.items()}, "correlations": correlations}
+        )
+        draws, sentences = _core.draw(
+            self.scene._core, text, _arrays.count(count, "count"), _arrays.count(seed, "seed")
+        )
+        warn(sentences)
+        return [dict(draw) for draw in draws]
 
     def save(self, path: Path) -> None:
         """Write the scene's own file or text with the fitted values, and nothing else changed."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -12,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arrays import Floats, Names, floats, padded
-from ._batch import Batch, describe, run
+from ._batch import Batch, describe, merged, run
 from ._core import InputError
 from ._diagnostics import Diagnosed, warn
+from ._gains import Gains
 from ._page import HasPage
 from ._scene import Scene, State
 
@@ -83,6 +85,7 @@ def rollout(
     inputs: Names | None = None,
     set: Mapping[str, ArrayLike] | None = None,
     state: State[Any] | None = None,
+    gains: Gains | None = None,
     executor: Executor | None = None,
 ) -> Rollout:
     """Run a copy of the scene.
@@ -95,12 +98,20 @@ def rollout(
         inputs: The names of the array's columns; by default every actuator's control.
         set: Values of quantities for this run.
         state: The start, in place of the scene's.
+        gains: Feedback that sets its controls at every step. Its own values are set before `set`, and its plan gives
+            the length if nothing else does.
         executor: Where a batch runs, such as a Dask client's `get_executor()`. The default is every core here.
 
     A leading axis on the controls, a value of `set` or the state makes a batch. Each member has the bits that it has
     alone.
     """
+    if gains is not None:
+        if not isinstance(gains, Gains):
+            raise InputError(f"expected stiction.Gains, from plan.gains(), but got {type(gains).__name__}")
+        set = {**gains.set, **(set or {})}
+        time = len(gains.time) * gains.timestep if steps is None and time is None else time
     batch = describe(scene, steps, time, controls, inputs, set, state)
+    batch = batch if gains is None else dataclasses.replace(batch, gains=gains._core)
     names = scene.state_names if of is None else scene._names(of)
     width = scene.nq + scene.nv + scene.na
     # A ball joint is named by its rotation vector; any other state's names are its own numbers.
@@ -114,7 +125,7 @@ def rollout(
         values=table[..., table.shape[-1] - len(names) :],
         final=scene._split(batch.joined(numbers), batch.joined(list(padded(memories)))),
         unconverged_steps=batch.joined(unconverged),
-        **warn(batch.warnings(sentences)),
+        **warn(merged(sentences)),
         _states=scene._split(table, None) if of is None else None,
         _batch=batch,
     )

@@ -41,7 +41,7 @@ class State(Generic[Array]):
 
     `qpos`, `qvel` and `act` are laid out as in MuJoCo. `memory` is opaque: the time, the mocap bodies and the last
     contact forces, in padded 32-bit words. Pass it on as it is, and chained runs have the bits of one long run. Zeros
-    mean no memory, and a state that has been changed is taken as a new start.
+    mean no memory, and a state with a number changed by over 1e-4 is taken as a new start.
     """
 
     qpos: Array
@@ -199,6 +199,15 @@ class Scene:
         self._core.set_smoothing(metres)
 
     @property
+    def gradient_smoothing(self) -> float:
+        """The same for derivatives alone (m): the motion stays exact, and every gradient is as if it were smoothed."""
+        return self._core.gradient_smoothing()
+
+    @gradient_smoothing.setter
+    def gradient_smoothing(self, metres: float) -> None:
+        self._core.set_gradient_smoothing(metres)
+
+    @property
     def state_names(self) -> list[str]:
         """The quantities that make up the state: positions, velocities and activations."""
         return self._core.state_names()
@@ -239,6 +248,8 @@ class Scene:
         return [match for name in given for match in self._matches(name)]
 
     def _matches(self, name: str) -> list[str]:
+        if not isinstance(name, str):
+            raise InputError(f"expected the name of a quantity, such as 'friction', but got {name!r}")
         return self._core.matches(name) if "*" in name else [name]
 
     def _each(self, values: Mapping[str, Array]) -> dict[str, Array]:

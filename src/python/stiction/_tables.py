@@ -32,7 +32,12 @@ def columns_of(table: Any) -> dict[str, Any]:
 
 
 def _cells(values: Any) -> Floats | list[str]:
-    """Numbers, or else text for the reader of files to make sense of."""
+    """Numbers, or else text for the reader of files to make sense of. A masked value is a missing one."""
+    if np.ma.is_masked(values):
+        cells = _cells(np.ma.getdata(values))
+        if isinstance(cells, list):
+            return ["" if is_missing else cell for cell, is_missing in zip(cells, values.mask, strict=True)]
+        return np.where(values.mask, np.nan, cells)
     if getattr(getattr(values, "dtype", None), "tz", None) is not None:
         values = np.asarray(values, dtype="datetime64[ns]")
     array = np.asarray(values)

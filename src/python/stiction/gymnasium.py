@@ -57,8 +57,7 @@ class SceneEnv(gymnasium.Env[Floats, Floats]):
         self._inputs = self.scene.control_names if inputs is None else self.scene._names(inputs)
         self._frame_skip, self._reward, self._terminate, self._randomize = frame_skip, reward, terminate, randomize
         self.scene.get(self._inputs + self._observed)
-        ranges = dict(zip(self.scene.control_names, self.scene.ctrl_range.tolist(), strict=True))
-        own = np.array([ranges.get(name, [-np.inf, np.inf]) for name in self._inputs]).reshape(-1, 2).T
+        own = np.array([self.scene._core.range(name) for name in self._inputs]).reshape(-1, 2).T
         low, high = (
             np.full(len(self._inputs), end, np.float64) for end in (own if action_range is None else action_range)
         )

@@ -12,7 +12,6 @@ use crate::math::vector::column;
 use crate::model::Model;
 use crate::model::mechanism::Line;
 use crate::model::memory::Origin;
-use crate::sim::rows::SMOOTHING_RANGE;
 use crate::sim::stage::{Stage, World};
 
 /// The share by which a speed may grow within a step before constraints have to be sought again.
@@ -49,7 +48,7 @@ impl Approach {
     /// The range within which a constraint can matter to a kick (m).
     #[inline]
     pub fn margin(self, world: World<f64>) -> f64 {
-        (self.speed * world.params.timestep + TOUCHING).max(SMOOTHING_RANGE * world.params.smoothing)
+        (self.speed * world.params.timestep + TOUCHING).max(world.params.least_margin())
     }
 }
 

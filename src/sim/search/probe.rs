@@ -8,8 +8,11 @@ use crate::math::vector::apply_transposed;
 use crate::math::wide::widely;
 use crate::model::memory::{Origin, Remembered};
 use crate::model::surface::Property;
-use crate::sim::rows::{Firmness, Row, SMOOTHING_RANGE, STANDARD_GRAVITY, Subject};
+use crate::sim::rows::{Firmness, Row, STANDARD_GRAVITY, Subject};
 use crate::sim::stage::{Stage, World};
+
+/// The steps of travel from which a point that is only looked out for is no event, and so has a row to smooth.
+const DISTANT_STEPS: f64 = 4.0;
 
 /// Overlap that is never worth a projection, as a share of `g h²`. Closing it by velocity costs far less energy than
 /// the integrator's own bound.
@@ -117,11 +120,10 @@ impl Probe {
             let is_bouncing = has_restitution && speed.abs() > SLOW;
             let firmness = match () {
                 () if is_compliant => Firmness::Compliant,
-                () if touch.gap < SMOOTHING_RANGE * params.smoothing && params.smoothing > 0.0 && !is_bouncing => {
-                    Firmness::Smoothed
-                }
+                () if params.smoothing > 0.0 && touch.gap < params.least_margin() && !is_bouncing => Firmness::Smoothed,
                 () => Firmness::Rigid,
             };
+            let is_distant = params.lookout > 0.0 && touch.gap > -speed * DISTANT_STEPS * params.timestep;
             let subject = Subject::Contact { geoms, feature: point.feature, downward: touch.normal.z < 0.0 };
             found.push(Found {
                 row: Row { subject, firmness, held, allowance: slop(params.timestep) + sag },
@@ -136,7 +138,7 @@ impl Probe {
                 },
                 gap: touch.gap,
                 speed,
-                is_fast: !held && speed < -SLOW,
+                is_fast: !held && speed < -SLOW && !is_distant,
                 has_restitution,
             });
         }

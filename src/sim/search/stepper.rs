@@ -13,7 +13,7 @@ use crate::math::union_find::Components;
 use crate::model::memory::{Origin, Remembered};
 use crate::model::{Model, Params, State};
 use crate::sim::StepReport;
-use crate::sim::rows::{SMOOTHING_RANGE, Subject};
+use crate::sim::rows::Subject;
 use crate::sim::stage::{Stage, World, advance_inputs};
 use crate::sim::trace::Trace;
 
@@ -25,7 +25,7 @@ const STALLED: f64 = 1e-3;
 /// start, on through the whole step after an impact has turned it round, and through the first drift of the next.
 #[inline]
 fn reach(World { params, .. }: World<f64>, speed: f64) -> f64 {
-    2.0 * params.timestep * speed + 0.5 * SMOOTHING_RANGE * params.smoothing
+    2.0 * params.timestep * speed + 0.5 * params.least_margin()
 }
 
 /// The groups of a scene.
@@ -137,6 +137,7 @@ impl Stepper {
 
     fn begin(&mut self, world: World<f64>, records: bool) {
         self.runner.course.begin_step(world, records);
+        self.runner.course.trace.is_smoothed = false;
         self.runner.bounds.begin_step();
     }
 
@@ -206,6 +207,24 @@ impl Stepper {
             self.tried.sort_unstable_by_key(Remembered::key);
         }
         self.runner.course.report
+    }
+
+    /// Takes the exact step, and records one whose derivatives are smoothed.
+    ///
+    /// That record needs rows for all that is within the smoothing's reach. They would change the last bits of the motion,
+    /// so they are found by a search of their own.
+    #[inline(never)]
+    pub fn step_for_smoothed_gradients(&mut self, world: World<f64>) -> Result<StepReport> {
+        let wide = Params { lookout: world.params.reach_of(world.params.gradient_smoothing), ..world.params.clone() };
+        self.step(World { params: &wide, ..world }, true);
+        self.check_pairs()?;
+        let mut trace = std::mem::take(&mut self.runner.course.trace);
+        let report = self.step(world, false);
+        let sliding = self.runner.warm.remembered.iter().filter(|own| own.slipping).map(|own| own.origin);
+        let sliding = std::collections::BTreeSet::from_iter(sliding);
+        trace.smooth(|[a, b]| sliding.contains(&Origin::Contact(a as u32, b as u32)));
+        self.runner.course.trace = trace;
+        Ok(report)
     }
 
     /// Steps every group. No group reads what another writes, so the threads do not change a bit of the result.
