@@ -59,5 +59,5 @@ if __name__ == "__main__":
             calls = framework(scene, controls)
             times = np.min([[timeit.timeit(call, number=1) for call in calls] for _ in range(12)], axis=0) / STEPS * 1e6
             print(
-                f"  {framework.__name__}: {times[0]:.0f} µs chained, {times[1]:.0f} µs in a rollout, ratio {times[0] / times[1]:.2f}"
+                f"  {framework.__name__}: {times[0]:.0f} µs over {times[1]:.0f} µs is {times[0] / times[1]:.2f}"
             )

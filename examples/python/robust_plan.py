@@ -1,6 +1,6 @@
-"""Fits a friction to one short, noisy slide, and plans a shove that stops a block short of an edge for any likely value.
+"""Fits a friction to one noisy slide, and plans a shove that stops a block short of an edge for any likely value.
 
-The recording is synthetic. The plan for the fitted value alone goes over the edge whenever the friction is a little lower.
+The recording is synthetic. The plan for the fitted value alone goes over the edge if the friction is a little lower.
 """
 
 from pathlib import Path

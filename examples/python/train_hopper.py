@@ -1,4 +1,4 @@
-"""Trains Gymnasium's hopper by short-horizon actor-critic (Xu and others, 2022), with randomised friction, mass and gears.
+"""Trains Gymnasium's hopper by short-horizon actor-critic (Xu and others, 2022), with randomised parameters.
 
 The actor descends the true gradient of a short run's reward, to which a critic adds the value of its end. The policy is
 then scored as `Hopper-v5` scores it: here, and in MuJoCo if that is installed. The whole run takes a few minutes.
@@ -39,7 +39,7 @@ def observe(qpos: torch.Tensor, qvel: torch.Tensor) -> torch.Tensor:
 
 
 def shaped_reward(qpos: torch.Tensor, qvel: torch.Tensor, action: torch.Tensor) -> torch.Tensor:
-    """Gymnasium ends an episode at a lean of 0.2 rad, which has no gradient. So leaning and sinking are charged instead."""
+    """Gymnasium ends an episode at a lean of 0.2 rad, which has no gradient. So leaning and sinking are charged."""
     sunk = (1.15 - qpos[..., 1]).clamp(min=0)
     return qvel[..., 0].clamp(max=3.5) + 3 - 100 * qpos[..., 2] ** 2 - 30 * sunk**2 - 0.1 * action.square().sum(-1)
 
@@ -71,7 +71,7 @@ class Trainer:
         self.params, self.age = torch.where(chosen[:, None], params, self.params), self.age * ~chosen
 
     def train_actor(self) -> list[torch.Tensor]:
-        """One short run and one step of the actor. Returns the run's observations, rewards, next values and restarts."""
+        """One short run and one step of the actor. Returns the observations, rewards, next values and restarts."""
         self.state = stiction.State(*(own.detach() for own in vars(self.state).values()))
         total, weight, rows = torch.zeros(()), torch.ones(MEMBERS), []
         for step in range(HORIZON):
@@ -155,7 +155,7 @@ def returns(env: gymnasium.Env, actor: torch.nn.Module, episodes: int) -> np.nda
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--iterations", type=int, default=600)
+    parser.add_argument("--iterations", type=int, default=400)
     parser.add_argument("--episodes", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

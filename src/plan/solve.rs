@@ -156,7 +156,8 @@ impl Solve<'_> {
         let (options, smoothing) = (self.setting.options, self.setting.blur.first);
         let mut finishes = self.attempts(0..2 + options.restarts, guess, smoothing, &[]);
         let is_unmoved = finishes.iter().flatten().all(|finish| finish.best.x == guess.x);
-        if is_unmoved && options.restarts == 0 && (guess.cost != 0.0 || guess.max_violation > options.tolerance) {
+        let may_rescue = options.restarts == 0 && options.max_iterations > 0;
+        if is_unmoved && may_rescue && (guess.cost != 0.0 || guess.max_violation > options.tolerance) {
             finishes.extend(self.attempts(2..2 + RESCUES, guess, smoothing, &[]));
         }
         pick(finishes, options.tolerance, &mut self.diagnostics)

@@ -60,7 +60,7 @@ fn draws_have_the_spread_and_the_correlation_of_their_fit() {
     .unwrap();
     let [place, stiffness, damping] =
         ["j.q", "j.stiffness", "j.damping"].map(|own| Quantity::parse(&scene.model, own).unwrap());
-    let times = || (0..60).map(|row| 0.02 * f64::from(row));
+    let times = || (0..60).map(|row| 0.012 * f64::from(row));
     let swing = times().map(|t| (-0.5 * t).exp() * (8.75_f64.sqrt() * t).cos() + 0.01 * (7919.0 * t * t).sin());
     let recording = Recording::new("swing", times()).unwrap().column(place, swing).unwrap();
     let fit = identify(&scene, &[recording], &[stiffness, damping].map(Unknown::new), &FitOptions::default()).unwrap();
@@ -86,7 +86,7 @@ fn a_task_file_draws_from_the_json_of_a_fit() {
         "slide.csv",
         String::from_iter(["time,block.x\n".to_owned()].into_iter().chain(rows.map(|(t, x)| format!("{t},{x}\n")))),
     );
-    let fit = folder.json("identify scene.xml --data slide.csv --fit friction=0.4");
+    let fit = folder.json("identify scene.xml slide.csv --fit friction=0.4");
     let task = "scene = 'scene.xml'\ntime = 1.0\nvariables = { 'block.vx' = 1.0 }\n\
         cost = [{ of = 'block.x', target = 0.5 }]\nscenario = [{ fit = 'fit.json', count = 2, set.block.mass = 2.0 }]";
     let plan = folder.write("fit.json", fit.to_string()).write("task.toml", task).json("optimize task.toml");

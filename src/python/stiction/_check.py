@@ -98,8 +98,8 @@ def check(
     Without a `cost` they are those of `grad`: of the quantities `of` at the end, by `wrt`.
 
     `cost(run)` is a cost of the whole run. `run[name]` has the `steps + 1` values of each of `of`. It returns a number,
-    or a number and a dict of its slopes by those values, which are then checked too. The derivatives are by `wrt`, and by
-    each of the `controls`: at a few single steps, and along a random change of all its steps.
+    or a number and a dict of its slopes by those values, which are then checked too. The derivatives are by `wrt`,
+    and by each of the `controls`: at a few single steps, and along a random change of all its steps.
     """
     batch = describe(scene, steps, time, controls, inputs, set, state)
     if batch.first is not None:

@@ -83,7 +83,7 @@ class Function:
         )
 
     def backward(self, *arrays: Any, by_params: bool, is_lenient: bool = False) -> tuple[Floats, Floats, Floats]:
-        """The derivatives by the start, the controls and any parameters, of the rows times the weights that come last."""
+        """The derivatives of the weighted rows by the start, the controls and any parameters. Weights come last."""
         call = _call(arrays, is_lenient)
         weights = _rows(arrays[4], len(call[0]), 2)
         found, _, warnings = self._core.backward(call, weights, by_params)
@@ -176,7 +176,7 @@ class BaseSimulator(ABC, Generic[Array]):
     def _apply(self, is_step: bool, *arrays: Any) -> tuple[Any, ...]:
         """`Function.forward` on the framework's tape, with states in their parts: `qpos`, `qvel`, `act` and `memory`.
 
-        It takes a state, controls and parameters, and gives states and `of`. One step has no axis of steps, and no `of`.
+        It takes a state, controls and parameters, and gives states and `of`. A step has neither that axis nor `of`.
         """
 
     def state(self) -> State[Array]:

@@ -148,7 +148,7 @@ class Task:
             self._add("add_constraint", name, *bounds, _times(at), of is None)
 
     def add_scenario(self, set: Mapping[str, float]) -> None:
-        """Add a version of the scene with these values. The cost is the scenarios' mean, and constraints hold in each."""
+        """Add a version of the scene with these values. The cost is their mean, and constraints hold in each."""
         values = self._scene._each(set)
         self._add("add_scenario", list(values), [_number(value, name) for name, value in values.items()])
 

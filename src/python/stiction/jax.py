@@ -28,8 +28,8 @@ for _kind, _fields in [
     jax.tree_util.register_dataclass(_kind, data_fields=_fields, meta_fields=[])
 
 
-# A call of NumPy code, whose arrays all have the same leading axes. `jax.pure_callback` would put each argument on a device
-# first, which is slow, and on one core can wait for ever for the thread that is calling it.
+# A call of NumPy code, whose arrays all have the same leading axes. `jax.pure_callback` would put each argument on a
+# device first, which is slow, and on one core can wait for ever for the thread that is calling it.
 _host = Primitive("stiction_call")
 _host.multiple_results = True
 
