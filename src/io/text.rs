@@ -5,6 +5,8 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use quick_xml::Reader;
+use quick_xml::events::Event;
 
 use crate::error::{Error, Result, input_error};
 
@@ -33,7 +35,7 @@ impl Encoding {
     }
 }
 
-/// The text of a file in UTF-8, UTF-16 or Windows-1252, without its byte order mark.
+/// The text of a file in UTF-8, UTF-16, Windows-1252 or what its XML declares, without its byte order mark.
 pub(crate) fn read_text(path: impl AsRef<Path>) -> Result<String> {
     Ok(read_with_encoding(path.as_ref())?.0)
 }
@@ -91,13 +93,20 @@ fn decode(bytes: Vec<u8>) -> Result<(String, Encoding), usize> {
         [1..=127, 0, ..] => UTF_16LE,
         [0, 1..=127, ..] => UTF_16BE,
         _ if str::from_utf8(&bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
+        _ => declared(&bytes).unwrap_or(WINDOWS_1252),
     };
     let (text, form, is_malformed) = unmarked.decode(&bytes);
     match text.find(|letter| letter == '\0' || is_malformed && letter == char::REPLACEMENT_CHARACTER) {
         Some(at) => Err(1 + text[..at].matches('\n').count()),
         None => Ok((text.into_owned(), Encoding { form, has_mark: encoding_rs::Encoding::for_bom(&bytes).is_some() })),
     }
+}
+
+/// The older encoding that the first line of XML names.
+fn declared(bytes: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+    let Event::Decl(declaration) = Reader::from_reader(bytes).read_event().ok()? else { return None };
+    let form = encoding_rs::Encoding::for_label(declaration.encoding()?.ok()?.as_bytes())?;
+    (form != UTF_8 && form.is_ascii_compatible()).then_some(form)
 }
 
 #[cfg(test)]

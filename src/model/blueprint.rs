@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::sensor::Sensor;
+use super::visual::Visual;
 use super::{Actuator, Equality, Exclude, HeightField, Mesh, Pair, Tendon};
 
 /// The quaternion `w x y z` of no rotation.
@@ -161,6 +162,8 @@ pub struct Body {
     /// The share of its weight that an upward force at its centre of mass carries.
     pub gravcomp: f64,
     pub(crate) parent: BodyId,
+    #[serde(skip)]
+    pub(crate) visuals: Vec<Visual>,
     /// Where it was written, such as `scene.xml:12`, for messages.
     #[serde(skip)]
     pub(crate) place: Option<String>,
@@ -182,6 +185,7 @@ impl Body {
             pos: [0.0; 3],
             quat: IDENTITY,
             inertial: None,
+            visuals: Vec::new(),
             joints: Vec::new(),
             geoms: Vec::new(),
             sites: Vec::new(),
@@ -427,6 +431,9 @@ pub struct Geom {
     pub concave: bool,
     /// Its colour in pictures: red, green, blue and opacity, from 0 to 1.
     pub rgba: [f64; 4],
+    /// Whether a picture of how the scene looks leaves it out.
+    #[serde(skip)]
+    pub(crate) is_hidden: bool,
     #[serde(skip)]
     pub(crate) place: Option<String>,
 }
@@ -474,6 +481,7 @@ impl Geom {
             conaffinity: 1,
             concave: false,
             rgba: [0.5, 0.5, 0.5, 1.0],
+            is_hidden: false,
             place: None,
         }
     }

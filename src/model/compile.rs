@@ -160,7 +160,7 @@ fn add_body(model: &mut Model, body: &Body) {
         joints: first_joint..model.joints.len(),
         geoms: first_geom..model.geoms.len(),
         subtree_end: index + 1,
-        weld: if body.joints.is_empty() { weld } else { index },
+        weld: if body.joints.is_empty() && !body.mocap { weld } else { index },
         link,
         tree,
         carrier,

@@ -24,6 +24,7 @@ mod stored;
 pub(crate) mod surface;
 mod unit;
 mod validate;
+pub(crate) mod visual;
 
 pub(crate) use blueprint::setters;
 pub use blueprint::{Blueprint, Body, BodyId, Geom, Inertial, Joint, JointKind, Keyframe, Shape, Site};

@@ -117,7 +117,8 @@ impl Model {
     pub(crate) fn may_touch(&self, first: usize, second: usize) -> bool {
         let (a, b) = (&self.geoms[first], &self.geoms[second]);
         let (weld_a, weld_b) = (self.bodies[a.body].weld, self.bodies[b.body].weld);
-        if weld_a == weld_b || !a.collides || !b.collides {
+        let moves = self.geom_tree(first).or(self.geom_tree(second)).is_some();
+        if weld_a == weld_b || !moves || !a.collides || !b.collides {
             return false;
         }
         let is_parent = |weld: usize, child: usize| weld != 0 && self.bodies[self.bodies[child].parent].weld == weld;

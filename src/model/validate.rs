@@ -160,7 +160,7 @@ fn joint(joint: &Joint, body: &Body) -> Result<()> {
     not_negative("frictionloss", &[joint.frictionloss])?;
     finite("stiffness or damping", [joint.higher_stiffness, joint.higher_damping].as_flattened())?;
     not_negative("damping", &[joint.damping])?;
-    not_negative("stiffness", &[joint.stiffness])?;
+    finite("stiffness", &[joint.stiffness])?;
     not_negative("armature", &[joint.armature])
 }
 

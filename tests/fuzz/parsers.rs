@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use stiction::{Controls, LoadOptions, Quantity, Recording, Run, Scene, Task, Unknown};
+use stiction::{
+    Controls, Cost, Decision, Gains, LoadOptions, Measure, Mesh, PlanOptions, Quantity, Recording, Run, Scene, Task, Unknown,
+};
 use tempfile::TempDir;
 
 /// It has a block, as the sample recordings do, and something of each other kind that has a name.
@@ -63,4 +65,25 @@ pub fn names(bytes: &[u8]) {
         assert!(Quantity::parse(&scene.model, quantity.name()).is_ok());
         let _ = (scene.get(quantity.name()), scene.set(quantity.name(), 0.5));
     }
+}
+
+/// Whatever is read must also be evaluated and differentiated.
+pub fn formula(bytes: &[u8]) {
+    let mut task = Task::new(LOADED.clone(), 0.004).unwrap();
+    task.add_control(Decision::new("servo.u")).unwrap();
+    if task.add_cost(Cost::squared(Measure::formula(&String::from_utf8_lossy(bytes)))).is_ok() {
+        let _ = task.optimize(&PlanOptions::default().max_iterations(1).smoothing(0.0).samples(0));
+    }
+}
+
+pub fn mesh(bytes: &[u8]) {
+    for name in ["input.obj", "input.stl", "input.dae", "input.msh"] {
+        let _ = Mesh::load(saved(name, bytes));
+    }
+}
+
+/// The sample of stored gains is for this scene.
+pub fn gains(bytes: &[u8]) {
+    static BLOCK: LazyLock<Scene> = LazyLock::new(|| Scene::from_xml(include_str!("../data/format-1/fitted.xml")).unwrap());
+    let _ = Gains::load(&BLOCK.model, saved("input.json", bytes)).map(|gains| BLOCK.simulate(&Run::steps(2).gains(gains)));
 }

@@ -14,6 +14,7 @@ mod controls;
 mod fast_paths;
 mod feedback;
 mod folder;
+mod foreign_files;
 mod formulas;
 mod friction;
 mod friction_fits;

@@ -195,7 +195,7 @@ fn what_has_no_bearing_on_the_motion_is_quiet() {
         r#"<visual><global fovy="3"/></visual><statistic extent="1"/><size memory="1M"/><actuator/><sensor/>
            <asset><texture name="t"/><material name="m"/></asset><option viscosity="0"><flag contact="enable"/></option>
            <default><default class="unused"><geom margin="1" friction="2"/></default></default>"#,
-        r#"<light/><camera/><geom size="1" material="m" rgba="1 0 0 1" group="2" margin="0.1" gap="0.1"/><site size="1" type="box"/>"#,
+        r#"<light/><camera/><geom size="1" material="m" rgba="1 0 0 1" group="2" margin="0" gap="0.1"/><site size="1" type="box"/>"#,
     );
     assert_eq!(scene.warnings, [""; 0]);
 }
@@ -256,7 +256,7 @@ fn a_bad_section_is_refused_with_its_line() {
         (r#"<keyframe><key qvel="1 2 3 4 5 6 7"/></keyframe>"#, "at most 6"),
         (r#"<keyframe><key name="a"/><key name="a"/></keyframe>"#, "second time"),
         (r#"<custom><numeric name="restitution" data="2"/></custom>"#, "from 0 to 1"),
-        (r#"<custom><numeric name="friction" data="1 2"/></custom>"#, "give 1"),
+        (r#"<custom><numeric name="friction" data="nan"/></custom>"#, "finite"),
     ] {
         assert_refused(&file(head, BALL), &["<xml>:2", words]);
     }

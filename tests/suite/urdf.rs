@@ -254,7 +254,7 @@ fn bad_files_are_refused_with_their_line() {
         (rotor("revolute", r#"<origin xyz="0 nan 0"/>"#), 4, "finite"),
         (rotor("revolute", r#"<dynamics damping="-1"/>"#), 4, "zero or more"),
         (rotor("revolute", r#"<mimic joint="j"/>"#), 4, "cycle of mimics"),
-        (robot(&[&link("a", "0 0 0", &collision("0 0 0", "<cone/>"))]), 2, "<box>"),
+        (robot(&[&link("a", "0 0 0", &collision("0 0 0", ""))]), 2, "<box>"),
         (rotor("revolute", r#"<origin xyz="0 0 ${height}"/>"#), 4, "expand it first"),
         (robot(&["<!-- <xacro:old/> -->", r#"<xacro:include filename="arm.xacro"/>"#]), 3, "expand it first"),
     ];

@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
         share: f64,
     ) -> Result<Option<[f64; 2]>> {
         let [low, high] = driven.range;
-        if source.partial(range, [0.0; 2])? != [0.0; 2] {
+        if source.range(range)? != [0.0; 2] {
             return self.compiler.limits(source, switch, range);
         }
         if !driven.is_scalar || low >= high {

@@ -9,7 +9,7 @@ use super::Layered;
 use super::defaults::{Classes, MAIN};
 use crate::error::{Result, suggest};
 use crate::io::elevation::Elevation;
-use crate::io::mesh::load_as;
+use crate::io::mesh::{UpAxis, load_as};
 use crate::io::xml::{Attribute, Element};
 use crate::math::rotation::Quat;
 use crate::{HeightField, Mesh, MeshInertia, Shape};
@@ -21,7 +21,8 @@ const INERTIAS: [(&str, MeshInertia); 4] = [
     ("shell", MeshInertia::Shell),
 ];
 
-const CONTENT_TYPES: [(&str, &str); 3] = [("model/obj", "obj"), ("model/stl", "stl"), ("model/vnd.collada+xml", "dae")];
+const CONTENT_TYPES: [(&str, &str); 4] =
+    [("model/obj", "obj"), ("model/stl", "stl"), ("model/vnd.collada+xml", "dae"), ("model/vnd.mujoco.msh", "msh")];
 
 /// An asset's element, and the outcome of reading it once a geom has asked.
 type Asset<'a> = (Layered<'a>, Option<Result<Shape>>);
@@ -32,6 +33,8 @@ pub(super) struct Assets<'a> {
     strips_paths: bool,
     /// By the element's name and the asset's.
     known: BTreeMap<(&'a str, &'a str), Asset<'a>>,
+    /// Those of the materials that have one.
+    colours: BTreeMap<&'a str, [f64; 4]>,
 }
 
 impl<'a> Assets<'a> {
@@ -57,7 +60,17 @@ impl<'a> Assets<'a> {
             }
         }
         let folder = root.folder().join(folder.replace('\\', "/"));
-        Ok(Self { folder, strips_paths: strips.transpose()?.unwrap_or(false), known })
+        let materials = root.children("asset").flat_map(|section| section.children("material"));
+        let colours = materials.filter_map(|own| {
+            Some((own.text("name"), classes.apply(own, MAIN).ok()?.attribute("rgba")?.array().ok()?))
+        });
+        Ok(Self { folder, strips_paths: strips.transpose()?.unwrap_or(false), known, colours: colours.collect() })
+    }
+
+    /// The colour of a geom's material, or else of its mesh's.
+    pub fn colour(&self, geom: &Layered<'a>) -> Option<[f64; 4]> {
+        let of_mesh = || self.known.get(&("mesh", geom.peek("mesh")?.text()))?.0.peek("material");
+        self.colours.get(geom.peek("material").or_else(of_mesh)?.text()).copied()
     }
 
     /// The shape that a geom's `mesh` or `hfield` names, or within the result why it cannot be read.
@@ -105,7 +118,7 @@ fn mesh(source: &Layered, name: &str, file: Option<PathBuf>) -> Result<Mesh> {
         (Some(_), Some(vertex)) => return Err(vertex.error("cannot go with `file`; keep one")),
         (Some(file), None) => {
             let extension = element.attribute("content_type").map(|kind| kind.keyword(&CONTENT_TYPES)).transpose()?;
-            load_as(&file, extension).map_err(here)?
+            load_as(&file, extension, UpAxis::Applied).map_err(here)?
         }
         (None, Some(vertex)) => {
             let faces = element.attribute("face").map_or(Ok(Vec::new()), |face| {

@@ -32,6 +32,9 @@ const SHAPES: [(&str, Option<MakeShape>); 9] = [
 const JOINT_KINDS: [(&str, JointKind); 4] =
     [("free", JointKind::Free), ("ball", JointKind::Ball), ("slide", JointKind::Slide), ("hinge", JointKind::Hinge)];
 
+/// MuJoCo's viewer shows the groups up to this one. Robots keep their collision shapes above it.
+const LAST_SHOWN_GROUP: i32 = 2;
+
 impl<'a> Reader<'a> {
     /// Reads the world and then the bodies depth first, which is the order that the model keeps.
     pub(super) fn read_bodies(&mut self, root: Element<'a>) -> Result<()> {
@@ -136,7 +139,7 @@ impl<'a> Reader<'a> {
         }
 
         let in_units = |x: f64| if joint.kind == JointKind::Slide { x } else { self.compiler.radians(x) };
-        let range = source.partial("range", [0.0; 2])?.map(in_units);
+        let range = source.range("range")?.map(in_units);
         let is_limited = match joint.kind {
             // It may inherit the limits that are meant for the other joints of its class.
             JointKind::Free => {
@@ -178,13 +181,24 @@ impl<'a> Reader<'a> {
         source.set("contype", &mut geom.contype, bit_mask)?;
         source.set("conaffinity", &mut geom.conaffinity, bit_mask)?;
         source.set("rgba", &mut geom.rgba, Attribute::array)?;
+        // As in MuJoCo, a geom's own colour wins over its material's.
+        if geom.rgba == Geom::default().rgba {
+            geom.rgba = self.assets.colour(source).unwrap_or(geom.rgba);
+        }
         let mut group = 0;
         source.set::<i32>("group", &mut group, Attribute::integer)?;
+        geom.is_hidden = group > LAST_SHOWN_GROUP;
         if !self.compiler.inertia_groups.contains(&group.into()) {
             geom.mass = Some(0.0);
         }
         let is_for_show = geom.contype | geom.conaffinity == 0 && !(needs_mass && geom.has_mass());
         match self.shape(source, pose.half_length)? {
+            Ok(shape) if geom.contype | geom.conaffinity != 0 && only_senses(source, &shape) => {
+                let place = source.element.place();
+                self.warnings
+                    .push(format!("{place}: the `margin` of this geom shrinks it to nothing, so it does not collide."));
+                Ok(Some(Geom { shape, contype: 0, conaffinity: 0, is_hidden: true, ..geom }))
+            }
             Ok(shape) => Ok(Some(Geom { shape, ..geom })),
             Err(reason) if is_for_show => {
                 let warning = format!("{reason}. Its geoms that neither collide nor have mass are left out.");
@@ -219,6 +233,20 @@ impl<'a> Reader<'a> {
             (None, ..) => Err(element.error(format_args!("of type `{word}` is not supported; use a mesh"))),
         }
     }
+}
+
+/// Whether a negative margin takes away all of a shape, which is how MJCF writes a zone that detects and never pushes.
+fn only_senses(source: &Layered, shape: &Shape) -> bool {
+    let depth = match shape {
+        Shape::Sphere { radius } | Shape::Capsule { radius, .. } => *radius,
+        Shape::Cylinder { radius, half_length } => radius.min(*half_length),
+        Shape::Box { half_sizes } | Shape::Ellipsoid { half_sizes } => {
+            half_sizes.iter().copied().fold(f64::MAX, f64::min)
+        }
+        Shape::Mesh(mesh) => mesh.extent().half.min(),
+        Shape::Plane | Shape::HeightField(_) => return false,
+    };
+    source.peek("margin").and_then(|margin| margin.number().ok()).is_some_and(|margin| margin < -2.0 * depth)
 }
 
 fn site_shape(source: &Layered, half_length: Option<f64>) -> Result<Shape> {

@@ -7,7 +7,7 @@ use nalgebra::{Matrix3, Rotation3, UnitQuaternion, Vector3};
 use super::Layered;
 use super::frames::Frame;
 use crate::error::Result;
-use crate::io::xml::{Attribute, Element};
+use crate::io::xml::{Attribute, Element, UNBOUNDED};
 use crate::math::rotation::Quat;
 
 /// The attributes that give an orientation.
@@ -89,7 +89,7 @@ impl Compiler {
 
     /// The attribute `range`, if it is in force by the attribute `switch` or by `autolimits`.
     pub fn limits(&self, source: &Layered, switch: &str, range: &str) -> Result<Option<[f64; 2]>> {
-        let (mut is_on, limits @ [low, high]) = (None, source.partial(range, [0.0; 2])?);
+        let (mut is_on, limits @ [low, high]) = (None, source.range(range)?);
         source
             .set(switch, &mut is_on, |a| a.keyword(&[("true", Some(true)), ("false", Some(false)), ("auto", None)]))?;
         match is_on {
@@ -99,7 +99,7 @@ impl Compiler {
             None if !self.infers_limits && limits != [0.0; 2] => Err(source
                 .element
                 .error(format_args!("has `{range}` but no `{switch}`; add that, or turn `autolimits` on"))),
-            _ => Ok(is_on.unwrap_or(low < high).then_some(limits)),
+            _ => Ok((is_on.unwrap_or(low < high) && limits != [-UNBOUNDED, UNBOUNDED]).then_some(limits)),
         }
     }
 

@@ -1,5 +1,7 @@
 //! The `<contact>` section: pairs that are added, and bodies that are kept apart.
 
+use std::collections::HashMap;
+
 use super::Reader;
 use super::defaults::MAIN;
 use crate::error::Result;
@@ -8,6 +10,7 @@ use crate::{Exclude, Pair};
 
 impl<'a> Reader<'a> {
     pub(super) fn read_contact(&mut self, root: Element<'a>) -> Result<()> {
+        let mut places = HashMap::new();
         for section in root.children("contact") {
             for element in section.children("exclude") {
                 let exclude = Exclude::new(element.required("body1")?.text(), element.required("body2")?.text());
@@ -15,7 +18,23 @@ impl<'a> Reader<'a> {
             }
             for element in section.children("pair") {
                 let pair = self.pair(element)?;
-                self.blueprint.pairs.push(pair);
+                let mut geoms = pair.geoms.clone();
+                geoms.sort();
+                let (pairs, law) = (&mut self.blueprint.pairs, |own: &Pair| {
+                    (own.condim, [own.friction, own.torsional_friction, own.rolling_friction], own.cross_friction)
+                });
+                let place = *places.entry(geoms).or_insert(pairs.len());
+                match pairs.get_mut(place) {
+                    None => pairs.push(pair),
+                    Some(earlier) if law(earlier) == law(&pair) => {}
+                    Some(earlier) => {
+                        self.warnings.push(format!(
+                            "{}: this <pair> is given twice with different friction, and the last counts.",
+                            element.place()
+                        ));
+                        *earlier = pair;
+                    }
+                }
             }
         }
         Ok(())

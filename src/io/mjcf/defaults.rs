@@ -86,6 +86,11 @@ impl<'a> Layered<'a> {
         self.layers().fold(None, |outer, layer| layer.attribute(name).or(outer))
     }
 
+    /// The same, but it is still reported if nothing reads it.
+    pub fn peek(&self, name: &str) -> Option<Attribute<'a>> {
+        self.layers().flat_map(Element::all_attributes).rfind(|own| own.name() == name)
+    }
+
     /// Keeps all its attributes out of the warnings.
     pub fn pass_over(&self) {
         self.layers().for_each(|layer| layer.all_attributes().for_each(|one| _ = layer.attribute(one.name())));
@@ -100,8 +105,24 @@ impl<'a> Layered<'a> {
     }
 
     /// A vector of which each layer may give just the first numbers.
-    pub fn partial<const N: usize>(&self, name: &str, mut values: [f64; N]) -> Result<[f64; N]> {
-        self.layers().filter_map(|layer| layer.attribute(name)).try_for_each(|given| given.overwrite(&mut values))?;
+    pub fn partial<const N: usize>(&self, name: &str, values: [f64; N]) -> Result<[f64; N]> {
+        self.overwritten(name, values, Attribute::numbers)
+    }
+
+    /// The same for the two ends of a range, which may be infinite.
+    pub fn range(&self, name: &str) -> Result<[f64; 2]> {
+        self.overwritten(name, [0.0; 2], Attribute::ends)
+    }
+
+    fn overwritten<const N: usize>(
+        &self,
+        name: &str,
+        mut values: [f64; N],
+        parse: fn(Attribute<'a>) -> Result<Vec<f64>>,
+    ) -> Result<[f64; N]> {
+        for given in self.layers().filter_map(|layer| layer.attribute(name)) {
+            given.overwrite(&mut values, &parse(given)?)?;
+        }
         Ok(values)
     }
 }

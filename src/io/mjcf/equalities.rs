@@ -4,14 +4,14 @@ use super::defaults::MAIN;
 use super::{Layered, Reader};
 use crate::error::Result;
 use crate::io::xml::{Attribute, Element};
-use crate::{Equality, Tie};
+use crate::{Blueprint, Equality, Site, Tie};
 
 impl<'a> Reader<'a> {
     pub(super) fn read_equalities(&mut self, root: Element<'a>) -> Result<()> {
         for element in root.children("equality").flat_map(Element::all_children) {
             let tie = match element.name() {
                 "connect" => connect(element)?,
-                "weld" => weld(element)?,
+                "weld" => weld(element, &mut self.blueprint)?,
                 "joint" => polynomial(element, ["joint1", "joint2"], Tie::Joints)?,
                 "tendon" => polynomial(element, ["tendon1", "tendon2"], Tie::Tendons)?,
                 _ => continue,
@@ -49,7 +49,7 @@ fn connect(element: Element) -> Result<Tie> {
     })
 }
 
-fn weld(element: Element) -> Result<Tie> {
+fn weld(element: Element, blueprint: &mut Blueprint) -> Result<Tie> {
     // A hard weld has no use for the scale, except that zero frees the rotation.
     let turns_freely = element.attribute("torquescale").map(Attribute::number).transpose()? == Some(0.0);
     if let Some(sites) = sites(element)? {
@@ -62,8 +62,17 @@ fn weld(element: Element) -> Result<Tie> {
     match (turns_freely, pose) {
         (false, _) => Ok(Tie::Weld { bodies: [first, second], anchor, pose }),
         (true, None) => Ok(Tie::Connect([second, first], anchor)),
-        (true, Some(_)) => {
-            Err(element.error("with `relpose` and no `torquescale` is not supported; connect two sites"))
+        // The pose then only says which point of the first body meets the anchor on the second.
+        (true, Some([x, y, z, ..])) => {
+            let mut site = |name: &str, pos: [f64; 3], end: usize| -> Result<String> {
+                let own = format!("weld_{}_{end}", blueprint.equalities.len());
+                let body = blueprint.bodies.iter_mut().find(|body| body.name == name);
+                let body =
+                    body.ok_or_else(|| element.error(format_args!("names `{name}`, which is no body; check it")))?;
+                body.sites.push(Site::new(&own, pos));
+                Ok(own)
+            };
+            Ok(Tie::ConnectSites([site(&first, [x, y, z], 1)?, site(&second, anchor, 2)?]))
         }
     }
 }

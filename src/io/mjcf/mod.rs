@@ -28,6 +28,7 @@ use self::compiler::Compiler;
 use self::defaults::Classes;
 pub(super) use self::defaults::Layered;
 use self::options::Disabled;
+use super::warnings::grouped;
 use super::xml::{Element, Tree};
 use crate::error::Result;
 use crate::{Blueprint, Quantity, Scene, Shape, Transmission};
@@ -97,13 +98,14 @@ pub(super) fn read(tree: &Tree) -> Result<(Scene, Origins<'_>)> {
     reader.tune_to_inertia()?;
     reader.add_rotor_damping();
     reader.apply_flags();
+    reader.override_friction(root)?;
     reader.read_sensors(root)?;
     reader.read_keyframes(root)?;
 
     let Reader { blueprint, mut origins, warnings, .. } = reader;
     let mut scene = blueprint.build()?;
     origins.numerics = numerics::apply(root, &mut scene)?;
-    scene.warnings = [schema::report_unread(root), warnings, scene.warnings].concat();
+    scene.warnings = [schema::report_unread(root), grouped([warnings, scene.warnings].concat())].concat();
     scene.warnings.extend(sensors::unwritten_axes(&scene.model));
     Ok((scene, origins))
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::error::Result;
-use crate::io::xml::Element;
+use crate::error::{Result, input_error};
+use crate::io::xml::{Attribute, Element};
 use crate::model::quantity::Role;
 use crate::model::surface::Source;
 use crate::{Quantity, Scene, sim};
@@ -23,8 +23,11 @@ pub(in crate::io) fn apply<'a>(root: Element<'a>, scene: &mut Scene) -> Result<V
             return Err(element.error(format_args!("gives `{name}` a second time; remove one")));
         }
         let (data, size) = (element.attribute("data"), element.attribute("size"));
+        let count =
+            size.map_or(Ok(data.map_or(1, |data| data.text().split_whitespace().count())), Attribute::integer)?;
         let settable = Quantity::parse(model, name).and_then(|quantity| match quantity.role(model) {
             Role::Output => quantity.check_value(model, 0.0).map(|()| quantity),
+            _ if count != 1 => Err(input_error!("it has {count} numbers, and `{name}` takes one")),
             _ => Ok(quantity),
         });
         let quantity = match settable {
@@ -37,9 +40,6 @@ pub(in crate::io) fn apply<'a>(root: Element<'a>, scene: &mut Scene) -> Result<V
             }
         };
         let value = match (data, size) {
-            (_, Some(size)) if size.integer::<i64>()? != 1 => {
-                return Err(size.error(format_args!("must be 1 for `{name}`")));
-            }
             // MuJoCo fills what `data` leaves out with zeros.
             (None, Some(_)) => 0.0,
             _ => element.required("data")?.number()?,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Layered, Reader};
+use crate::Geom;
 use crate::error::Result;
 use crate::io::xml::{Attribute, Element};
 
@@ -21,6 +22,8 @@ const FLAGS: [&str; 12] = [
     "spring",
 ];
 
+const SWITCH: [(&str, bool); 2] = [("enable", true), ("disable", false)];
+
 /// What the file turns off.
 #[derive(Default)]
 pub(super) struct Disabled {
@@ -33,7 +36,7 @@ impl Reader<'_> {
         for section in root.children("option") {
             for (flags, name) in section.children("flag").flat_map(|flags| FLAGS.map(|name| (flags, name))) {
                 let Some(flag) = flags.attribute(name) else { continue };
-                match flag.keyword(&[("enable", true), ("disable", false)])? {
+                match flag.keyword(&SWITCH)? {
                     true => self.disabled.flags.remove(name),
                     false => self.disabled.flags.insert(name),
                 };
@@ -47,6 +50,31 @@ impl Reader<'_> {
             source.set("actuatorgroupdisable", &mut self.disabled.actuator_groups, Attribute::numbers)?;
             // No body has been read yet, so only these options can be at fault.
             self.blueprint.clone().build().map_err(|error| error.at(section.place()))?;
+        }
+        Ok(())
+    }
+
+    /// With the flag `override`, every contact has the friction of `<option>`.
+    pub(super) fn override_friction(&mut self, root: Element) -> Result<()> {
+        let (mut is_on, default) = (false, Geom::default());
+        let mut friction = [default.friction, 0.0, default.torsional_friction, default.rolling_friction, 0.0];
+        for section in root.children("option") {
+            friction = Layered::bare(section).partial("o_friction", friction)?;
+            for flags in section.children("flag").map(Layered::bare) {
+                flags.set("override", &mut is_on, |flag| flag.keyword(&SWITCH))?;
+            }
+        }
+        if !is_on {
+            root.children("option").for_each(|section| _ = section.attribute("o_margin"));
+            return Ok(());
+        }
+        let [slide, _, spin, roll, _] = friction;
+        for geom in self.blueprint.bodies.iter_mut().flat_map(|body| &mut body.geoms) {
+            (geom.friction, geom.torsional_friction, geom.rolling_friction) = (slide, spin, roll);
+        }
+        for pair in &mut self.blueprint.pairs {
+            (pair.friction, pair.torsional_friction, pair.rolling_friction, pair.cross_friction) =
+                (slide, spin, roll, None);
         }
         Ok(())
     }

@@ -26,9 +26,9 @@ const EQUALITY: Rule = Rule { solver: "solref solimp", ..EMPTY };
 
 const TENDON: Rule = Rule {
     physical: "name class limited range stiffness springlength damping frictionloss armature actuatorfrclimited \
-               actuatorfrcrange springyield tensionref",
+               actuatorfrcrange springyield tensionref margin",
     solver: "solimpfriction solimplimit solreffriction solreflimit",
-    quiet: "group margin material rgba user width",
+    quiet: "group material rgba user width",
     ..EMPTY
 };
 
@@ -53,17 +53,17 @@ const RULES: &[Rule] = &[
     Rule {
         names: "option",
         children: "flag",
-        physical: "timestep gravity density viscosity wind actuatorgroupdisable fricmix",
+        physical: "timestep gravity density viscosity wind actuatorgroupdisable fricmix o_friction o_margin",
         solver: "integrator cone solver iterations tolerance impratio jacobian ccd_iterations ccd_tolerance collision \
-                 ls_iterations ls_tolerance mpr_iterations mpr_tolerance noslip_iterations noslip_tolerance o_friction \
-                 o_margin o_solimp o_solref sdf_initpoints sdf_iterations sleep_tolerance solmix",
+                 ls_iterations ls_tolerance mpr_iterations mpr_tolerance noslip_iterations noslip_tolerance \
+                 o_solimp o_solref sdf_initpoints sdf_iterations sleep_tolerance solmix",
         quiet: "apirate magnetic",
     },
     Rule {
         names: "flag",
         physical: "gravity contact constraint actuation clampctrl damper equality filterparent frictionloss limit \
-                   passive spring",
-        solver: "autoreset diagexact eulerdamp invdiscrete ipc island midphase multiccd nativeccd override \
+                   override passive spring",
+        solver: "autoreset diagexact eulerdamp invdiscrete ipc island midphase multiccd nativeccd \
                  primalnoslip refsafe sleep speculative warmstart",
         quiet: "energy fwdinv sensor sensornoise",
         ..EMPTY
@@ -161,9 +161,9 @@ const RULES: &[Rule] = &[
     Rule {
         names: "joint",
         physical: "name class type pos axis ref springref damping stiffness armature frictionloss limited range \
-                   springdamper springyield actuatorfrclimited actuatorfrcrange actuatorgravcomp",
+                   springdamper springyield actuatorfrclimited actuatorfrcrange actuatorgravcomp margin",
         solver: "solimpfriction solimplimit solreffriction solreflimit",
-        quiet: "group margin user",
+        quiet: "group user",
         ..EMPTY
     },
     Rule {
@@ -171,9 +171,9 @@ const RULES: &[Rule] = &[
         children: "plugin",
         physical: "name class type size pos quat axisangle euler xyaxes zaxis fromto mass density friction condim \
                    priority contype conaffinity mesh hfield fitscale shellinertia fluidcoef fluidshape \
-                   adhesion surfacevel",
+                   adhesion surfacevel margin",
         solver: "solref solimp solmix",
-        quiet: "rgba group material castshadow margin gap user",
+        quiet: "rgba group material castshadow gap user",
     },
     Rule {
         names: "site",
@@ -184,9 +184,9 @@ const RULES: &[Rule] = &[
     Rule { names: "contact", children: "pair exclude", ..EMPTY },
     Rule {
         names: "pair",
-        physical: "class geom1 geom2 condim friction adhesion",
+        physical: "class geom1 geom2 condim friction adhesion margin",
         solver: "solref solreffriction solimp",
-        quiet: "name margin gap",
+        quiet: "name gap",
         ..EMPTY
     },
     Rule { names: "exclude", physical: "body1 body2", quiet: "name", ..EMPTY },

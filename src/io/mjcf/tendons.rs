@@ -24,7 +24,7 @@ impl<'a> Reader<'a> {
             source.set("frictionloss", &mut tendon.frictionloss, Attribute::number)?;
             source.set("springlength", &mut tendon.spring_lengths, spring_lengths)?;
             let force_range = self.compiler.limits(&source, "actuatorfrclimited", "actuatorfrcrange")?;
-            let range = source.partial("range", [0.0; 2])?;
+            let range = source.range("range")?;
             self.driven.insert(("tendon", name), Driven { element, is_scalar: true, range, force_range });
             self.blueprint.tendons.push(tendon);
         }

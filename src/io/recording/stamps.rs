@@ -141,6 +141,7 @@ fn days(date: &str) -> Option<[Option<i128>; 2]> {
     let forms = match date.find(['-', '/', '.']) {
         None => ["%Y%m%d"; 2],
         Some(4) => ["%Y-%m-%d"; 2],
+        _ if date.contains(char::is_alphabetic) => ["%d-%b-%Y"; 2],
         _ if date.contains('.') => ["%d-%m-%Y"; 2],
         _ => ["%d-%m-%Y", "%m-%d-%Y"],
     };

@@ -8,11 +8,8 @@ use super::links::not_negative;
 use super::skeleton::{Link, Motion};
 use super::{Reader, child, number};
 use crate::error::Result;
-use crate::io::xml::Element;
+use crate::io::xml::{Element, UNBOUNDED};
 use crate::{Actuator, Equality, Joint, JointKind, Tie, Transmission};
-
-/// The size from which a limit or effort stands for infinity. Exporters write 1e16, or the largest float.
-const UNBOUNDED: f64 = 1e15;
 
 /// `follower = multiplier · leader + offset`.
 #[derive(Clone, Copy)]
@@ -100,6 +97,12 @@ impl<'a> Reader<'a> {
     /// The range of a `<limit>`. Exporters write two zeros for a joint whose limits were never filled in.
     fn range(&mut self, follower: &'a str, limit: Element<'a>) -> Result<Option<[f64; 2]>> {
         let given = [number(Some(limit), "lower")?, number(Some(limit), "upper")?];
+        if given == [None; 2] {
+            self.warnings.push(format!(
+                "{}: the limit of joint `{follower}` has no `lower` or `upper`. ROS takes both as 0; here it moves freely.",
+                limit.place()
+            ));
+        }
         let [lower, upper] = given.map(|end| end.unwrap_or(0.0).clamp(-UNBOUNDED, UNBOUNDED));
         if given == [None; 2] || [lower, upper] == [-UNBOUNDED, UNBOUNDED] {
             return Ok(None);

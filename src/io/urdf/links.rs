@@ -1,13 +1,15 @@
-//! A link's mass and its collision shapes.
+//! A link's mass, its collision shapes and its look.
 
 use nalgebra::Matrix3;
 
 use super::skeleton::Link;
 use super::{Reader, child, origin, required_child};
 use crate::error::Result;
+use crate::io::mjcf::Layered;
 use crate::io::xml::{Attribute, Element};
 use crate::math::rotation::Quat;
 use crate::model::mass::{inertia_entries, inertia_matrix};
+use crate::model::visual::{Form, Visual};
 use crate::{Geom, Inertial, Shape};
 
 /// The attributes of `<inertia>`, in the order of [`Inertial::inertia`].
@@ -63,49 +65,71 @@ impl Reader<'_> {
 
     /// The shape in a `<geometry>`, or else none and a warning.
     fn shape(&mut self, geometry: Element) -> Result<Option<Shape>> {
-        #[derive(Clone, Copy)]
-        enum Kind {
-            Box,
-            Sphere,
-            Cylinder,
-            Capsule,
-            Mesh,
+        let Some(element) = known_shape(geometry) else {
+            let needs =
+                || geometry.error("needs a <box>, <sphere>, <cylinder>, <capsule> or <mesh>; give one of these");
+            let other = geometry.all_children().next().ok_or_else(needs)?;
+            other.mark_read();
+            Layered::bare(other).pass_over();
+            self.warnings.push(format!("{}: <{}> is no shape of URDF, and is left out.", other.place(), other.name()));
+            return Ok(None);
+        };
+        if element.name() == "mesh" {
+            return Ok(self.meshes.get(element, &mut self.warnings)?.map(Shape::Mesh));
         }
-        const KINDS: [(&str, Kind); 5] = [
-            ("box", Kind::Box),
-            ("sphere", Kind::Sphere),
-            ("cylinder", Kind::Cylinder),
-            ("capsule", Kind::Capsule),
-            ("mesh", Kind::Mesh),
-        ];
-
-        let Some((element, kind)) = KINDS.iter().find_map(|&(name, kind)| Some((child(geometry, name)?, kind))) else {
-            return Err(geometry.error("needs a <box>, <sphere>, <cylinder>, <capsule> or <mesh>; give one of these"));
-        };
-        let size = |name| Ok::<_, crate::Error>(not_negative::<1>(element.required(name)?)?[0]);
-        let (shape, least) = match kind {
-            Kind::Mesh => return Ok(self.meshes.get(element, &mut self.warnings)?.map(Shape::Mesh)),
-            Kind::Box => {
-                let half_sizes = not_negative(element.required("size")?)?.map(|size| size / 2.0);
-                (Shape::Box { half_sizes }, half_sizes.into_iter().fold(f64::MAX, f64::min))
-            }
-            Kind::Sphere => size("radius").map(|radius| (Shape::Sphere { radius }, radius))?,
-            Kind::Cylinder => {
-                let (radius, half_length) = (size("radius")?, size("length")? / 2.0);
-                (Shape::Cylinder { radius, half_length }, radius.min(half_length))
-            }
-            Kind::Capsule => match (size("radius")?, size("length")? / 2.0) {
-                (radius, 0.0) => (Shape::Sphere { radius }, radius),
-                (radius, half_length) => (Shape::Capsule { radius, half_length }, radius),
-            },
-        };
-        if least == 0.0 {
+        let shape = primitive(element)?;
+        if shape.is_none() {
             self.warnings.push(format!(
                 "{}: this <{}> has no volume, and is left out.",
                 element.place(),
                 element.name()
             ));
         }
-        Ok((least > 0.0).then_some(shape))
+        Ok(shape)
     }
+
+    /// How a link looks. That has no bearing on the motion, so what cannot be read is passed over.
+    pub(super) fn visuals(&self, link: &Link) -> Vec<Visual> {
+        let visual = |visual: Element| {
+            let (element, (pos, quat)) = (known_shape(child(visual, "geometry")?)?, origin(visual).ok()?);
+            let form = match element.name() {
+                "mesh" => self.meshes.locate(element).ok()?,
+                _ => Form::Primitive(primitive(element).ok()??),
+            };
+            let rgba =
+                child(visual, "material").and_then(|own| colour(own).or(self.colours.get(own.text("name")).copied()));
+            Some(Visual { form, pos, quat, rgba })
+        };
+        link.element.children("visual").filter_map(visual).collect()
+    }
+}
+
+/// The colour that a `<material>` gives itself.
+pub(super) fn colour(material: Element) -> Option<[f64; 4]> {
+    child(material, "color")?.attribute("rgba")?.array().ok()
+}
+
+fn known_shape(geometry: Element) -> Option<Element> {
+    ["box", "sphere", "cylinder", "capsule", "mesh"].into_iter().find_map(|name| child(geometry, name))
+}
+
+/// A shape that is no mesh, unless it has no volume.
+fn primitive(element: Element) -> Result<Option<Shape>> {
+    let size = |name| Ok::<_, crate::Error>(not_negative::<1>(element.required(name)?)?[0]);
+    let (shape, least) = match element.name() {
+        "box" => {
+            let half_sizes = not_negative(element.required("size")?)?.map(|size| size / 2.0);
+            (Shape::Box { half_sizes }, half_sizes.into_iter().fold(f64::MAX, f64::min))
+        }
+        "sphere" => size("radius").map(|radius| (Shape::Sphere { radius }, radius))?,
+        "cylinder" => {
+            let (radius, half_length) = (size("radius")?, size("length")? / 2.0);
+            (Shape::Cylinder { radius, half_length }, radius.min(half_length))
+        }
+        _ => match (size("radius")?, size("length")? / 2.0) {
+            (radius, 0.0) => (Shape::Sphere { radius }, radius),
+            (radius, half_length) => (Shape::Capsule { radius, half_length }, radius),
+        },
+    };
+    Ok((least > 0.0).then_some(shape))
 }

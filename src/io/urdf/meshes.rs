@@ -1,14 +1,13 @@
-//! Finds and loads collision meshes.
+//! Finds meshes, and loads those that collide.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use nalgebra::Vector3;
-
 use crate::Mesh;
 use crate::error::{Result, input_error};
-use crate::io::read_text;
+use crate::io::mesh::{UpAxis, load_as};
 use crate::io::xml::Element;
+use crate::model::visual::Form;
 
 /// The meshes of one file. Each is read once.
 pub(super) struct Meshes {
@@ -36,19 +35,22 @@ impl Meshes {
     /// moves correctly until that shape would touch something.
     pub fn get(&mut self, element: Element, warnings: &mut Vec<String>) -> Result<Option<Mesh>> {
         let name = element.required("filename")?.text().trim();
-        let scale = match element.attribute("scale") {
-            None => [1.0; 3],
-            Some(scale) if scale.numbers()?.len() == 1 => [scale.number()?; 3],
-            Some(scale) => scale.array()?,
-        };
+        let scale = scale(element)?;
         if !self.loaded.contains_key(name) {
-            let mesh = self.find(name).and_then(|path| load(&path)).inspect_err(|reason| {
+            let mesh = self.find(name).and_then(|path| load_as(&path, None, UpAxis::Ignored)).inspect_err(|reason| {
                 warnings.push(format!("{}: the collision mesh `{name}` is left out: {reason}.", element.place()));
             });
             self.loaded.insert(name.to_owned(), mesh.ok());
         }
         let scaled = self.loaded[name].as_ref().map(|mesh| mesh.scaled(scale));
         scaled.transpose().map_err(|error| error.at(element.place()))
+    }
+
+    /// The file of a visual `<mesh>`. If it is missing, a page says so.
+    pub fn locate(&self, element: Element) -> Result<Form> {
+        let name = element.required("filename")?.text().trim();
+        let path = self.find(name).ok().and_then(|path| std::path::absolute(path).ok());
+        Ok(Form::File(path.unwrap_or_else(|| name.into()), scale(element)?))
     }
 
     fn find(&self, name: &str) -> Result<PathBuf> {
@@ -66,15 +68,10 @@ impl Meshes {
     }
 }
 
-/// A mesh as ROS places it. ROS takes COLLADA's coordinates as they are written, whichever axis is said to be up.
-fn load(path: &Path) -> Result<Mesh> {
-    let mesh = Mesh::load(path)?;
-    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dae")) {
-        return Ok(mesh);
-    }
-    match read_text(path)?.split_once("<up_axis>").and_then(|(_, rest)| rest.trim_start().get(.."X_UP".len())) {
-        Some("X_UP") => mesh.mapped(|v| Vector3::new(v.z, -v.x, -v.y), false),
-        Some("Y_UP") => mesh.mapped(|v| Vector3::new(v.x, v.z, -v.y), false),
-        _ => Ok(mesh),
+fn scale(mesh: Element) -> Result<[f64; 3]> {
+    match mesh.attribute("scale") {
+        None => Ok([1.0; 3]),
+        Some(scale) if scale.numbers()?.len() == 1 => Ok([scale.number()?; 3]),
+        Some(scale) => scale.array(),
     }
 }

@@ -6,11 +6,12 @@ mod links;
 mod meshes;
 mod skeleton;
 mod start;
+mod unread;
 mod xacro;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use nalgebra::UnitQuaternion;
+use nalgebra::{Quaternion, UnitQuaternion};
 
 pub(super) use self::fitted::write_own_attributes;
 use self::joints::Mimic;
@@ -19,6 +20,7 @@ use self::skeleton::{Link, Motion};
 pub(super) use self::xacro::refuse_macros;
 use super::LoadOptions;
 use super::mjcf::{Origins, numerics};
+use super::warnings::grouped;
 use super::xml::{Attribute, Element, Tree};
 use crate::error::Result;
 use crate::{Blueprint, Body, BodyId, Geom, Joint, Scene};
@@ -32,13 +34,12 @@ const WORLD: &str = "world";
 /// The name of the plane that [`LoadOptions::floor`] adds.
 const FLOOR: &str = "floor";
 
-/// Elements that have no bearing on the motion.
-const INERT: [&str; 7] = ["visual", "material", "calibration", "transmission", "ros2_control", "sensor", "verbose"];
-
 /// What is known while a file is read.
 struct Reader<'a> {
     blueprint: Blueprint,
     meshes: Meshes,
+    /// Of the materials, by name. One that a link defines holds for the others too.
+    colours: HashMap<&'a str, [f64; 4]>,
     geom_names: Names,
     joint_names: Names,
     mimics: Vec<Mimic<'a>>,
@@ -51,9 +52,11 @@ pub(super) fn read<'a>(tree: &'a Tree, options: &LoadOptions) -> Result<(Scene, 
     xacro::refuse_expressions(root)?;
     let links = skeleton::read(root)?;
     let joint_names = root.children("joint").map(|joint| joint.text("name").to_owned());
+    let materials = root.descendants().filter(|own| own.name() == "material");
     let mut reader = Reader {
         blueprint: Blueprint { name: root.text("name").to_owned(), ..Blueprint::new() },
         meshes: Meshes::new(root.file(), &options.package_paths)?,
+        colours: materials.filter_map(|own| Some((own.text("name"), links::colour(own)?))).collect(),
         geom_names: Names::default(),
         joint_names: Names(joint_names.collect()),
         mimics: Vec::new(),
@@ -68,7 +71,7 @@ pub(super) fn read<'a>(tree: &'a Tree, options: &LoadOptions) -> Result<(Scene, 
     let Reader { blueprint, mut warnings, .. } = reader;
     let mut scene = start::build(blueprint, &positions, options.floor, &mut warnings)?;
     let origins = Origins { numerics: numerics::apply(root, &mut scene)?, ..Origins::default() };
-    scene.warnings = [Vec::from_iter(report_unread(root)), warnings, scene.warnings].concat();
+    scene.warnings = [unread::report(root), grouped([warnings, scene.warnings].concat())].concat();
     Ok((scene, origins))
 }
 
@@ -85,10 +88,12 @@ impl<'a> Reader<'a> {
         for (index, link) in links.iter().enumerate() {
             let place = link.element.place();
             let mut body = Body { place: Some(place.clone()), ..Body::new(link.name).inertial(inertials[index]) };
-            body.geoms = self.collisions(link)?;
+            (body.geoms, body.visuals) = (self.collisions(link)?, self.visuals(link));
+            body.geoms.iter_mut().for_each(|geom| geom.is_hidden = !body.visuals.is_empty());
             if link.name == WORLD {
                 if index == 0 && freed != Some(0) {
                     self.blueprint.world().geoms.append(&mut body.geoms);
+                    self.blueprint.world().visuals = body.visuals;
                     ids.push(BodyId::WORLD);
                     continue;
                 }
@@ -161,21 +166,15 @@ fn origin(element: Element) -> Result<([f64; 3], [f64; 4])> {
     let origin = child(element, "origin");
     let triple = |name| origin.and_then(|origin| origin.attribute(name)).map_or(Ok([0.0; 3]), Attribute::array);
     let [roll, pitch, yaw] = triple("rpy")?;
-    let turn = UnitQuaternion::from_euler_angles(roll, pitch, yaw);
-    Ok((triple("xyz")?, [turn.w, turn.i, turn.j, turn.k]))
-}
-
-/// One warning that names each kind of element that was passed over, with its first place.
-fn report_unread(root: Element) -> Option<String> {
-    let (mut unread, mut pending) = (BTreeMap::new(), Vec::from_iter(root.all_children().rev()));
-    while let Some(element) = pending.pop() {
-        if element.is_read() {
-            pending.extend(element.all_children().rev());
-        } else if !INERT.contains(&element.name()) {
-            unread.entry(element.name()).or_insert_with(|| element.place());
+    // Only version 1.1 and later have a quaternion.
+    let has_quaternions = !["", "1.0"].contains(&element.root().text("version").trim());
+    let turn = match origin.filter(|_| has_quaternions).and_then(|origin| origin.attribute("quat_xyzw")) {
+        None => UnitQuaternion::from_euler_angles(roll, pitch, yaw),
+        Some(quat) if quat.element.attribute("rpy").is_some() => {
+            return Err(quat.error("cannot go with `rpy`; keep one"));
         }
-    }
-    let line = |place: &str| place.rsplit(':').next().unwrap_or_default().to_owned();
-    let list = Vec::from_iter(unread.iter().map(|(name, place)| format!("<{name}> (line {})", line(place))));
-    (!list.is_empty()).then(|| format!("{}: these elements are ignored: {}.", root.file(), list.join(", ")))
+        Some(quat) => UnitQuaternion::try_new(Quaternion::from(quat.array::<4>()?), 0.0)
+            .ok_or_else(|| quat.error("has no length; 0 0 0 1 is no rotation"))?,
+    };
+    Ok((triple("xyz")?, [turn.w, turn.i, turn.j, turn.k]))
 }

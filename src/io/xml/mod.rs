@@ -3,6 +3,7 @@
 //! The nodes lie in one list, so nothing recurses, and another file's nodes can be appended and linked in.
 
 mod include;
+mod parse;
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -11,13 +12,9 @@ use std::path::Path;
 use std::rc::Rc;
 
 use crate::error::{Error, Result, input_error, suggest};
-use crate::model::MAX_DEPTH;
 
-/// The deepest nesting of elements: the deepest chain of bodies, with room for what holds it and what it holds.
-const DEEPEST: usize = MAX_DEPTH + 16;
-
-/// The most tags in a scene, with its includes. A file of the largest size could hold a hundred times as many.
-const MOST_TAGS: usize = 2_000_000;
+/// The size from which a limit stands for infinity. Files have `inf`, 1e16, or the largest float.
+pub(super) const UNBOUNDED: f64 = 1e15;
 
 pub(super) struct Tree {
     /// The root first.
@@ -35,6 +32,8 @@ struct Node {
     range: Range<usize>,
     attributes: Vec<Entry>,
     children: Vec<usize>,
+    /// The text that it holds itself.
+    content: String,
     /// The line of the first text that stands between its children.
     text_line: Option<usize>,
     is_read: Cell<bool>,
@@ -51,66 +50,17 @@ struct Entry {
 impl Tree {
     /// Parses `text`, and the files that it includes if it is MJCF. Messages call it `file`.
     pub fn parse(text: &str, file: &str) -> Result<Self> {
-        let mut tree = Self { nodes: Vec::new(), inclusions: Vec::new() };
-        tree.append(text, file, 0)?;
+        let mut tree = Self::parse_alone(text, file)?;
         if tree.root().name() == "mujoco" {
             tree.expand_includes()?;
         }
         Ok(tree)
     }
 
-    /// Adds the nodes of one file, and returns the index of its root, which lies at `depth`.
-    fn append(&mut self, text: &str, file: &str, depth: usize) -> Result<usize> {
-        let text = blank_remarks(text);
-        if let Some((at, _)) = text.match_indices('<').nth(MOST_TAGS.saturating_sub(self.nodes.len())) {
-            let line = 1 + text[..at].matches('\n').count();
-            return Err(input_error!("{file}:{line}: the scene has more than {MOST_TAGS} tags; split it"));
-        }
-        let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
-        let line_at = |offset: usize| 1 + breaks.partition_point(|&at| at < offset);
-        let document = roxmltree::Document::parse(&text).map_err(|error| {
-            use roxmltree::Error::{NoRootNode, UnclosedRootNode, UnexpectedEndOfStream};
-            let is_at_end = matches!(error, NoRootNode | UnclosedRootNode | UnexpectedEndOfStream);
-            let line = if is_at_end { line_at(text.trim_end().len()) } else { error.pos().row as usize };
-            input_error!("{file}:{line}: this is not well-formed XML ({error}); check the tags and quotes")
-        })?;
-
-        let (file, root, nodes) = (Rc::<str>::from(file), self.nodes.len(), &mut self.nodes);
-        let mut pending = vec![(document.root_element(), None::<usize>, depth)];
-        while let Some((node, parent, depth)) = pending.pop() {
-            let (index, line) = (nodes.len(), line_at(node.range().start));
-            if depth > DEEPEST {
-                return Err(input_error!(
-                    "{file}:{line}: elements are nested more than {MAX_DEPTH} deep; flatten them"
-                ));
-            }
-            if let Some(parent) = parent {
-                nodes[parent].children.push(index);
-            }
-            pending.extend(node.children().rev().filter(|n| n.is_element()).map(|n| (n, Some(index), depth + 1)));
-            // An attribute in a namespace, such as a schema's location, is meant for other tools.
-            let attributes = node.attributes().filter(|one| one.namespace().is_none()).map(|one| Entry {
-                name: one.name().to_owned(),
-                value: one.value().to_owned(),
-                line: line_at(one.range().start),
-                value_range: one.range_value(),
-                is_read: Cell::new(false),
-            });
-            let first_letter =
-                |range: Range<usize>| Some(range.start + text[range].find(|c: char| !c.is_whitespace())?);
-            nodes.push(Node {
-                name: node.tag_name().name().to_owned(),
-                file: Rc::clone(&file),
-                line,
-                depth,
-                range: node.range(),
-                attributes: attributes.collect(),
-                children: Vec::new(),
-                text_line: node.children().filter(|n| n.is_text()).find_map(|n| first_letter(n.range())).map(line_at),
-                is_read: Cell::new(false),
-            });
-        }
-        Ok(root)
+    /// The same, with no other file.
+    pub fn parse_alone(text: &str, file: &str) -> Result<Self> {
+        let mut tree = Self { nodes: Vec::new(), inclusions: Vec::new() };
+        tree.append(text, file, 0).map(|_| tree)
     }
 
     pub fn root(&self) -> Element<'_> {
@@ -120,29 +70,6 @@ impl Tree {
     fn at(&self, index: usize) -> Element<'_> {
         Element { tree: self, node: &self.nodes[index] }
     }
-}
-
-/// Overwrites comments and declarations with spaces, keeping every offset and line.
-///
-/// Robotics tools accept `--` within a comment and a licence above `<?xml ?>`, which a strict parser does not.
-fn blank_remarks(text: &str) -> String {
-    const REMARKS: [(&str, &str); 3] = [("<!--", "-->"), ("<?", "?>"), ("<!DOCTYPE", ">")];
-    let (mut blanked, mut rest) = (String::with_capacity(text.len()), text);
-    while let Some(start) = rest.find('<') {
-        blanked.push_str(&rest[..start]);
-        rest = &rest[start..];
-        let Some((open, close)) = REMARKS.into_iter().find(|(open, _)| rest.starts_with(open)) else {
-            blanked.push('<');
-            rest = &rest[1..];
-            continue;
-        };
-        // One that is never closed is left for the parser to report.
-        let Some(inside) = rest[open.len()..].find(close) else { break };
-        let (remark, after) = rest.split_at(open.len() + inside + close.len());
-        blanked.extend(remark.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
-        rest = after;
-    }
-    blanked + rest
 }
 
 /// An element of a [`Tree`]. Asking for a child or an attribute by name marks it as read.
@@ -182,6 +109,15 @@ impl<'a> Element<'a> {
         self.node.range.clone()
     }
 
+    pub fn root(self) -> Element<'a> {
+        self.tree.root()
+    }
+
+    /// The text between its tags, without that of its children.
+    pub fn content(self) -> &'a str {
+        &self.node.content
+    }
+
     /// The place of any text between its children.
     pub fn text_place(self) -> Option<String> {
         self.node.text_line.map(|line| format!("{}:{line}", self.node.file))
@@ -198,6 +134,12 @@ impl<'a> Element<'a> {
     /// Every child, without marking it.
     pub fn all_children(self) -> impl DoubleEndedIterator<Item = Element<'a>> {
         self.node.children.iter().map(move |&index| self.tree.at(index))
+    }
+
+    /// It and all that it holds, in the order of the file, without marking them.
+    pub fn descendants(self) -> impl Iterator<Item = Element<'a>> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|element| pending.extend(element.all_children().rev())))
     }
 
     pub fn children(self, name: &'a str) -> impl DoubleEndedIterator<Item = Element<'a>> {
@@ -268,8 +210,17 @@ impl<'a> Attribute<'a> {
 
     /// Any count of finite numbers.
     pub fn numbers(self) -> Result<Vec<f64>> {
+        self.numbers_through(|x| x)
+    }
+
+    /// Likewise, where an infinite one is [`UNBOUNDED`].
+    pub fn ends(self) -> Result<Vec<f64>> {
+        self.numbers_through(|x| x.clamp(-UNBOUNDED, UNBOUNDED))
+    }
+
+    fn numbers_through(self, map: fn(f64) -> f64) -> Result<Vec<f64>> {
         let number = |word: &str| {
-            word.parse().ok().filter(|x: &f64| x.is_finite()).ok_or_else(|| {
+            word.parse().ok().map(map).filter(|x| x.is_finite()).ok_or_else(|| {
                 self.error(format_args!("holds `{}`; give finite numbers, with spaces between them", shorten(word)))
             })
         };
@@ -284,11 +235,11 @@ impl<'a> Attribute<'a> {
         Ok(self.array::<1>()?[0])
     }
 
-    /// Overwrites the first of `values` with as many numbers as there are.
-    pub fn overwrite(self, values: &mut [f64]) -> Result<()> {
-        let (numbers, most) = (self.numbers()?, values.len());
+    /// Overwrites the first of `values` with as many of its `numbers` as there are.
+    pub fn overwrite(self, values: &mut [f64], numbers: &[f64]) -> Result<()> {
+        let most = values.len();
         let slots = values.get_mut(..numbers.len());
-        slots.ok_or_else(|| self.wrong_count(numbers.len(), format_args!("at most {most}")))?.copy_from_slice(&numbers);
+        slots.ok_or_else(|| self.wrong_count(numbers.len(), format_args!("at most {most}")))?.copy_from_slice(numbers);
         Ok(())
     }
 
