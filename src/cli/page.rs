@@ -21,7 +21,7 @@ pub(super) fn write(mut file: OutputFile, html: &str) -> Result<()> {
     written.and_then(|()| file.commit()).map_err(|error| error.at("--html"))
 }
 
-/// The heading of a page about this file. Pages are passed around, so it leaves out the folders.
+/// What a page calls this file. Pages are passed around, so it leaves out the folders.
 pub(super) fn title(input: &Path) -> String {
     input.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

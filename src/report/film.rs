@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::page::Packed;
 use super::shapes::Cast;
+use super::strips::{Strips, Watch};
 use crate::collision::{Solid, nearest};
 use crate::sim::{Stage, World, loads};
 use crate::{Model, Params, Scene, State};
@@ -64,6 +65,7 @@ pub(super) struct Reel {
     counts: Packed,
     /// For each contact, as `f32`: the point, the force on the second geom, the [`Behaviour`] and the two geoms.
     contacts: Packed,
+    strips: Strips,
 }
 
 /// A replay that is being recorded.
@@ -73,6 +75,7 @@ pub(super) struct Film<'a> {
     bodies: Vec<usize>,
     stage: Stage<f64>,
     frames: Vec<Frame>,
+    watch: Watch,
     /// The instants that it will be shown, and those that it has been.
     count: usize,
     seen: usize,
@@ -84,15 +87,15 @@ pub(super) struct Film<'a> {
 impl<'a> Film<'a> {
     /// For `count` instants of a run of `scene`.
     pub fn new(scene: &'a Scene, count: usize, most_bytes: usize) -> Self {
-        let (model, params, stride) =
-            (&scene.model, &scene.params, count.saturating_sub(1).div_ceil(MOST_FRAMES).max(1));
-        let (bodies, stage) = (Cast::new(model).bodies, Stage::new(model));
-        Self { model, params, bodies, stage, frames: Vec::new(), count, seen: 0, stride, bytes: 0, most_bytes }
+        let (model, params, stride) = (&scene.model, &scene.params, finest_stride(count));
+        let (bodies, stage, watch) = (Cast::new(model).bodies, Stage::new(model), Watch::default());
+        Self { model, params, bodies, stage, frames: Vec::new(), watch, count, seen: 0, stride, bytes: 0, most_bytes }
     }
 
     /// Takes the next instant.
     pub fn push(&mut self, time: f64, state: &State, ghost: Option<&State>) {
         let is_last = self.seen + 1 == self.count;
+        self.watch.push(self.seen.div_ceil(finest_stride(self.count)), time, state);
         if self.seen.is_multiple_of(self.stride) || is_last {
             let ghost = ghost.map_or_else(Vec::new, |ghost| self.place(ghost));
             let frame = Frame { time, ghost, poses: self.place(state), contacts: self.contacts(state) };
@@ -117,6 +120,7 @@ impl<'a> Film<'a> {
             ghost: floats(|frame| frame.ghost.as_flattened()),
             counts: self.frames.iter().map(|frame| (frame.contacts.len() as u32).to_le_bytes()).collect(),
             contacts: floats(|frame| frame.contacts.as_flattened()),
+            strips: self.watch.finish(),
         }
     }
 
@@ -165,6 +169,11 @@ impl<'a> Film<'a> {
         loads.extend(impacts);
         loads
     }
+}
+
+/// The instants for each frame, unless the bytes run out.
+fn finest_stride(count: usize) -> usize {
+    count.saturating_sub(1).div_ceil(MOST_FRAMES).max(1)
 }
 
 /// Places every body and geom.

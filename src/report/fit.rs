@@ -5,16 +5,33 @@ use std::path::Path;
 use serde_json::json;
 
 use super::film::Film;
-use super::page::{Page, Section, Table, View, shown};
+use super::page::{Page, Section, Table, Tone, View, shown};
 use super::plot::{Plot, Style, TIME, Thinner, grouped, points_for_each};
 use super::shapes::Shapes;
 use super::{FILM_BYTES, MOST_QUANTITIES, MOST_ROWS, friction};
 use crate::diagnostic::messages;
 use crate::identify::Comparison;
-use crate::{Estimate, Fit, Holdout, Misfit, Recording, Result, Scene};
+use crate::{Code, Diagnostic, Estimate, Fit, Holdout, Misfit, Recording, RecordingFit, Result, Scene};
 
 /// The parameters in the table of correlations.
 const MOST_CORRELATED: usize = 60;
+
+/// The warnings that make a fit's values unusable, and those that make them less sure than their intervals say.
+const FAULTS: [(Code, &str); 3] = [
+    (Code::PoorFit, "it misses much of the recorded motion"),
+    (Code::Unidentifiable, "the data does not determine every parameter"),
+    (Code::HoldoutWorse, "it does not carry over to the recordings that were kept back"),
+];
+const DOUBTS: [(Code, &str); 8] = [
+    (Code::ModelError, "its error is well above the noise"),
+    (Code::TimeScale, "the times may not be in seconds"),
+    (Code::OnBound, "a parameter is on a bound"),
+    (Code::PriorDecides, "a prior decides a parameter"),
+    (Code::Correlated, "the errors of some parameters go together"),
+    (Code::Outlier, "some recordings fit far worse than the rest"),
+    (Code::UnconvergedStep, "some steps did not converge"),
+    (Code::DeepOverlap, "shapes overlapped deeply"),
+];
 
 impl Fit {
     /// An HTML page with the parameters, the errors, the loss along each parameter, and replays beside the recordings.
@@ -22,11 +39,11 @@ impl Fit {
     /// It runs the predictions again, so it needs the scene and the recordings that were given to
     /// [`identify`](crate::identify). The page works offline, and is under 20 MB.
     pub fn to_html(&self, scene: &Scene, recordings: &[Recording]) -> Result<String> {
-        fit_page(&scene.model.blueprint.name, self, scene, recordings)
+        fit_page("", self, scene, recordings)
     }
 }
 
-pub(crate) fn fit_page(title: &str, fit: &Fit, scene: &Scene, recordings: &[Recording]) -> Result<String> {
+pub(crate) fn fit_page(file: &str, fit: &Fit, scene: &Scene, recordings: &[Recording]) -> Result<String> {
     let review = fit.review(scene, recordings)?;
     let compared = &review.comparisons;
     let columns: usize = compared.iter().map(|own| own.columns.len().min(MOST_QUANTITIES)).sum();
@@ -44,21 +61,17 @@ pub(crate) fn fit_page(title: &str, fit: &Fit, scene: &Scene, recordings: &[Reco
     if compared.iter().any(|own| own.scene.params.geoms != drawn.params.geoms) {
         notes.push("The recordings set different sizes; all are drawn with those of the first in the list.".to_owned());
     }
-    let warnings = [scene.warnings.clone(), messages(&fit.diagnostics_with(recordings))].concat();
+    let diagnostics = fit.diagnostics_with(recordings);
+    let ((verdict, tone), warnings) =
+        (verdict(fit, &diagnostics), [messages(&diagnostics), scene.warnings.clone()].concat());
 
     let kept_back = fit.recordings.iter().filter(|own| own.held_out).count();
-    let undetermined = fit.parameters.iter().filter(|own| !own.identifiable).count();
     let page = Page {
         kind: "Identification",
-        title: title.to_owned(),
-        verdict: match (fit.converged, undetermined) {
-            (false, _) => "Not converged".to_owned(),
-            (true, 0) => "Converged, and every parameter is determined".to_owned(),
-            (true, _) => {
-                format!("Converged, with {undetermined} of {} parameters not determined", fit.parameters.len())
-            }
-        },
-        is_good: fit.converged && undetermined == 0,
+        title: scene.model.blueprint.name.clone(),
+        file: file.to_owned(),
+        verdict,
+        tone,
         facts: vec![
             ("Parameters", json!(fit.parameters.len()), ""),
             ("Recordings fitted", json!(fit.recordings.len() - kept_back), ""),
@@ -75,10 +88,24 @@ pub(crate) fn fit_page(title: &str, fit: &Fit, scene: &Scene, recordings: &[Reco
             friction::section(fit, compared),
             correlations(fit),
             errors(fit),
-            ranking(fit),
+            ranking(fit, compared),
         ],
     };
     Ok(page.into_html())
+}
+
+/// Whether the fit can be trusted, with the reasons why not.
+fn verdict(fit: &Fit, diagnostics: &[Diagnostic]) -> (String, Tone) {
+    let found = |doubts: &[(Code, &'static str)]| {
+        let raised = doubts.iter().filter(|(code, _)| diagnostics.iter().any(|own| own.code == *code));
+        Vec::from_iter(raised.map(|(_, reason)| *reason))
+    };
+    let unsettled = Vec::from_iter((!fit.converged).then_some("it did not converge"));
+    match ([unsettled, found(&FAULTS)].concat(), found(&DOUBTS)) {
+        (faults, _) if !faults.is_empty() => (format!("Do not trust this fit: {}", faults.join("; ")), Tone::Bad),
+        (_, doubts) if !doubts.is_empty() => (format!("Use this fit with care: {}", doubts.join("; ")), Tone::Doubtful),
+        _ => ("This fit can be trusted: it converged, and every parameter is determined".to_owned(), Tone::Good),
+    }
 }
 
 /// A recording's name without the folders that all the recordings share.
@@ -192,7 +219,7 @@ fn errors(fit: &Fit) -> Section {
     Section { title: "Errors", tables, ..Section::default() }
 }
 
-fn ranking(fit: &Fit) -> Section {
+fn ranking(fit: &Fit, compared: &[Comparison]) -> Section {
     let units = Vec::from_iter(fit.misfits.iter().map(|own| format!("RMS ({})", own.unit)));
     let headings = ["Recording", "Use", "Times the usual error"].into_iter().chain(units.iter().map(String::as_str));
     let rows = fit.worst().into_iter().filter(|_| fit.recordings.len() > 1).map(|own| {
@@ -200,9 +227,11 @@ fn ranking(fit: &Fit) -> Section {
         let first = [json!(short_name(fit, &own.name)), json!(role), json!(own.relative_error)];
         Vec::from_iter(first.into_iter().chain(fit.misfits.iter().map(|all| rms_in(all.unit, &own.misfits))))
     });
+    let view = |own: &RecordingFit| compared.iter().position(|shown| std::ptr::eq(&fit.recordings[shown.index], own));
     Section {
         title: "Recordings, worst first",
-        tables: vec![Table::new(&Vec::from_iter(headings), rows)],
+        caption: "An underlined recording has a replay. Click its row to open that.",
+        tables: vec![Table::new(&Vec::from_iter(headings), rows).opening(fit.worst().into_iter().map(view))],
         ..Section::default()
     }
 }

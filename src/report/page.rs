@@ -28,20 +28,34 @@ const SCRIPT: &str = concat!(
     include_str!("web/film.js"),
     include_str!("web/shapes.js"),
     include_str!("web/contacts.js"),
+    include_str!("web/strips.js"),
+    include_str!("web/camera.js"),
     include_str!("web/viewer.js"),
     include_str!("web/player.js"),
     include_str!("web/page.js"),
 );
+
+/// Whether a result can be used as it is.
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Tone {
+    Good,
+    Doubtful,
+    #[default]
+    Bad,
+}
 
 /// Everything that the scripts are given.
 #[derive(Default, Serialize)]
 pub(super) struct Page {
     /// `Simulation`, `Identification` or `Optimisation`.
     pub kind: &'static str,
+    /// The model's name, and that of the file which the command was given. Either may be empty.
     pub title: String,
+    pub file: String,
     /// How it ended, in words.
     pub verdict: String,
-    pub is_good: bool,
+    pub tone: Tone,
     /// The headline figures: a label, a value and a unit.
     pub facts: Vec<(&'static str, Value, &'static str)>,
     pub warnings: Vec<String>,
@@ -81,13 +95,19 @@ pub(super) struct Table {
     left_out: usize,
     /// Whether its numbers, from -1 to 1, colour their cells.
     is_shaded: bool,
+    /// For each row, the view that it opens.
+    views: Vec<Option<usize>>,
 }
 
 impl Table {
     pub fn new<Row: Into<Vec<Value>>>(headings: &[&str], rows: impl IntoIterator<Item = Row>) -> Self {
         let (headings, mut rest) = (headings.iter().map(|text| shown(text)).collect(), rows.into_iter());
         let rows = rest.by_ref().take(MOST_ROWS).map(Into::into).collect();
-        Self { headings, rows, left_out: rest.count(), is_shaded: false }
+        Self { headings, rows, left_out: rest.count(), is_shaded: false, views: Vec::new() }
+    }
+
+    pub fn opening(self, views: impl Iterator<Item = Option<usize>>) -> Self {
+        Self { views: views.take(MOST_ROWS).collect(), ..self }
     }
 
     pub fn shaded(self) -> Self {
@@ -132,8 +152,10 @@ impl Page {
         }
         self.warnings = self.warnings.iter().take(MOST_ROWS).map(|text| shortened(text, LONGEST_WARNING)).collect();
         (self.title, self.verdict) = (shown(&self.title), shortened(&self.verdict, LONGEST_WARNING));
+        self.file = shown(&self.file);
         self.notes.append(&mut self.shapes.notes);
-        let data = serde_json::json!({"format_version": FORMAT_VERSION, "page": self});
+        let mut data = serde_json::json!({"format_version": FORMAT_VERSION, "page": self});
+        data["page"]["is_good"] = matches!(self.tone, Tone::Good).into();
         format!(
             include_str!("web/page.html"),
             style = STYLE,

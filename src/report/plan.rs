@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::MOST_QUANTITIES;
-use super::page::{Page, Section, Table, shown};
+use super::page::{Page, Section, Table, Tone, shown};
 use super::plot::{Guide, Plot, Style, TIME, Thinner, points_for_each};
 use super::run::RunRecorder;
 use crate::{Ending, Plan, PlanProgress, PlannedControl, Quantity, Result, Standing};
@@ -13,11 +13,11 @@ impl Plan {
     ///
     /// The page works offline, and is under 20 MB.
     pub fn to_html(&self) -> Result<String> {
-        plan_page(&self.scene.model.blueprint.name, self)
+        plan_page("", self)
     }
 }
 
-pub(crate) fn plan_page(title: &str, plan: &Plan) -> Result<String> {
+pub(crate) fn plan_page(file: &str, plan: &Plan) -> Result<String> {
     let (measured, controls) = (measured(plan), &plan.controls[..plan.controls.len().min(MOST_QUANTITIES)]);
     // Besides these there are the energies, the cost and the violation.
     let points = points_for_each(measured.len().min(MOST_QUANTITIES) + controls.len() + 4);
@@ -37,11 +37,20 @@ pub(crate) fn plan_page(title: &str, plan: &Plan) -> Result<String> {
         Ending::Infeasible => "Infeasible",
         Ending::IterationLimit | Ending::Interrupted => "Not converged",
     };
+    let goals_are = match plan.goals_met {
+        false => "Goal not met. ",
+        true if plan.costs.iter().chain(&plan.constraints).any(|own| own.met.is_some()) => "Goal met. ",
+        true => "",
+    };
     let page = Page {
         kind: "Optimisation",
-        title: title.to_owned(),
-        verdict: format!("{ending}: {}", plan.reason()),
-        is_good: plan.converged(),
+        file: file.to_owned(),
+        verdict: format!("{goals_are}{ending}: {}", plan.reason()),
+        tone: match (plan.goals_met, plan.converged()) {
+            (true, true) => Tone::Good,
+            (true, false) => Tone::Doubtful,
+            (false, _) => Tone::Bad,
+        },
         facts: vec![
             ("Cost", json!(plan.cost), ""),
             ("Largest violation", json!(plan.max_violation), ""),
@@ -50,7 +59,7 @@ pub(crate) fn plan_page(title: &str, plan: &Plan) -> Result<String> {
             ("Duration", json!(plan.run.steps as f64 * plan.scene.params.timestep), "s"),
             ("Rollouts", json!(plan.rollouts), ""),
         ],
-        warnings: [&page.warnings[..], &plan.warnings].concat(),
+        warnings: [&plan.warnings[..], &page.warnings].concat(),
         details: vec![goals(plan), history(plan, points)],
         ..page
     };
@@ -99,7 +108,7 @@ fn control_plot(plan: &Plan, control: &PlannedControl, most_points: usize) -> Pl
 }
 
 fn goals(plan: &Plan) -> Section {
-    let row = |goal: &Standing| -> [Value; 7] {
+    let row = |goal: &Standing| -> [Value; 8] {
         let unit = quantity_of(plan, goal).map_or("", |quantity| quantity.unit(&plan.scene.model));
         let name = json!(shown(&goal.name));
         [
@@ -110,10 +119,11 @@ fn goals(plan: &Plan) -> Section {
             json!(goal.value),
             json!(goal.time),
             json!(goal.amount),
+            json!(goal.met.map_or("", |met| if met { "met" } else { "missed" })),
         ]
     };
     let table = |kind, asked, amount, goals: &[Standing]| {
-        Table::new(&[kind, "Unit", asked, "When (s)", "Worst value", "At (s)", amount], goals.iter().map(row))
+        Table::new(&[kind, "Unit", asked, "When (s)", "Worst value", "At (s)", amount, "Goal"], goals.iter().map(row))
     };
     let variables = plan.variables.iter().map(|(quantity, value)| {
         [json!(shown(quantity.name())), json!(quantity.unit(&plan.scene.model)), json!(value)]

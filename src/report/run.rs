@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::film::Film;
-use super::page::{Page, View};
+use super::page::{Page, Tone, View};
 use super::plot::{Plot, Style, TIME, Thinner, grouped, points_for_each};
 use super::shapes::Shapes;
 use super::{FILM_BYTES, MOST_QUANTITIES};
@@ -16,7 +16,7 @@ impl Scene {
     pub fn simulate_to_html(&self, run: &Run, of: &[Quantity]) -> Result<String> {
         let mut recorder = RunRecorder::new(self, run, of)?;
         let summary = self.simulate_with(run, |sample| recorder.observe(sample))?;
-        Ok(recorder.into_html(&self.model.blueprint.name, &summary))
+        Ok(recorder.into_html("", &summary))
     }
 }
 
@@ -54,18 +54,18 @@ impl<'a> RunRecorder<'a> {
         Ok(())
     }
 
-    pub fn into_html(self, title: &str, summary: &Summary) -> String {
+    pub fn into_html(self, file: &str, summary: &Summary) -> String {
         let (steps, seconds) = (self.steps, summary.end.state.time() - self.scene.state.time());
         let (is_good, unconverged) = (summary.unconverged_steps == 0, summary.unconverged_steps);
         let page = self.into_page(|_, _| ());
         Page {
             kind: "Simulation",
-            title: title.to_owned(),
+            file: file.to_owned(),
             verdict: match is_good {
                 true => "Every step converged".to_owned(),
                 false => format!("{unconverged} of {steps} steps did not converge"),
             },
-            is_good,
+            tone: if is_good { Tone::Good } else { Tone::Bad },
             facts: vec![
                 ("Duration", json!(seconds), "s"),
                 ("Steps", json!(steps), ""),
@@ -74,7 +74,7 @@ impl<'a> RunRecorder<'a> {
                 ("Change in energy", json!(summary.energy.last - summary.energy.initial), "J"),
                 ("Largest rise in a step", json!(summary.energy.max_rise), "J"),
             ],
-            warnings: [&page.warnings[..], &summary.warnings].concat(),
+            warnings: [&summary.warnings[..], &page.warnings].concat(),
             ..page
         }
         .into_html()
@@ -99,6 +99,7 @@ impl<'a> RunRecorder<'a> {
             self.notes.push(format!("The replay shows one step in {}. The plots keep every peak.", film.stride));
         }
         Page {
+            title: self.scene.model.blueprint.name.clone(),
             shapes: Shapes::new(self.scene),
             views: vec![View { name: String::new(), film, plots }],
             warnings: self.scene.warnings.clone(),

@@ -131,7 +131,7 @@ fn an_infeasible_plan_has_a_page_with_its_bounds() {
                 [[constraint]]\nof = 'block.x'\nmin = 5.0\n";
     assert_eq!(folder.write("task.toml", task).call("optimize task.toml --html page.html").0, 1);
     let page = data(&folder.read("page.html"));
-    assert!(page["verdict"].as_str().unwrap().starts_with("Infeasible") && page["is_good"] == false);
+    assert!(page["verdict"].as_str().unwrap().starts_with("Goal not met. Infeasible") && page["is_good"] == false);
     let control = &page["views"][0]["plots"][0];
     assert_eq!([0, 1].map(|k| control["guides"][k]["value"].as_f64()), [Some(-20.0), Some(20.0)]);
     assert_eq!((control["unit"].as_str(), points(&control["lines"][0])[0]), (Some("N"), [0.0, 20.0]));
@@ -174,4 +174,15 @@ fn a_fit_shows_a_glitch_in_its_ghost_and_its_residuals() {
     let profile = points(&page["details"][0]["plots"][0]["lines"][0]);
     let lowest = profile.iter().min_by(|a, b| a[1].total_cmp(&b[1])).unwrap();
     assert!((lowest[0] - 0.25).abs() < 1e-3 && profile[0][1] > 0.0 && profile.last().unwrap()[1] > 0.0);
+}
+
+#[test]
+fn a_strip_has_a_slip_that_the_replay_skips() {
+    // 40,000 steps are shown one in eight. The block slips for two of them.
+    let scene = crate::common::block(&[("friction", 0.3), ("timestep", 1e-3), ("block.vx", 2.5e-3 * 0.3 * 9.81)]);
+    let page = data(&scene.simulate_to_html(&Run::steps(40_000), &[]).unwrap());
+    assert!(contacts(&page).iter().flat_map(|(_, rows)| rows).all(|row| row[6] == 0.0));
+    let bits = unpack(&page["views"][0]["film"]["strips"]["pairs"][0][1], u8::from_le_bytes);
+    assert_eq!((&bits[..3], bits.len()), (&[0.0, 3.0, 1.0][..], 5001));
+    assert!(bits[2..].iter().all(|&own| own == 1.0));
 }

@@ -6,7 +6,7 @@ const BEHAVIOURS = [
   { word: "slips", colour: "#e8590c" },
   { word: "impact", colour: "#5f3dc4" },
 ];
-const IMPACT = 2;
+const [STICKS, SLIPS, IMPACT] = [0, 1, 2];
 
 /** An arrow is cut off at this many times the length of a typical one. */
 const LONGEST_ARROW = 2.5;
@@ -81,10 +81,10 @@ function swatch(colour, word) {
 }
 
 /** Lines that say what the most loaded pairs of geoms do. */
-function describeContacts(contacts, geoms) {
+function describeContacts(contacts, shapes) {
   const pairs = new Map();
   for (const contact of contacts) {
-    const names = contact.geoms.map((geom) => geoms[geom]?.name ?? `geom:${geom}`);
+    const names = contact.geoms.map((geom) => shapes.name(geom));
     const key = String(contact.geoms);
     if (!pairs.has(key)) pairs.set(key, { names, force: new lib.Vector3(), counts: [0, 0, 0] });
     pairs.get(key).force.add(contact.force);

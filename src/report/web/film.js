@@ -9,6 +9,7 @@ class Film {
     this.poses = unpack(reel.poses, Float32Array);
     this.ghost = unpack(reel.ghost, Float32Array);
     this.contacts = unpack(reel.contacts, Float32Array);
+    this.strips = reel.strips;
     this.length = this.times.length;
     this.bodies = this.poses.length / POSE_SIZE / this.length;
     this.starts = [0];

@@ -12,7 +12,7 @@ function cellText(cell, digits = 5) {
   return low === high ? low : `${low} to ${high}`;
 }
 
-function buildTable({ headings, rows, left_out, is_shaded }) {
+function buildTable({ headings, rows, left_out, is_shaded, views }) {
   const alignment = headings.map((_, k) => (rows.every((row) => typeof row[k] === "string") ? "" : "number"));
   const cell = (value, k) => {
     const isShaded = is_shaded && typeof value === "number";
@@ -25,9 +25,27 @@ function buildTable({ headings, rows, left_out, is_shaded }) {
     {},
     headings.map((heading, k) => element("th", { className: alignment[k] }, heading)),
   );
-  const body = rows.map((row) => element("tr", {}, row.map(cell)));
+  const body = rows.map((row, k) => {
+    const made = element("tr", {}, row.map(cell));
+    if (Number.isInteger(views[k])) {
+      made.firstChild.replaceChildren(element("button", {}, row[0]));
+      Object.assign(made, { className: "opens", onclick: () => player.open(views[k]) });
+    }
+    return made;
+  });
   const table = element("table", {}, element("thead", {}, head), element("tbody", {}, body));
-  return box("table card", table, left_out > 0 && element("p", {}, `and ${left_out} more`));
+  return box("frame", scrolling(box("table card", table, left_out > 0 && element("p", {}, `and ${left_out} more`))));
+}
+
+/** An element that may scroll, and a line that says so while it does. */
+function scrolling(content) {
+  const cue = box("cue");
+  const update = () => {
+    const ways = [content.scrollWidth > content.clientWidth + 1 && "sideways", content.scrollHeight > content.clientHeight + 1 && "down"];
+    cue.textContent = ways.some(Boolean) ? `Scroll ${ways.filter(Boolean).join(" and ")} for more` : "";
+  };
+  new ResizeObserver(() => requestAnimationFrame(update)).observe(content);
+  return [content, cue];
 }
 
 function buildSection({ title, caption, tables, plots }) {
@@ -47,7 +65,7 @@ function buildSection({ title, caption, tables, plots }) {
   );
 }
 
-function buildHeader({ kind, title, verdict, is_good, facts }) {
+function buildHeader({ kind, title, file, verdict, tone, facts }) {
   const fact = ([label, value, unit]) =>
     element("div", {}, element("dt", {}, label), element("dd", {}, `${cellText(value, 4)} ${unit}`));
   return element(
@@ -55,9 +73,9 @@ function buildHeader({ kind, title, verdict, is_good, facts }) {
     {},
     box(
       "heading",
-      box("kind", kind),
-      element("h1", {}, title || "Untitled scene"),
-      box(is_good ? "verdict good" : "verdict bad", verdict),
+      box("kind", element("span", {}, kind), title && file && ` · ${file}`),
+      element("h1", {}, title || file || "Untitled scene"),
+      box(`verdict ${tone}`, verdict),
     ),
     element("dl", {}, facts.map(fact)),
   );
@@ -74,14 +92,18 @@ function buildList(className, sentences) {
 }
 
 const { page } = JSON.parse(document.getElementById("data").textContent);
-document.title = [page.title, page.kind].filter(Boolean).join(" · ");
+const player = page.views.length > 0 && new Player(page.shapes, page.views);
+document.title = [page.title || page.file, page.kind].filter(Boolean).join(" · ");
 document
   .querySelector("main")
   .append(
-    buildHeader(page),
-    buildList("warnings", page.warnings),
-    ...page.summary.map(buildSection),
-    page.views.length > 0 ? new Player(page.shapes, page.views).root : "",
+    box(
+      "top",
+      buildHeader(page),
+      page.warnings.length > 0 && scrolling(buildList("warnings", page.warnings)),
+      box("summary", page.summary.map(buildSection)),
+      player.root,
+    ),
     buildList("notes", page.notes),
     ...page.details.map(buildSection),
   );

@@ -5,11 +5,14 @@ const SPEEDS = [0.02, 0.1, 0.25, 0.5, 1, 2, 10, 100];
 /** A replay starts slowed down if it would be over in less than this many seconds. */
 const SHORTEST_REPLAY = 2;
 
+const VIEW_HELP = "Drag or use the arrow keys to orbit, with Shift to pan. Scroll, or press + and -, to zoom.";
+const PLOT_HELP = "Click a plot to go to that time. Drag to zoom them all, and double-click to zoom out.";
+
 class Player {
   constructor(shapes, views) {
     this.shapes = new Shapes(shapes);
     this.viewer = Viewer.create(this.shapes);
-    this.charts = [];
+    this.views = views;
 
     this.button = element("button", { id: "play", onclick: () => this.setPlaying(!this.isPlaying) });
     this.slider = element("input", { id: "scrub", type: "range", min: 0, ariaLabel: "Frame" });
@@ -25,32 +28,40 @@ class Player {
     this.switches = box("switches");
     this.plots = box("plots");
 
-    const choice = element(
+    this.choice = element(
       "select",
-      { id: "recording" },
+      { id: "recording", onchange: () => this.load(this.choice.selectedIndex) },
       views.map((view, index) => new Option(view.name, index)),
     );
-    choice.onchange = () => this.load(views[choice.value]);
     const missing = box(
       "missing",
       "The 3D replay needs WebGL, which this browser does not offer. The plots still work.",
     );
     const replay = box(
       "replay card",
-      views[0].name && element("label", { className: "choice" }, "Recording", choice),
-      box("stage", this.viewer?.canvas ?? missing, this.pairs),
+      views[0].name && element("label", { className: "choice" }, "Recording", this.choice),
       box("transport", this.button, this.slider, this.clock, this.speed),
-      this.viewer && box("options", this.legend, this.switches),
+      box("stage", this.viewer?.canvas ?? missing, this.pairs),
+      this.viewer && box("options", this.legend, this.switches, box("help", VIEW_HELP)),
     );
-    this.root = element("section", { className: "player" }, replay, this.plots);
-    this.load(views[0]);
+    this.root = element("section", { className: "player" }, replay, box("side", box("help", PLOT_HELP), this.plots));
+    this.load(0);
   }
 
-  load(view) {
+  /** Loads a view, and brings the replay into sight. */
+  open(index) {
+    this.load(index);
+    this.root.scrollIntoView();
+    this.button.focus({ preventScroll: true });
+  }
+
+  load(index) {
+    const view = this.views[(this.choice.selectedIndex = index)];
     this.film = new Film(view.film);
-    for (const chart of this.charts) chart.remove();
-    this.charts = view.plots.map((plot) => new Chart(plot, (time) => this.pauseAt(this.film.frameAt(time))));
-    this.plots.append(...this.charts.map((chart) => chart.card));
+    for (const panel of this.timeline?.panels ?? []) panel.remove();
+    this.timeline = new Timeline(this.film, (time) => this.pauseAt(this.film.frameAt(time)));
+    if (this.film.strips.pairs.length > 0) this.plots.append(new Strips(this.film.strips, this.shapes, this.timeline).card);
+    this.plots.append(...view.plots.map((plot) => new Chart(plot, this.timeline).card));
 
     const duration = this.film.times.at(-1) - this.film.times[0];
     this.speed.value = SPEEDS.findLast((speed) => speed <= 1 && duration / speed >= SHORTEST_REPLAY) ?? SPEEDS[0];
@@ -82,15 +93,13 @@ class Player {
       const input = element("input", { id: name, type: "checkbox", checked: viewer.shows[name] });
       input.onchange = () => {
         viewer.shows[name] = input.checked;
-        if (name === "follow") viewer.resetCamera();
         viewer.redraw();
       };
-      return element("label", {}, input, name);
+      return element("label", {}, input, name === "collision" ? "collision shapes" : name);
     };
-    const names = [hasContacts && "contacts", hasGhost && "ghost", "paths", "follow"].filter(Boolean);
+    const names = [this.shapes.hasOwnLook && "collision", hasContacts && "contacts", hasGhost && "ghost", "paths", "follow"];
     const reset = element("button", { id: "reset", onclick: () => viewer.resetCamera() }, "Reset view");
-    reset.title = "Drag to orbit, drag with the right button to pan, and scroll to zoom";
-    this.switches.replaceChildren(...names.map(toggle), reset);
+    this.switches.replaceChildren(...names.filter(Boolean).map(toggle), reset);
   }
 
   pauseAt(frame) {
@@ -106,8 +115,8 @@ class Player {
     this.frame = this.slider.value = frame;
     this.clock.value = `${time.toFixed(this.decimals)} s`;
     this.viewer?.show(frame, own.concat(skipped.flat().filter((contact) => contact.behaviour === IMPACT)));
-    this.pairs.replaceChildren(...describeContacts(own, this.shapes.geoms));
-    for (const chart of this.charts) chart.showTime(time);
+    this.pairs.replaceChildren(...describeContacts(own, this.shapes));
+    for (const panel of this.timeline.panels) panel.showTime(time);
   }
 
   setPlaying(isPlaying) {

@@ -7,10 +7,16 @@ const GHOST_COLOUR = "#c2188b";
 /** The geoms up to which round shapes are fine, and sharp edges are outlined. */
 const FEW_GEOMS = 400;
 
+function isSeen(geom) {
+  return geom.is_seen && geom.numbers[14] > 0;
+}
+
 class Shapes {
-  constructor({ parents, geoms, meshes }) {
+  constructor({ parents, geoms, named, meshes }) {
     this.parents = parents;
+    this.named = named;
     this.geoms = geoms.map((geom) => ({ ...geom, numbers: Array.from(unpack(geom.numbers, Float32Array)) }));
+    this.hasOwnLook = this.geoms.some((geom) => isSeen(geom) !== geom.collides);
     this.isFew = geoms.length <= FEW_GEOMS;
     this.meshes = meshes.map(({ vertices, triangles }) =>
       new lib.BufferGeometry()
@@ -28,6 +34,11 @@ class Shapes {
     };
   }
 
+  /** What the page calls a geom. */
+  name(geom) {
+    return geom < this.named ? this.geoms[geom].name : `geom:${geom}`;
+  }
+
   /** A geom's geometry and its scale. */
   form({ kind, mesh, numbers }) {
     const [stretch, radius] = [numbers.slice(7, 10), numbers[10]];
@@ -39,7 +50,9 @@ class Shapes {
   }
 
   material({ kind, body, numbers }) {
-    const [red, green, blue, opacity] = numbers.slice(11).map((part) => clamped(part, 0, 1));
+    const [red, green, blue, alpha] = numbers.slice(11).map((part) => clamped(part, 0, 1));
+    // An invisible geom is drawn only among the collision shapes.
+    const opacity = alpha || 1;
     const color = new lib.Color().setRGB(red, green, blue, "srgb");
     // The default grey would make every body look the same.
     if ([red, green, blue].every((part) => part === 0.5)) {
@@ -78,9 +91,10 @@ class Shapes {
     const edges = new lib.LineBasicMaterial({ ...ink, transparent: true });
     for (const geom of this.geoms) {
       const isPlane = geom.kind === "plane";
-      if (geom.numbers[14] <= 0 || (isGhost && (geom.body === null || isPlane))) continue;
+      if (!(isSeen(geom) || geom.collides) || (isGhost && (geom.body === null || isPlane))) continue;
       const [geometry, scale] = this.form(geom);
       const object = new lib.Mesh(geometry, isGhost ? ghost : this.material(geom));
+      object.userData = { geom };
       object.position.fromArray(geom.numbers);
       object.quaternion.fromArray(geom.numbers, 3);
       object.scale.fromArray(scale);
@@ -94,10 +108,18 @@ class Shapes {
   }
 }
 
-/** The box about the shapes in a group, without its planes. */
+/** Shows in some groups the shapes that collide, or else those that make up the look. */
+function chooseShapes(groups, areCollisionShapes) {
+  for (const object of groups.flatMap((group) => group.children)) {
+    const { geom } = object.userData;
+    if (geom) object.visible = areCollisionShapes ? geom.collides : isSeen(geom);
+  }
+}
+
+/** The box about the visible shapes in a group, without its planes. */
 function boundsOf(group, planes) {
   const bounds = new lib.Box3();
-  for (const child of group.children) if (!planes.includes(child)) bounds.expandByObject(child);
+  for (const child of group.children) if (child.visible && !planes.includes(child)) bounds.expandByObject(child);
   return bounds;
 }
 

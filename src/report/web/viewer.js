@@ -1,7 +1,6 @@
 // The 3D view, drawn by three.js.
 
 const SKY = "#f7f8fa";
-const FIELD_OF_VIEW = 32;
 
 /** The camera follows the bodies if their journey is this many times their size. */
 const LONG_JOURNEY = 7;
@@ -12,7 +11,7 @@ const MOST_PATHS = 24;
 class Viewer {
   /** Returns null if the browser has no WebGL. */
   static create(shapes) {
-    const canvas = element("canvas", { ariaLabel: "3D replay" });
+    const canvas = element("canvas", { ariaLabel: "3D replay. The arrow keys orbit, and + and - zoom" });
     const context = canvas.getContext("webgl2", { antialias: true, preserveDrawingBuffer: true });
     return context && new Viewer(shapes, new lib.WebGLRenderer({ canvas, context }));
   }
@@ -21,13 +20,10 @@ class Viewer {
     this.shapes = shapes;
     this.renderer = renderer;
     this.canvas = renderer.domElement;
-    this.shows = { contacts: true, paths: true, ghost: true, follow: false };
+    this.shows = { contacts: true, paths: true, ghost: true, follow: false, collision: false };
     renderer.shadowMap.enabled = true;
 
-    this.camera = new lib.PerspectiveCamera(FIELD_OF_VIEW);
-    this.camera.up.set(0, 0, 1);
-    this.controls = new lib.OrbitControls(this.camera, this.canvas);
-    this.controls.addEventListener("change", () => this.redraw());
+    this.camera = new Camera(this.canvas, () => this.redraw());
 
     this.scene = new lib.Scene();
     this.scene.background = new lib.Color(SKY);
@@ -44,6 +40,7 @@ class Viewer {
     for (const body of this.solid.bodies) this.scene.add(body);
     for (const body of this.ghost.bodies) this.ghosts.add(body);
 
+    chooseShapes([this.solid.fixed, ...this.solid.bodies], false);
     // While each body is still at the origin.
     this.radii = this.solid.bodies.map((body) => {
       const { min, max } = boundsOf(body, this.solid.planes);
@@ -132,20 +129,15 @@ class Viewer {
 
   resetCamera() {
     const { follow } = this.shows;
-    const target = follow ? this.centers[this.frame] : this.journey.getCenter(new lib.Vector3());
-    const distance = (follow ? 1.5 * this.size : 0.43 * this.extent) / Math.tan((FIELD_OF_VIEW * Math.PI) / 360);
-    this.controls.target.copy(target);
-    this.camera.position.set(-0.3, -1, 0.42).setLength(distance).add(target);
-    this.controls.update();
+    const center = follow ? this.centers[this.frame] : this.journey.getCenter(new lib.Vector3());
+    const least = new lib.Vector3().setScalar(follow ? 1.5 * this.size : 0.1 * this.size);
+    const bounds = new lib.Box3().setFromCenterAndSize(center, least);
+    this.camera.frame(follow ? bounds : bounds.union(this.journey));
     this.redraw();
   }
 
   show(frame, contacts) {
-    if (this.shows.follow) {
-      const shift = this.centers[frame].clone().sub(this.centers[this.frame]);
-      this.camera.position.add(shift);
-      this.controls.target.add(shift);
-    }
+    if (this.shows.follow) this.camera.shift(this.centers[frame].clone().sub(this.centers[this.frame]));
     this.frame = frame;
     this.contacts = contacts;
     this.redraw();
@@ -161,7 +153,13 @@ class Viewer {
 
   draw() {
     const { film, frame, camera, canvas, shows } = this;
-    const distance = camera.position.distanceTo(this.controls.target);
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+      Math.round(side * devicePixelRatio),
+    );
+    if (canvas.width !== width || canvas.height !== height) this.renderer.setSize(width, height, false);
+    camera.focus(width / height);
+    const { distance } = camera;
+    chooseShapes([this.solid.fixed, ...this.solid.bodies, ...this.ghost.bodies], shows.collision);
     const place = (poses) => (group, body) => {
       group.position.fromArray(poses, film.offset(frame, body));
       group.quaternion.fromArray(poses, film.offset(frame, body) + 3);
@@ -175,24 +173,17 @@ class Viewer {
     this.marks.group.visible = shows.contacts;
     this.marks.show(this.contacts, 0.0038 * distance);
     this.light(distance);
-
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
-      Math.round(side * devicePixelRatio),
-    );
-    if (canvas.width !== width || canvas.height !== height) this.renderer.setSize(width, height, false);
-    Object.assign(camera, { aspect: width / height, near: distance / 50, far: 20 * distance });
-    camera.updateProjectionMatrix();
-    this.renderer.render(this.scene, camera);
+    this.renderer.render(this.scene, camera.lens);
   }
 
   /** Keeps the shadows and the haze about what the camera looks at. */
   light(distance) {
     const { sun } = this;
-    sun.target.position.copy(this.controls.target);
+    sun.target.position.copy(this.camera.target);
     sun.position
       .set(-0.3, -0.5, 1)
       .setLength(3 * distance)
-      .add(this.controls.target);
+      .add(this.camera.target);
     const half = 0.7 * distance;
     Object.assign(sun.shadow.camera, {
       left: -half,
