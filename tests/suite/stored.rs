@@ -2,9 +2,9 @@
 //!
 //! They are synthetic: a block with a friction of 0.3, its slide from 2 m/s, and a plan that pushes it to 0.1 m.
 
-use stiction::{Controls, FitOptions, PlanOptions, Recording, Run, Scene, Task, Unknown, identify};
+use stiction::{Controls, FitOptions, Gains, PlanOptions, Recording, Run, Scene, Task, Unknown, identify};
 
-use crate::common::{G, assert_near};
+use crate::common::{G, assert_near, with};
 
 fn path(name: &str) -> String {
     format!("{}/tests/data/format-1/{name}", env!("CARGO_MANIFEST_DIR"))
@@ -47,4 +47,13 @@ fn a_serialised_scene_with_richer_laws_and_sensors_still_opens() {
     for own in [&scene, &scene.simulate(&Run::steps(5)).unwrap().end] {
         assert_near(&own.values(&of).unwrap(), &[-0.3 * G, G, 0.5], 1e-5, 0.0);
     }
+}
+
+/// They are those of the task, at steps of 0.02 s. The block then meets more friction than its plan assumed,
+/// which without feedback would leave it 0.02 m short.
+#[test]
+fn gains_still_open() {
+    let scene = with(Scene::load(path("fitted.xml")).unwrap(), &[("timestep", 0.02), ("friction", 0.33)]);
+    let run = Run::steps(20).gains(Gains::load(&scene.model, path("../format-2/gains.json")).unwrap());
+    assert_near(&[scene.simulate(&run).unwrap().end.get("block.x").unwrap()], &[0.1], 0.0, 5e-3);
 }
