@@ -58,6 +58,4 @@ if __name__ == "__main__":
         for framework in (in_torch, in_jax):
             calls = framework(scene, controls)
             times = np.min([[timeit.timeit(call, number=1) for call in calls] for _ in range(12)], axis=0) / STEPS * 1e6
-            print(
-                f"  {framework.__name__}: {times[0]:.0f} µs over {times[1]:.0f} µs is {times[0] / times[1]:.2f}"
-            )
+            print(f"  {framework.__name__}: {times[0]:.0f} µs over {times[1]:.0f} µs is {times[0] / times[1]:.2f}")
