@@ -1,11 +1,12 @@
 //! What a cost or constraint measures.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 use num_dual::Dual64;
 
-use super::formula::compile;
+use super::formula::{Formula, compile};
 use crate::error::Result;
 use crate::{Quantity, Real, Scene};
 
@@ -113,9 +114,9 @@ impl Measure {
             }
             Kind::Formula => {
                 let parts = compile(scene, name)?;
-                let is_single = parts.len() == 1;
-                Vec::from_iter(parts.into_iter().enumerate().map(|(index, part)| Resolved {
-                    name: if is_single { name.clone() } else { format!("({name})[{index}]") },
+                let names = part_names(name, &parts);
+                Vec::from_iter(parts.into_iter().zip(names).map(|(part, own)| Resolved {
+                    name: own,
                     unit: name.clone(),
                     arguments: part.arguments.clone(),
                     function: Some(Arc::new(part)),
@@ -123,6 +124,21 @@ impl Measure {
             }
         })
     }
+}
+
+/// What each number of a formula is called: after a quantity that only it reads, or else by its index.
+fn part_names(text: &str, parts: &[Formula]) -> Vec<String> {
+    let read = Vec::from_iter(
+        parts.iter().map(|part| BTreeSet::from_iter(part.arguments.iter().map(|own| own.quantity.name()))),
+    );
+    let mut readers = BTreeMap::<&str, usize>::new();
+    read.iter().flatten().for_each(|name| *readers.entry(name).or_default() += 1);
+    let name = |(index, own): (usize, &BTreeSet<&str>)| match own.iter().find(|name| readers[**name] == 1) {
+        _ if parts.len() == 1 => text.to_owned(),
+        Some(quantity) => format!("{text} for {quantity}"),
+        None => format!("({text})[{index}]"),
+    };
+    read.iter().enumerate().map(name).collect()
 }
 
 impl From<&str> for Measure {

@@ -12,6 +12,10 @@ use crate::stop::Stop;
 /// The miss that a cost is allowed, as a share of the farthest that any goal of its unit is from its target in the run.
 const ALLOWED: f64 = 0.05;
 
+/// A goal that only has to be kept has no way to go by which to judge it. Its miss is no fault if that costs under this
+/// share of what all the goals cost at the start.
+const NEGLIGIBLE: f64 = 1e-4;
+
 /// A measure is unmoved if it never goes this share of the way from its start to its target.
 const UNMOVED: f64 = 0.2;
 
@@ -52,9 +56,10 @@ pub(super) fn judge(setting: &Setting, path: &Trajectory) -> Result<Vec<Verdict>
     let whole =
         Setting { readings: Readings::of(&task.goals, |_| true), ..Setting::new(task, setting.options, Method::Lbfgs) };
     let runs = whole.roll_out(path.x.clone(), 0.0, &Stop::default(), &mut |_, _, _| ())?.runs;
-    let (mut verdicts, mut farthest) = (Vec::new(), Vec::new());
+    let (mut verdicts, mut farthest, mut first_misses) = (Vec::new(), Vec::new(), Vec::new());
     for (index, goal) in task.goals.iter().enumerate() {
-        let (mut verdict, mut far) = (Verdict { is_unmoved: true, ..Verdict::default() }, 0.0_f64);
+        let (mut verdict, mut far, mut first_miss) =
+            (Verdict { is_unmoved: true, ..Verdict::default() }, 0.0_f64, 0.0_f64);
         let first = usize::from(goal.arguments().iter().any(|own| own.quantity.is_mean()));
         for run in &runs {
             let values = Vec::from_iter(whole.measures(run, index, first..task.steps + 1));
@@ -68,6 +73,7 @@ pub(super) fn judge(setting: &Setting, path: &Trajectory) -> Result<Vec<Verdict>
             });
             // A function may have no value away from its own instants, and `max` passes over that.
             let asked = goal.instants.clone().filter_map(|instant| miss(instant, values[0])).fold(0.0, f64::max);
+            first_miss = first_miss.max(asked);
             far = (first..)
                 .zip(&values)
                 .filter_map(|(instant, &value)| miss(instant, value))
@@ -76,8 +82,17 @@ pub(super) fn judge(setting: &Setting, path: &Trajectory) -> Result<Vec<Verdict>
         }
         verdicts.push(verdict);
         farthest.push(far);
+        first_misses.push(first_miss);
     }
-    for (goal, verdict) in task.goals.iter().zip(&mut verdicts) {
+    let weight = |goal: &Goal| match goal.demand {
+        Demand::Cost { weight, .. } if is_goal(goal) => weight.max(0.0),
+        _ => 0.0,
+    };
+    let at_stake: f64 = task.goals.iter().zip(&first_misses).map(|(goal, miss)| weight(goal) * miss * miss).sum();
+    for (index, (goal, verdict)) in task.goals.iter().zip(&mut verdicts).enumerate() {
+        // The run itself took it most of the way from its target.
+        let is_kept = weight(goal) > 0.0 && first_misses[index] <= 0.5 * farthest[index];
+        let is_negligible = is_kept && weight(goal) * verdict.miss.powi(2) < NEGLIGIBLE * at_stake;
         let alike = task.goals.iter().zip(&farthest).filter(|(other, _)| other.unit() == goal.unit());
         let scale =
             alike.filter(|(other, _)| is_goal(other) || goal.is_running).map(|(_, &far)| far).fold(0.0, f64::max);
@@ -85,7 +100,8 @@ pub(super) fn judge(setting: &Setting, path: &Trajectory) -> Result<Vec<Verdict>
             Demand::Cost { tolerance, .. } => tolerance.unwrap_or((ALLOWED * scale).max(setting.options.tolerance)),
             Demand::Within { .. } => setting.options.tolerance,
         };
-        verdict.met = is_goal(goal).then_some(verdict.miss <= verdict.allowed);
+        let is_excused = is_negligible && matches!(goal.demand, Demand::Cost { tolerance: None, .. });
+        verdict.met = Some(verdict.miss <= verdict.allowed).filter(|&is_met| is_goal(goal) && (is_met || !is_excused));
         verdict.is_unmoved &= verdict.miss > verdict.allowed;
         verdict.is_unmoved &= !goal.arguments().iter().all(|own| own.quantity.is_held_input());
     }

@@ -1,6 +1,6 @@
 //! How a solve finds contact and the times of impacts, and what it says of its goals.
 
-use stiction::{Code, Cost, Decision, Geom, Method, Plan, PlanOptions, Scene, Task, When};
+use stiction::{Code, Cost, Decision, Geom, Measure, Method, Plan, PlanOptions, Scene, Task, When};
 
 use crate::common::{assert_near, bits, block, free, in_space, with};
 use crate::plan::end;
@@ -115,4 +115,17 @@ fn an_impact_moves_far_with_the_jump_of_its_controls() {
         task.add_cost(Cost::squared(place)).unwrap();
     }
     assert_near(&[task.optimize(&PlanOptions::default().method(Method::Ilqr)).unwrap().cost], &[0.311417], 1e-3, 0.0);
+}
+
+#[test]
+fn a_goal_that_only_has_to_be_kept_is_judged_by_its_weight() {
+    // The same force drives x to its target, and must leave the speed near zero. A steady force cannot do both.
+    for (weight, met) in [(1e-6, None), (1.0, Some(false))] {
+        let mut task = Task::new(in_space([free(Geom::sphere("a", 0.1).mass(1.0), [0.0; 3])]), 1.0).unwrap();
+        task.add_variable(Decision::new("a.fx")).unwrap();
+        task.add_cost(Cost::squared("a.x").target(1.0).weight(100.0)).unwrap();
+        task.add_cost(Cost::squared(Measure::formula("velocity(a)")).weight(weight)).unwrap();
+        let kept = task.optimize(&PlanOptions::default()).unwrap().costs.remove(1);
+        assert_eq!((&*kept.name, kept.met), ("velocity(a) for a.vx", met));
+    }
 }
